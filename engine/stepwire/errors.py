@@ -1,0 +1,128 @@
+"""What the engine raises: faults, and the signals that unwind a run without being faults."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from stepwire.control import Command, Interrupt
+
+
+class StepwireError(Exception):
+    """The root of every fault that the engine reports."""
+
+
+class InvalidGraphError(StepwireError, ValueError):
+    """A graph can't run as it was built."""
+
+
+class InvalidUpdateError(StepwireError):
+    """A write, or a route, doesn't fit the graph's state or its nodes."""
+
+
+class EmptyChannelError(StepwireError):
+    """A channel was read while it held no value."""
+
+
+class EmptyInputError(StepwireError):
+    """A run was given no input, and has no checkpoint to go on from."""
+
+
+class CheckpointNotFoundError(StepwireError, ValueError):
+    """A config names a checkpoint that its thread doesn't have."""
+
+
+class GraphChangedError(StepwireError):
+    """A thread waits on a node that the graph no longer has."""
+
+
+class ThreadBusyError(StepwireError, RuntimeError):
+    """Another run is writing to the thread."""
+
+
+class CodecError(StepwireError, TypeError):
+    """A value can't be stored, or a stored one can't be read back."""
+
+
+class GraphRecursionError(StepwireError, RecursionError):
+    """A run took more steps than `recursion_limit` allows."""
+
+
+class UnknownInterruptError(StepwireError, RuntimeError):
+    """An answer matches no open interrupt, or could be for more than one."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        reason: Literal["none_pending", "unknown_id", "ambiguous"] = "unknown_id",
+        interrupt_ids: Sequence[str] = (),
+        pending_ids: Sequence[str] = (),
+    ) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.interrupt_ids = tuple(interrupt_ids)
+        self.pending_ids = tuple(pending_ids)
+
+
+class NodeTimeoutError(StepwireError):
+    """One attempt of a node ran, or stayed silent, for longer than its `TimeoutPolicy` allows."""
+
+    def __init__(
+        self,
+        node: str,
+        elapsed: float,
+        *,
+        kind: Literal["idle", "run"],
+        idle_timeout: float | None = None,
+        run_timeout: float | None = None,
+    ) -> None:
+        self.node = node
+        self.elapsed = elapsed
+        self.kind = kind
+        self.idle_timeout = idle_timeout
+        self.run_timeout = run_timeout
+        self.timeout = idle_timeout if kind == "idle" else run_timeout
+        super().__init__(
+            f"Node {node!r} exceeded its {kind} timeout of {self.timeout} s, after {elapsed:.3f} s."
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class NodeError:
+    """What an error handler is told: the node that failed for good, and its exception."""
+
+    node: str
+    error: BaseException
+
+
+class GraphBubbleUp(Exception):
+    """A signal on its way out through nodes and subgraphs. It is never retried or handled."""
+
+
+class GraphInterrupt(GraphBubbleUp):
+    """A node asked a question, or a subgraph stopped at a breakpoint."""
+
+    def __init__(self, interrupts: Sequence[Interrupt] = ()) -> None:
+        super().__init__(interrupts)
+        self.interrupts = tuple(interrupts)
+        self.checkpoints: dict[str, str] = {}
+        """The checkpoint at which each subgraph on the way paused, by namespace."""
+
+
+class GraphDrained(GraphBubbleUp):
+    """The run stopped between two steps because a drain was requested."""
+
+    def __init__(self, reason: str = "shutdown") -> None:
+        super().__init__(f"Graph drained: {reason}")
+        self.reason = reason
+
+
+class ParentCommand(GraphBubbleUp):
+    """A subgraph's node returned a `Command` that is meant for a graph above it."""
+
+    def __init__(self, command: Command[str]) -> None:
+        super().__init__(command)
+        self.command = command
