@@ -1,0 +1,90 @@
+"""Where the results of nodes with a `CachePolicy` are kept."""
+
+from __future__ import annotations
+
+import math
+import threading
+from abc import ABC, abstractmethod
+from collections import OrderedDict
+from collections.abc import Callable, Collection, Mapping
+from hashlib import blake2b
+from time import monotonic
+from typing import Any
+
+from stepwire.codec import encode
+from stepwire.codec.names import kind_of
+from stepwire.codec.shapes import writer_for
+
+_FEWEST_SWEPT = 64
+
+
+class BaseCache(ABC):
+    """Encoded results, by node and key. Methods may be called from any thread."""
+
+    @abstractmethod
+    def get(self, node: str, key: bytes) -> bytes | None:
+        """Return the stored result, unless there is none or it has expired."""
+
+    @abstractmethod
+    def set(self, node: str, key: bytes, value: bytes, ttl: float | None) -> None:
+        """Store a result for `ttl` seconds, or for good."""
+
+    @abstractmethod
+    def clear(self, nodes: Collection[str] | None = None) -> None:
+        """Forget the results of these nodes, or of all."""
+
+
+class InMemoryCache(BaseCache):
+    """A cache in this process's memory."""
+
+    def __init__(self, *, clock: Callable[[], float] = monotonic) -> None:
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._entries: dict[tuple[str, bytes], tuple[bytes, float]] = {}
+        self._sweep_at = _FEWEST_SWEPT
+
+    def get(self, node: str, key: bytes) -> bytes | None:
+        entry = self._entries.get((node, key))
+        return entry[0] if entry is not None and self._clock() < entry[1] else None
+
+    def set(self, node: str, key: bytes, value: bytes, ttl: float | None) -> None:
+        now = self._clock()
+        with self._lock:
+            self._entries[node, key] = value, math.inf if ttl is None else now + ttl
+            # Sweeping each time the cache has doubled costs a constant amount per entry.
+            if len(self._entries) >= self._sweep_at:
+                self._entries = {at: entry for at, entry in self._entries.items() if now < entry[1]}
+                self._sweep_at = max(_FEWEST_SWEPT, 2 * len(self._entries))
+
+    def clear(self, nodes: Collection[str] | None = None) -> None:
+        with self._lock:
+            self._entries = {
+                at: entry
+                for at, entry in self._entries.items()
+                if nodes is not None and at[0] not in nodes
+            }
+            self._sweep_at = max(_FEWEST_SWEPT, 2 * len(self._entries))
+
+
+def default_cache_key(*args: Any, **kwargs: Any) -> bytes:
+    """Digest the arguments' types and values, whatever the order of their dicts.
+
+    Raises `CodecError` for an argument that can't be stored.
+    """
+    return blake2b(encode(_canonical((args, kwargs))), digest_size=32).digest()
+
+
+def _canonical(value: Any) -> Any:
+    """Rewrite a value so that no dict is left in it. A list's first item says what it was."""
+    cls = type(value)
+    if value is None or cls in (str, int, float, bool, bytes):
+        return value
+    if cls is list or cls is tuple:
+        return [cls.__name__, *map(_canonical, value)]
+    if isinstance(value, Mapping) and cls is not OrderedDict:
+        keys = sorted(value, key=None if set(map(type, value)) == {str} else encode)
+        return ["mapping", cls.__qualname__, keys, *(_canonical(value[key]) for key in keys)]
+    if kind_of(cls) in ("dataclass", "model", "named tuple"):
+        marker, *items = writer_for(cls)(value, {})
+        return ["record", marker.data, *map(_canonical, items)]
+    return value

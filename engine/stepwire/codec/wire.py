@@ -1,0 +1,152 @@
+"""Driving msgpack: the frame around a value, and the hooks that write and read records."""
+
+from __future__ import annotations
+
+import gc
+from itertools import compress
+from types import FunctionType
+from typing import Any
+
+from msgpack import ExtType, Packer, unpackb
+
+from stepwire.codec.shapes import Shapes, reader_for, writer_for
+from stepwire.codec.standard import MARKER_CODE, READERS, Reader, Record
+from stepwire.errors import CodecError
+
+_FRAMED = b"\xc1"  # The one byte that no msgpack value starts with.
+_TABLE_START = 5
+_LARGEST_BUFFER_KEPT = 8 << 20
+_CONTAINERS = frozenset({dict, list})
+_BYTES_LOOKALIKES = frozenset({bytearray, memoryview})
+
+
+class _Encoder:
+    """A packer, and what its hook has met in the value that it is packing."""
+
+    __slots__ = ("pack", "records", "shapes")
+
+    def __init__(self) -> None:
+        self.records: list[Record] = []
+        self.shapes: Shapes = {}
+        self.pack = Packer(default=self.to_record, strict_types=True).pack
+
+    def to_record(self, value: Any) -> Record:
+        record = writer_for(type(value))(value, self.shapes)
+        self.records.append(record)
+        return record
+
+    def pack_carefully(self, value: Any) -> bytes:
+        """Pack what the quick packer can't: lone surrogates, and lookalikes of bytes."""
+
+        def lower(item: Any) -> Any:
+            if type(item) is list:
+                return list(map(lower, item))
+            if type(item) is dict:
+                return dict(zip(item, map(lower, item.values()), strict=True))
+            return self.to_record(item) if type(item) in _BYTES_LOOKALIKES else item
+
+        packer = Packer(
+            default=lambda item: lower(self.to_record(item)),
+            strict_types=True,
+            unicode_errors="surrogatepass",
+        )
+        data: bytes = packer.pack(lower(value))
+        return data
+
+    def frame(self, body: bytes) -> bytes:
+        table = b"".join(sorted(self.shapes.values()))
+        self.shapes.clear()
+        self.records.clear()
+        return b"".join((_FRAMED, len(table).to_bytes(4), table, body))
+
+
+# An encoder is off this list while in use, which makes `encode` thread-safe and re-entrant.
+_idle_encoders: list[_Encoder] = []
+
+
+def encode(value: Any) -> bytes:
+    """Return the bytes that stand for `value`, or raise `CodecError`."""
+    try:
+        encoder = _idle_encoders.pop()
+    except IndexError:
+        encoder = _Encoder()
+    try:
+        try:
+            data: bytes = encoder.pack(value)
+        except UnicodeEncodeError:
+            data = encoder.pack_carefully(value)
+        else:
+            # msgpack takes a bytearray for bytes without asking the hook. One can only be
+            # there if the output has a byte that opens a binary string.
+            if (0xC4 in data or 0xC5 in data or 0xC6 in data) and _holds_bytes_lookalike(
+                [value, *encoder.records]
+            ):
+                data = encoder.pack_carefully(value)
+    except CodecError:
+        raise
+    except Exception as error:
+        raise _unstorable(value, error) from error
+    if encoder.records:
+        data = encoder.frame(data)
+    if len(data) <= _LARGEST_BUFFER_KEPT:
+        _idle_encoders.append(encoder)
+    return data
+
+
+def _holds_bytes_lookalike(level: list[Any]) -> bool:
+    """Search nested lists and dicts a level at a time, with no Python code run per item."""
+    while not _CONTAINERS.isdisjoint(types := set(map(type, level))):
+        if not _BYTES_LOOKALIKES.isdisjoint(types):
+            return True
+        level = gc.get_referents(*compress(level, map(_CONTAINERS.__contains__, map(type, level))))
+    return not _BYTES_LOOKALIKES.isdisjoint(types)
+
+
+def _unstorable(value: Any, error: Exception) -> CodecError:
+    reason = f"{error!r}"
+    if isinstance(error, RecursionError) or "recursion limit" in reason:
+        reason = "it contains itself or is nested too deeply. Break the cycle, or flatten it"
+    return CodecError(f"A {type(value).__qualname__} can't be stored: {reason}.")
+
+
+def decode(data: bytes | bytearray | memoryview) -> Any:
+    """Return the value that `encode` turned into `data`, or raise `CodecError`."""
+    try:
+        if data[0] == _FRAMED[0]:
+            return _decode_framed(data)
+        return unpackb(data, strict_map_key=False, unicode_errors="surrogatepass")
+    except CodecError:
+        raise
+    except Exception as error:
+        raise CodecError(
+            f"A stored value is damaged, or was not written by Stepwire: {error!r}."
+        ) from error
+
+
+def _decode_framed(data: bytes | bytearray | memoryview) -> Any:
+    body_start = _TABLE_START + int.from_bytes(data[1:_TABLE_START])
+    readers = _read_table(bytes(data[_TABLE_START:body_start]))
+
+    def read_marker(code: int, marker: bytes) -> Any:
+        return readers[marker] if code == MARKER_CODE else ExtType(code, marker)
+
+    # The view is released even on an error, or a caller's bytearray could never be resized.
+    with memoryview(data)[body_start:] as body:
+        return unpackb(
+            body,
+            ext_hook=read_marker,
+            list_hook=_read_array,
+            strict_map_key=False,
+            unicode_errors="surrogatepass",
+        )
+
+
+def _read_table(table: bytes) -> dict[bytes, Reader]:
+    return READERS | dict(map(reader_for, table.splitlines())) if table else READERS
+
+
+def _read_array(items: list[Any]) -> Any:
+    # No stored value is a function, so an array that starts with one is a record.
+    if items and type(items[0]) is FunctionType:
+        return items.pop(0)(items)
+    return items

@@ -1,0 +1,31 @@
+"""The form a chat message takes in a program that doesn't use LangChain."""
+
+from __future__ import annotations
+
+from typing import Any
+
+MESSAGE_TYPES = {"user": "human", "assistant": "ai", "developer": "system"}
+"""LangChain's name for each role that it names differently."""
+
+
+class PlainMessage(dict[str, Any]):
+    """A message dict whose keys are also attributes, so that `message.content` works."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self:
+            return self[name]
+        if name == "type" and "role" in self:
+            return MESSAGE_TYPES.get(self["role"], self["role"])
+        if name in ("id", "name"):
+            return None
+        if name == "tool_calls" and getattr(self, "type", None) == "ai":
+            return []
+        raise AttributeError(
+            f"This message has no {name!r}: it is a plain dict. "
+            "Import langchain_core to have add_messages return LangChain's message objects."
+        )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self[name] = value
