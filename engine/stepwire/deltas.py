@@ -1,114 +1,177 @@
 """The difference between two byte strings, as splices that turn the first into the second.
 
-`diff` walks both strings from the left. It skips what they share, and at each disagreement looks
-for the nearest place where they agree again. Every scan is one call into C, and a budget bounds
-the bytes searched and the splices made: when it is spent, what remains is replaced whole. So the
-result is always right, and it is small when the edits are.
+`diff` trims what the two share at both ends, looks for a long run that they share in between, and
+repeats on either side of that run. Every scan is one call into C. A budget bounds the work: once
+it is spent, what is left is replaced whole. So a delta is always right, and it is small when the
+edits are.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from heapq import heappop, heappush
 from typing import Any
 
 Splice = tuple[int, int, bytes]
 """Replace `old[start:end]` with these bytes. A delta's splices ascend and don't overlap."""
 
+_Gap = tuple[int, int, int, int]
+"""A range of `old`, and the range of `new` that takes its place."""
+_Run = tuple[int, int, int]
+"""A length, and where that many equal bytes start in each of two strings."""
+
 _TINY = 64
-"""A value this short is cheaper to store again than to compare."""
-_ANCHOR = 24
-"""How many bytes must agree for two places to be taken as the same."""
-_CONVINCING = 512
-"""An agreement this long ends the search for a better one."""
-_BLOCK = 256
-_SEARCH_COST = 256
-"""What a search costs besides the bytes it scans, in bytes."""
+"""Bytes this few are cheaper to store again than to search."""
+_BLOCK = 128
+"""A mismatch within this many bytes is located by arithmetic, not by halving further."""
+_ANCHOR_LENGTHS = (1024, 128, 16)
+"""Long anchors go first: a short one may match the boilerplate of the wrong item."""
+_NEARBY = 256
+_MOST_SEARCHES = 2048
+_MOST_PASSES = 32
+_FEW_SPLICES = 8
 
 
 def diff(old: bytes, new: bytes) -> list[Splice]:
     """Return the splices with which `patch` turns `old` into `new`."""
+    if old == new:
+        return []
     if len(new) <= _TINY or len(old) <= _TINY:
-        return [] if old == new else [(0, len(old), new)]
-    return _Differ(old, new).splices()
+        return [(0, len(old), new)]
+    view = memoryview(old)
+    start = _shared_after(view, new, 0, 0, min(len(old), len(new)))
+    # The commonest edit: a list's header changed, perhaps growing by two bytes, and items followed.
+    body = start + 4
+    if len(old) - body > _TINY:
+        for growth in (0, 2):
+            if new.startswith(view[body:], body + growth):
+                header = (start, body, new[start : body + growth])
+                tail = new[len(old) + growth :]
+                return [header, (len(old), len(old), tail)] if tail else [header]
+    gaps = _narrow(old, new, (start, len(old), start, len(new)))
+    return [(i, i_end, new[j:j_end]) for i, i_end, j, j_end in gaps]
 
 
-def patch(buffer: bytearray, splices: Iterable[Splice | Sequence[Any]]) -> None:
+def patch(buffer: bytearray, splices: Sequence[Splice | Sequence[Any]]) -> None:
     """Apply a delta in place. Bytes move only when a splice before them changes length."""
-    resizing = []
-    for start, end, replacement in splices:
-        if end - start == len(replacement):
+    if len(splices) <= _FEW_SPLICES:
+        for start, end, replacement in reversed(splices):
             buffer[start:end] = replacement
-        else:
-            resizing.append((start, end, replacement))
-    if not resizing:
         return
     # One assignment for all of them, or each would move the whole tail again.
-    first = position = resizing[0][0]
+    first = position = splices[0][0]
     pieces: list[bytes | bytearray] = []
-    for start, end, replacement in resizing:
+    for start, end, replacement in splices:
         pieces += buffer[position:start], replacement
         position = end
     buffer[first:position] = b"".join(pieces)
 
 
-class _Differ:
-    """One comparison. Throughout, `i` is a position in `old` and `j` one in `new`."""
+def _narrow(old: bytes, new: bytes, whole: _Gap) -> list[_Gap]:
+    """Split a gap around the runs that it shares, spending the budget on the largest first."""
+    view = memoryview(old)
+    searches, scannable = _MOST_SEARCHES, _MOST_PASSES * (len(old) + len(new))
+    settled: list[_Gap] = []
+    pending = [(0, whole)]
+    while pending:
+        _, (i, i_end, j, j_end) = heappop(pending)
+        shared = _shared_before(view, new, i_end, j_end, min(i_end - i, j_end - j))
+        i_end, j_end = i_end - shared, j_end - shared
+        shared = _shared_after(view, new, i, j, min(i_end - i, j_end - j))
+        i, j = i + shared, j + shared
+        length = 0
+        if min(i_end - i, j_end - j) > _TINY and searches and scannable > 0:
+            (length, at_old, at_new), scanned = _find_run(old, new, (i, i_end, j, j_end))
+            searches, scannable = searches - 1, scannable - scanned
+        if length:
+            heappush(pending, (j - at_new, (i, at_old, j, at_new)))
+            at_old, at_new = at_old + length, at_new + length
+            heappush(pending, (at_new - j_end, (at_old, i_end, at_new, j_end)))
+        elif i < i_end or j < j_end:
+            settled.append((i, i_end, j, j_end))
+    return sorted(settled)
 
-    __slots__ = ("budget", "new", "old", "view")
 
-    def __init__(self, old: bytes, new: bytes) -> None:
-        self.old = old
-        self.new = new
-        self.view = memoryview(old)
-        self.budget = 8 * (len(old) + len(new)) + 65536
+def _find_run(old: bytes, new: bytes, gap: _Gap) -> tuple[_Run, int]:
+    """Return a long run that both sides of a gap hold, and how many bytes were scanned for it."""
+    i, i_end, j, j_end = gap
+    size = i_end - i
+    if size > j_end - j:  # Anchors come from the shorter side, more of which can have survived.
+        (length, at_new, at_old), scanned = _find_run(new, old, (j, j_end, i, i_end))
+        return (length, at_old, at_new), scanned
+    view = memoryview(old)
+    best, scanned = (0, 0, 0), 0
+    for anchor_length in _ANCHOR_LENGTHS:
+        if 4 * anchor_length > size:
+            continue
+        room = size - anchor_length
+        # Uneven fractions, so that the anchors don't all fall on the edges of equal items.
+        for at in (i + room * 8 // 17, i + room // 7, i + room * 9 // 11):
+            anchor = view[at : at + anchor_length]
+            found = _find_near(new, anchor, (j + at - i, j_end - (i_end - at)), j, j_end)
+            if found < 0:
+                scanned += j_end - j
+                continue
+            before = _shared_before(view, new, at, found, min(at - i, found - j))
+            after = _shared_after(view, new, at, found, min(i_end - at, j_end - found))
+            scanned += before + after + abs(found - j - (at - i))
+            best = max(best, (before + after, at - before, found - before))
+            if 3 * best[0] >= size:
+                return best, scanned
+        if best[0]:
+            break
+    return best, scanned
 
-    def splices(self) -> list[Splice]:
-        old, new = self.old, self.new
-        found: list[Splice] = []
-        i = j = self.shared_after(0, 0)
-        while i < len(old) and j < len(new):
-            next_i, next_j, length = self.realign(i, j)
-            found.append((i, next_i, new[j:next_j]))
-            i, j = next_i + length, next_j + length
-        if i < len(old) or j < len(new):
-            found.append((i, len(old), new[j:]))
-        return found
 
-    def shared_after(self, i: int, j: int) -> int:
-        """Count the bytes on which `old[i:]` and `new[j:]` agree."""
-        view, new = self.view, self.new
-        low, high = 0, min(len(view) - i, len(new) - j)
-        if new.startswith(view[i : i + high], j):
-            return high
-        # An edit is most often near one end: in a header, or before the closing brackets.
-        middle = _BLOCK
-        while high - low > _BLOCK:
-            if not new.startswith(view[i + low : i + middle], j + low):
-                high = middle
-                middle = (low + high) // 2
-            else:
-                low = middle
-                middle = high - _BLOCK if low == _BLOCK else (low + high) // 2
-        ours = int.from_bytes(self.old[i + low : i + high])
-        theirs = int.from_bytes(new[j + low : j + high])
-        return high - ((ours ^ theirs).bit_length() + 7) // 8
+def _find_near(
+    data: bytes, anchor: memoryview, likely: tuple[int, int], low: int, high: int
+) -> int:
+    """Find an anchor in `data[low:high]`, preferring the likely places: content may repeat."""
+    for place in likely:
+        if data.startswith(anchor, place):
+            return place
+    reach = _NEARBY
+    while True:
+        start, end = max(low, likely[0] - reach), min(high, likely[0] + len(anchor) + reach)
+        found = data.find(anchor, start, end)
+        if found >= 0 or (start, end) == (low, high):
+            return found
+        reach *= 16
 
-    def shared_before(self, i: int, j: int, limit: int) -> int:
-        """Count the bytes, up to `limit`, on which `old[:i]` and `new[:j]` end alike."""
-        low, high = 0, limit
-        while high - low > _BLOCK:
-            middle = (low + high) // 2 if low else _BLOCK
-            if self.new.startswith(self.view[i - middle : i - low], j - middle):
-                low = middle
-            else:
-                high = middle
-        ours = int.from_bytes(self.old[i - high : i - low], "little")
-        theirs = int.from_bytes(self.new[j - high : j - low], "little")
-        return high - ((ours ^ theirs).bit_length() + 7) // 8
 
-    def realign(self, i: int, j: int) -> tuple[int, int, int]:
-        """From a disagreement, find where the strings next agree, and for how many bytes."""
-        old, new = self.old, self.new
-        rest = min(len(old) - i, len(new) - j)
-        length = self.shared_before(len(old), len(new), rest)
-        return len(old) - length, len(new) - length, length
+def _shared_after(old: memoryview, new: bytes, i: int, j: int, limit: int) -> int:
+    """Count the bytes, up to `limit`, on which `old[i:]` and `new[j:]` agree."""
+    if not limit or old[i] != new[j]:
+        return 0
+    low, high = 0, limit
+    while high - low > _BLOCK:
+        middle = _next_cut(low, high)
+        if new.startswith(old[i + low : i + middle], j + low):
+            low = middle
+        else:
+            high = middle
+    differing = int.from_bytes(old[i + low : i + high]) ^ int.from_bytes(new[j + low : j + high])
+    return high - (differing.bit_length() + 7) // 8
+
+
+def _shared_before(old: memoryview, new: bytes, i: int, j: int, limit: int) -> int:
+    """Count the bytes, up to `limit`, on which `old[:i]` and `new[:j]` end alike."""
+    if not limit or old[i - 1] != new[j - 1]:
+        return 0
+    low, high = 0, limit
+    while high - low > _BLOCK:
+        middle = _next_cut(low, high)
+        if new.startswith(old[i - middle : i - low], j - middle):
+            low = middle
+        else:
+            high = middle
+    ours = int.from_bytes(old[i - high : i - low], "little")
+    theirs = int.from_bytes(new[j - high : j - low], "little")
+    return high - ((ours ^ theirs).bit_length() + 7) // 8
+
+
+def _next_cut(low: int, high: int) -> int:
+    """Bisect, but try both ends first: most edits are in a header or before a closing bracket."""
+    if low == 0:
+        return _BLOCK
+    return high - _BLOCK if low == _BLOCK else (low + high) // 2

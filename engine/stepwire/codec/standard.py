@@ -95,6 +95,10 @@ def _call(build: Callable[..., Any]) -> Reader:
     return lambda items: build(*items)
 
 
+def _collect(build: Callable[[list[Any]], Any]) -> Reader:
+    return lambda items: build(items)  # noqa: PLW0108 (a reader must be a function, not a class)
+
+
 def _with_fold(build: Callable[..., Any]) -> Reader:
     return lambda items: build(*items[1:], fold=items[0])
 
@@ -104,9 +108,9 @@ _TIME = ("hour", "minute", "second", "microsecond", "tzinfo")
 
 # The numbers are stored: never change or reuse one.
 _TABLE: dict[int, tuple[type, Split, Reader]] = {
-    0: (tuple, iter, lambda items: tuple(items)),
-    1: (set, _split_set, lambda items: set(items)),
-    2: (frozenset, _split_set, lambda items: frozenset(items)),
+    0: (tuple, iter, _collect(tuple)),
+    1: (set, _split_set, _collect(set)),
+    2: (frozenset, _split_set, _collect(frozenset)),
     3: (int, lambda number: (hex(number),), lambda items: int(items[0], 16)),
     4: (bytearray, lambda data: (bytes(data),), lambda items: bytearray(memoryview(items[0]))),
     5: (complex, attrgetter("real", "imag"), _call(complex)),
@@ -130,7 +134,7 @@ _TABLE: dict[int, tuple[type, Split, Reader]] = {
     ),
     20: (ChainMap, attrgetter("maps"), _call(ChainMap)),
     21: (UserDict, _as_dict, _call(UserDict)),
-    22: (UserList, iter, lambda items: UserList(items)),
+    22: (UserList, iter, _collect(UserList)),
     23: (UserString, _text, _call(UserString)),
     24: (MappingProxyType, _as_dict, _call(MappingProxyType)),
     25: (SimpleNamespace, lambda space: (vars(space),), lambda items: SimpleNamespace(**items[0])),

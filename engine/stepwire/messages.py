@@ -1,0 +1,221 @@
+"""A chat history as a key of the state.
+
+Messages are LangChain's objects in a program that has imported LangChain, and otherwise dicts
+whose keys can also be read as attributes.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from copy import copy
+from functools import cache, partial
+from importlib import import_module
+from operator import attrgetter, methodcaller
+from typing import Annotated, Any, Literal, TypedDict, overload
+
+from stepwire.plain_message import PlainMessage
+
+REMOVE_ALL_MESSAGES = "__remove_all__"
+"""As the id of a removal, it drops every message before that removal."""
+
+Format = Literal["langchain-openai"]
+
+_ROLES = ("user", "assistant", "system", "developer", "tool", "function", "human", "ai", "remove")
+
+
+class _PlainForm:
+    """How messages are made and read without LangChain."""
+
+    id_of: Callable[[Any], Any] = methodcaller("get", "id")
+
+    def is_final(self, cls: type) -> bool:
+        """Tell whether a history can hold instances of `cls` as they are."""
+        return cls is PlainMessage
+
+    def convert(self, message: Any) -> Any:
+        fields = _as_dict(message)
+        if fields is None:
+            raise NotImplementedError(
+                f"Unsupported message type: {type(message)}. "
+                "A message is a string, a (role, content) pair or a dict."
+            )
+        role = fields.get("role", fields.get("type"))
+        if role is None or ("content" not in fields and role != "remove"):
+            raise ValueError(
+                f"A message dict must have 'role' and 'content' keys, got {message!r}."
+            )
+        if role not in _ROLES:
+            raise ValueError(f"Unexpected message type: {role!r}. Use one of {_ROLES}.")
+        return PlainMessage(fields)
+
+    def to_openai(self, messages: list[Any]) -> list[Any]:
+        raise ValueError("format='langchain-openai' needs LangChain: import langchain_core first.")
+
+
+class _LangChainForm(_PlainForm):
+    """How messages are made and read with LangChain."""
+
+    id_of = attrgetter("id")
+
+    def __init__(self) -> None:
+        self.library = import_module("langchain_core.messages")
+
+    def is_final(self, cls: type) -> bool:
+        library = self.library
+        return library.BaseMessage in cls.__mro__ and library.BaseMessageChunk not in cls.__mro__
+
+    def convert(self, message: Any) -> Any:
+        if self.is_final(type(message)):
+            return message
+        if isinstance(message, dict) and _is_removal(message):
+            message = {"content": "", **message}
+        [message] = self.library.convert_to_messages([message])
+        return self.library.message_chunk_to_message(message)
+
+    def to_openai(self, messages: list[Any]) -> list[Any]:
+        converted = self.library.convert_to_openai_messages(messages)
+        return list(self.library.convert_to_messages(converted))
+
+
+_PLAIN_FORM = _PlainForm()
+_langchain_form = cache(_LangChainForm)
+
+
+@overload
+def add_messages(left: Any, right: Any, *, format: Format | None = None) -> list[Any]: ...
+@overload
+def add_messages(*, format: Format | None = None) -> Callable[[Any, Any], list[Any]]: ...
+def add_messages(left: Any = None, right: Any = None, *, format: Format | None = None) -> Any:
+    """Return the history `left` with the messages of `right` merged in, by id.
+
+    A message with a new id, or none, is appended; one with a known id replaces that message; a
+    removal drops it. With only `format`, return a reducer that converts the history to it.
+    """
+    if left is None and right is None:
+        return partial(add_messages, format=format)
+    if left is None or right is None:
+        raise ValueError(
+            "Must specify non-null arguments for both 'left' and 'right'. "
+            "To add no messages, write an empty list."
+        )
+    if format not in (None, "langchain-openai"):
+        raise ValueError(f"Unrecognized format={format!r}. Expected 'langchain-openai' or None.")
+    form = _langchain_form() if "langchain_core" in sys.modules else _PLAIN_FORM
+    updates = [form.convert(message) for message in _as_list(right)]
+    start = 0
+    for position, message in enumerate(updates):
+        if message.id is None:
+            message.id = _new_id()
+        elif message.id == REMOVE_ALL_MESSAGES and _is_removal(message):
+            start = position + 1
+    merged = _merge([] if start else _as_list(left), updates[start:], form)
+    return form.to_openai(merged) if format else merged
+
+
+def _merge(left: list[Any], updates: list[Any], form: _PlainForm) -> list[Any]:
+    # A long history is checked and indexed with no Python code run per message.
+    if all(map(form.is_final, set(map(type, left)))):
+        merged = left.copy()
+    else:
+        merged = list(map(form.convert, left))
+    known = set(map(form.id_of, merged))
+    if None in known:
+        merged = [_copy_with_id(message) if message.id is None else message for message in merged]
+    new_ids = set(map(form.id_of, updates))
+    if len(new_ids - known) < len(updates) or any(map(_is_removal, updates)):
+        return _edit(merged, updates, form)
+    merged += updates
+    return merged
+
+
+def _edit(merged: list[Any], updates: list[Any], form: _PlainForm) -> list[Any]:
+    positions = dict(zip(map(form.id_of, merged), range(len(merged)), strict=True))
+    removed = set()
+    for message in updates:
+        if _is_removal(message):
+            if message.id not in positions:
+                raise ValueError(
+                    f"Attempting to delete a message with an ID that doesn't exist ({message.id!r})"
+                )
+            removed.add(message.id)
+        elif message.id in positions:
+            merged[positions[message.id]] = message
+            removed.discard(message.id)
+        else:
+            positions[message.id] = len(merged)
+            merged.append(message)
+    return [kept for kept in merged if form.id_of(kept) not in removed] if removed else merged
+
+
+class MessagesState(TypedDict):
+    """A state whose one key is a chat history."""
+
+    messages: Annotated[list[Any], add_messages]
+
+
+def is_message(value: Any) -> bool:
+    """Tell a LangChain message, or a dict with content and the role or type of a message."""
+    if isinstance(value, dict):
+        return "content" in value and value.get("role", value.get("type")) in _ROLES
+    return _is_langchain_message(value)
+
+
+def with_ids(update: Any) -> Any:
+    """Return a write to a history with an id on each message, so that a replay gives the same.
+
+    A LangChain message gets its id in place; any other form is replaced by a new dict. What is
+    not a message is left for the reducer to refuse.
+    """
+    if isinstance(update, list):
+        return [_with_id(message) for message in update]
+    return _with_id(update)
+
+
+def _with_id(message: Any) -> Any:
+    if _is_langchain_message(message):
+        if message.id is None:
+            message.id = _new_id()
+        return message
+    fields = _as_dict(message)
+    if fields is None or fields.get("id") is not None or not is_message(fields):
+        return message
+    identified = {**fields, "id": _new_id()}
+    return PlainMessage(identified) if type(message) is PlainMessage else identified
+
+
+def _is_langchain_message(value: Any) -> bool:
+    base = getattr(sys.modules.get("langchain_core.messages.base"), "BaseMessage", None)
+    return base in type(value).__mro__
+
+
+def _is_removal(message: Any) -> bool:
+    role = message.get("role", message.get("type")) if isinstance(message, dict) else message.type
+    return bool(role == "remove")
+
+
+def _as_list(messages: Any) -> list[Any]:
+    return messages if isinstance(messages, list) else [messages]
+
+
+def _as_dict(message: Any) -> Mapping[str, Any] | None:
+    if isinstance(message, dict):
+        return message
+    if isinstance(message, str):
+        return {"role": "user", "content": message}
+    if isinstance(message, tuple | list) and len(message) == 2:
+        return {"role": message[0], "content": message[1]}
+    return None
+
+
+def _copy_with_id(message: Any) -> Any:
+    message = copy(message)
+    message.id = _new_id()
+    return message
+
+
+def _new_id() -> str:
+    """Return a random UUID's text, in a third of the time that the `uuid` module takes."""
+    digits = os.urandom(16).hex()
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"
