@@ -1,0 +1,144 @@
+"""A Pregel engine for stateful agent graphs."""
+
+from stepwire.cache import BaseCache, InMemoryCache
+from stepwire.channels import (
+    AnyValue,
+    BaseChannel,
+    BinaryOperatorAggregate,
+    DeltaChannel,
+    EphemeralValue,
+    LastValue,
+    NamedBarrierValue,
+    Topic,
+    UntrackedValue,
+)
+from stepwire.checkpoints.memory import InMemorySaver
+from stepwire.checkpoints.recent import RecentStates
+from stepwire.checkpoints.saver import BaseCheckpointSaver, Record, Span
+from stepwire.constants import END, MISSING, START, Config, Durability, StreamMode
+from stepwire.control import Command, Interrupt, Overwrite, RunControl, Send
+from stepwire.current import get_config, get_runtime, get_store, get_stream_writer, interrupt
+from stepwire.errors import (
+    CheckpointNotFoundError,
+    CodecError,
+    EmptyChannelError,
+    EmptyInputError,
+    GraphBubbleUp,
+    GraphChangedError,
+    GraphDrained,
+    GraphInterrupt,
+    GraphRecursionError,
+    InvalidGraphError,
+    InvalidUpdateError,
+    NodeError,
+    NodeTimeoutError,
+    ParentCommand,
+    RecordedError,
+    StepwireError,
+    ThreadBusyError,
+    UnknownInterruptError,
+)
+from stepwire.functional import entrypoint, task
+from stepwire.graph.builder import StateGraph
+from stepwire.graph.compiled import CompiledStateGraph
+from stepwire.graph.schemas import IsLastStep, RemainingSteps
+from stepwire.messages import REMOVE_ALL_MESSAGES, MessagesState, add_messages
+from stepwire.policies import CachePolicy, RetryPolicy, TimeoutPolicy
+from stepwire.pregel.edits import StateUpdate
+from stepwire.pregel.graph import GraphOutput, Pregel
+from stepwire.pregel.loop import PregelLoop
+from stepwire.pregel.nodes import NodeBuilder
+from stepwire.pregel.run import RunResult
+from stepwire.pregel.runner import PregelRunner
+from stepwire.pregel.snapshots import PregelTask, StateSnapshot
+from stepwire.runtime import ExecutionInfo, Runtime, ServerInfo, StreamWriter
+from stepwire.store import BaseStore, InMemoryStore, Item, SearchItem
+from stepwire.streams.listeners import Listener
+from stepwire.tracebacks import failed_node
+
+MemorySaver = InMemorySaver
+
+__all__ = [
+    "END",
+    "MISSING",
+    "REMOVE_ALL_MESSAGES",
+    "START",
+    "AnyValue",
+    "BaseCache",
+    "BaseChannel",
+    "BaseCheckpointSaver",
+    "BaseStore",
+    "BinaryOperatorAggregate",
+    "CachePolicy",
+    "CheckpointNotFoundError",
+    "CodecError",
+    "Command",
+    "CompiledStateGraph",
+    "Config",
+    "DeltaChannel",
+    "Durability",
+    "EmptyChannelError",
+    "EmptyInputError",
+    "EphemeralValue",
+    "ExecutionInfo",
+    "GraphBubbleUp",
+    "GraphChangedError",
+    "GraphDrained",
+    "GraphInterrupt",
+    "GraphOutput",
+    "GraphRecursionError",
+    "InMemoryCache",
+    "InMemorySaver",
+    "InMemoryStore",
+    "Interrupt",
+    "InvalidGraphError",
+    "InvalidUpdateError",
+    "IsLastStep",
+    "Item",
+    "LastValue",
+    "Listener",
+    "MemorySaver",
+    "MessagesState",
+    "NamedBarrierValue",
+    "NodeBuilder",
+    "NodeError",
+    "NodeTimeoutError",
+    "Overwrite",
+    "ParentCommand",
+    "Pregel",
+    "PregelLoop",
+    "PregelRunner",
+    "PregelTask",
+    "RecentStates",
+    "Record",
+    "RecordedError",
+    "RemainingSteps",
+    "RetryPolicy",
+    "RunControl",
+    "RunResult",
+    "Runtime",
+    "SearchItem",
+    "Send",
+    "ServerInfo",
+    "Span",
+    "StateGraph",
+    "StateSnapshot",
+    "StateUpdate",
+    "StepwireError",
+    "StreamMode",
+    "StreamWriter",
+    "ThreadBusyError",
+    "TimeoutPolicy",
+    "Topic",
+    "UnknownInterruptError",
+    "UntrackedValue",
+    "add_messages",
+    "entrypoint",
+    "failed_node",
+    "get_config",
+    "get_runtime",
+    "get_store",
+    "get_stream_writer",
+    "interrupt",
+    "task",
+]

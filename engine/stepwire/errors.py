@@ -46,6 +46,10 @@ class CodecError(StepwireError, TypeError):
     """A value can't be stored, or a stored one can't be read back."""
 
 
+class RecordedError(StepwireError):
+    """Stands for a node's error from an earlier run, of which only the text was stored."""
+
+
 class GraphRecursionError(StepwireError, RecursionError):
     """A run took more steps than `recursion_limit` allows."""
 

@@ -1,0 +1,176 @@
+"""The stored form of checkpoints, outcomes and steering. Changing it takes a migration.
+
+A thread's *state* is a dict of encoded channel values. Stored size follows content, because a
+large value is stored as splices into one that the state already has: a channel into its previous
+value, a write or a `Send` into the channel that it resembles, and a subgraph's first values into
+one that it borrows from the graph above.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from stepwire.checkpoints.model import Checkpoint, Outcome, Provenance, Steering
+from stepwire.codec import decode, encode
+from stepwire.constants import SENDS, Write
+from stepwire.control import Interrupt, Send
+from stepwire.deltas import diff, patch
+from stepwire.errors import CodecError
+
+State: TypeAlias = dict[str, bytes]
+Packed: TypeAlias = bytes | list[Any]
+"""An encoded value: whole, or as `[name, splices]` into the state's value of that name."""
+
+STEERING = "steering"
+"""The task id of a step's steering record."""
+PROVENANCE = "__provenance__"
+BORROWED = "__borrowed__"
+
+WORTH_A_DELTA = 256
+_SPLICE_OVERHEAD = 12
+
+
+class Link(NamedTuple):
+    """A stored checkpoint, as one link in a chain of deltas."""
+
+    checkpoint: Checkpoint
+    base: str
+    """The nearest checkpoint, up its chain, that holds the whole state."""
+    weight: int
+    """Roughly, the bytes to read from there to here."""
+    lender: list[str] | None
+    """The namespace, checkpoint and channel of the borrowed value."""
+    changes: Mapping[str, Packed | None]
+
+
+def encode_link(link: Link) -> bytes:
+    point, base, weight, lender, changes = link
+    own, parent = point.id, point.parent_id
+    return encode(
+        [
+            parent,
+            point.step,
+            point.source,
+            point.unseen,
+            point.ran,
+            None if point.seed == own else [point.seed, point.since],
+            None if base == own else base,
+            weight,
+            lender,
+            changes,
+        ]
+    )
+
+
+def decode_link(own: str, data: bytes) -> Link:
+    parent, step, source, unseen, ran, taken_over, base, weight, lender, changes = decode(data)
+    seed, since = taken_over or (own, own)
+    point = Checkpoint(own, parent, step, source, unseen, ran, seed, since)
+    return Link(point, base or own, weight, lender, changes)
+
+
+def encode_value(key: str, value: Any) -> bytes:
+    try:
+        return encode(value)
+    except CodecError as error:
+        raise CodecError(f"At key {key!r}: {error}") from error.__cause__
+
+
+def as_delta(name: str, old: bytes, new: bytes) -> Packed:
+    """`new` as splices into `old`, the state's value of that name, unless that saves little."""
+    splices = diff(old, new)
+    if sum(len(splice[2]) + _SPLICE_OVERHEAD for splice in splices) > len(new) * 3 // 4:
+        return new
+    return [name, [list(splice) for splice in splices]]
+
+
+def largest(state: State) -> str | None:
+    """The name of the value that a large write most likely repeats, if any is large."""
+    sizes = ((len(data), name) for name, data in state.items() if name not in (SENDS, PROVENANCE))
+    size, name = max(sizes, default=(0, ""))
+    return name if size >= WORTH_A_DELTA else None
+
+
+def encode_provenance(provenance: Provenance) -> bytes:
+    return encode(list(provenance))
+
+
+def decode_provenance(state: State) -> Provenance:
+    return Provenance(*decode(state[PROVENANCE]))
+
+
+def encode_writes(writes: Iterable[Write], state: State) -> bytes:
+    return encode(_pack_writes(writes, state))
+
+
+def decode_writes(data: bytes, state: State) -> list[Write]:
+    return _unpack_writes(decode(data), state)
+
+
+def encode_outcome(outcome: Outcome, state: State) -> bytes:
+    fields: list[Any] = [outcome.status, _pack_writes(outcome.writes, state)]
+    if outcome.error or outcome.interrupts or outcome.paused_at:
+        questions = [
+            [item.id, encode_value("interrupt", item.value), item.response_schema]
+            for item in outcome.interrupts
+        ]
+        fields += outcome.error, questions, outcome.paused_at
+    return encode(fields)
+
+
+def decode_outcome(data: bytes, state: State) -> Outcome:
+    status, writes, *rest = decode(data)
+    error, questions, paused_at = rest or (None, (), None)
+    interrupts = tuple(
+        Interrupt(decode(value), id, response_schema=schema) for id, value, schema in questions
+    )
+    return Outcome(status, _unpack_writes(writes, state), error, interrupts, paused_at)
+
+
+def encode_steering(steering: Steering, state: State) -> bytes:
+    answers = encode_value("resume", steering.answers)
+    return encode([_pack_writes(steering.writes, state), answers, steering.pause])
+
+
+def decode_steering(data: bytes, state: State) -> Steering:
+    writes, answers, pause = decode(data)
+    return Steering(_unpack_writes(writes, state), decode(answers), pause)
+
+
+def _pack_writes(writes: Iterable[Write], state: State) -> list[Any]:
+    packed: list[Any] = []
+    for name, value in writes:
+        if value is None:
+            packed.append([name, None])
+        elif name == SENDS:
+            arg = _pack(f"Send to {value.node}", value.arg, state)
+            packed.append([name, arg, value.node, value.timeout])
+        else:
+            packed.append([name, _pack(name, value, state)])
+    return packed
+
+
+def _unpack_writes(packed: Sequence[Any], state: State) -> list[Write]:
+    writes = []
+    for name, data, *address in packed:
+        value = None if data is None else _unpack(data, state)
+        writes.append((name, Send(address[0], value, timeout=address[1]) if address else value))
+    return writes
+
+
+def _pack(key: str, value: Any, state: State) -> Packed:
+    data = encode_value(key, value)
+    if len(data) < WORTH_A_DELTA:
+        return data
+    name = key if len(state.get(key, b"")) >= WORTH_A_DELTA else largest(state)
+    return data if name is None else as_delta(name, state[name], data)
+
+
+def _unpack(packed: Packed, state: State) -> Any:
+    if isinstance(packed, bytes):
+        return decode(packed)
+    name, splices = packed
+    buffer = bytearray(state[name])
+    patch(buffer, splices)
+    return decode(buffer)

@@ -1,0 +1,59 @@
+"""Ids of checkpoints, which sort by age, and of tasks and interrupts, which are reproducible."""
+
+from __future__ import annotations
+
+import os
+import re
+from datetime import UTC, datetime, timedelta
+from hashlib import blake2b
+from time import time_ns
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
+
+
+class CheckpointIds:
+    """Makes version 7 UUIDs that keep rising, even when the clock doesn't."""
+
+    __slots__ = ("_last", "_tail")
+
+    def __init__(self) -> None:
+        self._last = 0
+        random = os.urandom(8).hex()
+        self._tail = f"-8{random[1:4]}-{random[4:]}"
+
+    def stay_after(self, checkpoint_id: str) -> None:
+        self._last = max(self._last, _microseconds(checkpoint_id))
+
+    def next(self) -> str:
+        now = time_ns() // 1000
+        self._last = now = now if now > self._last else self._last + 1
+        digits = f"{now // 1000 << 12 | now % 1000:015x}"
+        return f"{digits[:8]}-{digits[8:12]}-7{digits[12:]}{self._tail}"
+
+
+def created_at(checkpoint_id: str) -> datetime:
+    return _EPOCH + timedelta(microseconds=_microseconds(checkpoint_id))
+
+
+def task_id(seed: str, key: str) -> str:
+    """A version 8 UUID that depends on nothing but its arguments."""
+    digits = _digest(f"{seed}/{key}")
+    return f"{digits[:8]}-{digits[8:12]}-8{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
+
+
+def interrupt_id(task_id: str, index: int) -> str:
+    return _digest(f"{task_id}?{index}")
+
+
+def is_interrupt_id(value: object) -> bool:
+    return isinstance(value, str) and _INTERRUPT_ID.fullmatch(value) is not None
+
+
+def _microseconds(checkpoint_id: str) -> int:
+    milliseconds = int(checkpoint_id[:8] + checkpoint_id[9:13], 16)
+    return milliseconds * 1000 + int(checkpoint_id[15:18], 16)
+
+
+def _digest(text: str) -> str:
+    return blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()

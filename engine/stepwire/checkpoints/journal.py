@@ -1,0 +1,200 @@
+"""Writes one namespace's checkpoints, each as what changed since the last one stored.
+
+Values are encoded when they are handed over, so a later edit in place can't reach a checkpoint.
+Nothing goes to the saver before `flush`, and a checkpoint that is followed by another before
+then is never stored: that is all there is to the `exit` durability.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from threading import Lock
+from typing import Any
+
+from stepwire.checkpoints.format import (
+    BORROWED,
+    PROVENANCE,
+    STEERING,
+    WORTH_A_DELTA,
+    Link,
+    Packed,
+    State,
+    as_delta,
+    encode_link,
+    encode_outcome,
+    encode_provenance,
+    encode_steering,
+    encode_value,
+    encode_writes,
+    largest,
+)
+from stepwire.checkpoints.model import Checkpoint, Outcome, Provenance, Steering
+from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
+from stepwire.checkpoints.saver import Record
+from stepwire.constants import MISSING, SENDS, Write
+from stepwire.control import Send
+
+# The whole state is stored again once its chain outweighs it. Reading then costs a few times the
+# state's size, and the copies add a bounded share to what is stored.
+_CHAIN_RATIO = 3
+_CHAIN_ALLOWANCE = 8192
+_RECORD_OVERHEAD = 64
+
+
+class Journal:
+    def __init__(
+        self,
+        thread: ThreadReader,
+        ns: str,
+        start: StoredCheckpoint | None,
+        untracked: Collection[str] = (),
+    ) -> None:
+        self.ns = ns
+        self._thread = thread
+        self._untracked = untracked
+        self._state: State = dict(start.state) if start else {}
+        self._size = sum(map(len, self._state.values()))
+        self._stored = start.link if start else None
+        self._lender = start.link.lender if start else None
+        self._started_at = self._current_id = start.checkpoint.id if start else ""
+        self._unsaved: Checkpoint | None = None
+        self._replaced: dict[str, bytes | None] = {}
+        self._records: list[Record] = []
+        self._receipts: deque[Future[Any]] = deque()
+        self._lock = Lock()
+
+    def sign(self, provenance: Provenance) -> None:
+        """Say who makes the checkpoints from here on."""
+        self._stage(PROVENANCE, encode_provenance(provenance))
+
+    def borrow_from(self, above: Journal) -> None:
+        """Let a new subgraph store its copy of a large value of the graph above as a delta."""
+        if above._size >= WORTH_A_DELTA and not above._unsaved and (name := largest(above._state)):
+            self._lender = [above.ns, above._current_id, name]
+            self._state[BORROWED] = above._state[name]
+
+    def checkpoint(self, point: Checkpoint, values: Mapping[str, Any], sends: list[Send]) -> None:
+        """Move on to `point`, given the values that changed. If one can't be stored, stay put."""
+        encoded = [
+            (name, None if value is MISSING else encode_value(name, value))
+            for name, value in values.items()
+        ]
+        for name, data in encoded:
+            self._stage(name, data)
+        if sends or SENDS in self._state:
+            writes = self._tracked([(SENDS, send) for send in sends])
+            self._stage(SENDS, encode_writes(writes, self._state) if sends else None)
+        self.move_to(point)
+
+    def move_to(self, point: Checkpoint) -> None:
+        point.parent_id = self._stored.checkpoint.id if self._stored else None
+        self._unsaved = point
+        self._current_id = point.id
+        self._records.clear()
+
+    def outcome(self, task_id: str, outcome: Outcome) -> Record:
+        if self._untracked:
+            writes = self._tracked(outcome.writes)
+            outcome = Outcome(
+                outcome.status, writes, outcome.error, outcome.interrupts, outcome.paused_at
+            )
+        return Record(self.ns, self._current_id, task_id, encode_outcome(outcome, self._state))
+
+    def steering(self, steering: Steering) -> Record:
+        tracked = Steering(list(self._tracked(steering.writes)), steering.answers, steering.pause)
+        return Record(self.ns, self._current_id, STEERING, encode_steering(tracked, self._state))
+
+    def add(self, *records: Record) -> None:
+        with self._lock:
+            self._records += records
+
+    def take(self) -> list[Record]:
+        """Everything that is not yet stored, for the caller to store."""
+        records, self._records = self._records, []
+        if self._unsaved:
+            records.insert(0, self._link(self._unsaved))
+            self._unsaved = None
+        return records
+
+    def flush(self, *records: Record) -> None:
+        """Hand all that is new to the saver, as one write. Safe from any thread."""
+        with self._lock:
+            if batch := [*self.take(), *records]:
+                receipt = self._thread.saver.save(self._thread.thread_id, batch)
+                if receipt is not None:
+                    self._receipts.append(receipt)
+
+    @property
+    def in_flight(self) -> int:
+        """How many writes the saver has not been seen to finish."""
+        return len(self._receipts)
+
+    async def settle(self, but_last: int = 0) -> None:
+        """Wait until what was flushed is stored, and raise if it couldn't be."""
+        while len(self._receipts) > but_last:
+            await self._thread.scheduler.resolve(self._receipts[0])
+            self._receipts.popleft()
+
+    def hand_over(self) -> Iterable[Future[Any]]:
+        """Flush, and leave the waiting to the run that takes the thread."""
+        self.flush()
+        receipts, self._receipts = self._receipts, deque()
+        return receipts
+
+    def remember(self) -> None:
+        """Leave the final state where the thread's next run finds it without a replay."""
+        if self._current_id and not self._replaced:
+            self._thread.saver.recent.put(self._current_id, self._state, self._started_at)
+
+    def _stage(self, name: str, data: bytes | None) -> None:
+        old = self._state.get(name)
+        if data == old:
+            return
+        if name not in self._replaced:
+            self._replaced[name] = old
+        if old is not None:
+            self._size -= len(old)
+        if data is None:
+            del self._state[name]
+        else:
+            self._state[name] = data
+            self._size += len(data)
+
+    def _link(self, point: Checkpoint) -> Record:
+        last, replaced = self._stored, self._replaced
+        if last and last.weight <= _CHAIN_RATIO * self._size + _CHAIN_ALLOWANCE:
+            base, weight = last.base, last.weight
+        else:
+            base, weight = point.id, 0
+            replaced = {name: None for name in self._state if name != BORROWED}
+        changes: dict[str, Packed | None] = {}
+        for name, old in replaced.items():
+            new = self._state.get(name)
+            if new is None or len(new) < WORTH_A_DELTA:
+                if new != old:
+                    changes[name] = new
+            elif old is not None and len(old) >= WORTH_A_DELTA // 2:
+                changes[name] = as_delta(name, old, new)
+            elif self._lender:
+                changes[name] = as_delta(BORROWED, self._state[BORROWED], new)
+            else:
+                changes[name] = new
+        data = encode_link(Link(point, base, weight, self._lender, changes))
+        self._stored = Link(point, base, weight + _RECORD_OVERHEAD + len(data), self._lender, {})
+        self._replaced = {}
+        return Record(self.ns, point.id, "", data)
+
+    def _tracked(self, writes: Sequence[Write]) -> Sequence[Write]:
+        untracked = self._untracked
+        if not untracked:
+            return writes
+        kept = []
+        for name, value in writes:
+            if name == SENDS and isinstance(value.arg, dict):
+                arg = {key: item for key, item in value.arg.items() if key not in untracked}
+                kept.append((name, Send(value.node, arg, timeout=value.timeout)))
+            elif name not in untracked:
+                kept.append((name, value))
+        return kept

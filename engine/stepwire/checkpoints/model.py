@@ -1,0 +1,66 @@
+"""What is kept of a step: the checkpoint it starts from, its tasks' outcomes, its steering."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from stepwire.constants import Write
+from stepwire.control import Interrupt
+
+Source = Literal["input", "loop", "update", "fork"]
+
+
+@dataclass(slots=True)
+class Checkpoint:
+    """A place between two steps. The channels' values are kept beside it."""
+
+    id: str
+    parent_id: str | None
+    step: int
+    source: Source
+    unseen: list[str]
+    """The trigger channels whose version is newer than the one that their nodes last saw."""
+    ran: list[str]
+    """The nodes of the last step that ran."""
+    seed: str
+    """What its tasks' ids derive from: its own id, unless it takes over another's tasks."""
+    since: str
+    """A subgraph checkpoint older than this id belongs to another execution of those tasks."""
+
+
+class Provenance(NamedTuple):
+    """Who made a checkpoint: the same for all those that one run stores in one namespace."""
+
+    metadata: dict[str, Any]
+    parents: dict[str, str]
+    """The checkpoint at which each graph above stood, by namespace."""
+    caller: str
+    """The id of the task that called this subgraph."""
+
+
+@dataclass(slots=True)
+class Outcome:
+    """How a task last ended. A task that went on after a pause remembers that pause."""
+
+    status: Literal["done", "paused", "failed"]
+    writes: Sequence[Write] = ()
+    error: str | None = None
+    interrupts: Sequence[Interrupt] = ()
+    paused_at: dict[str, str] | None = None
+    """The checkpoints at which its subgraphs paused, by namespace."""
+
+
+@dataclass(slots=True)
+class Steering:
+    """What callers have added to a step.
+
+    The root graph's steering holds the answers for every subgraph below it, so that a resume is
+    one write.
+    """
+
+    writes: list[Write] = field(default_factory=list)
+    answers: dict[str, Any] = field(default_factory=dict)
+    pause: Literal["due", "reported", "passed"] | None = None
+    """A breakpoint is passed only after it was reported. One after a node is due until then."""

@@ -1,0 +1,157 @@
+"""Plain functions as graphs: an `@entrypoint` is the one node, and each `@task` call is stored."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial, update_wrapper
+from types import MethodType
+from typing import Any, Generic, TypeVar, get_args, get_origin
+
+from stepwire.cache import BaseCache
+from stepwire.channels import EphemeralValue, LastValue
+from stepwire.codec import register_types
+from stepwire.constants import END, PREVIOUS, RETURN, START, Write
+from stepwire.current import current_scope
+from stepwire.graph.schemas import signature_hints
+from stepwire.policies import CachePolicy, Retries, Timeout, retry_policies, timeout_policy
+from stepwire.pregel.actions import action_for, name_of
+from stepwire.pregel.calls import Calls
+from stepwire.pregel.graph import Checkpointer, Pregel
+from stepwire.pregel.nodes import PregelNode, select
+from stepwire.scheduling import Promise
+from stepwire.store import BaseStore
+
+Returned = TypeVar("Returned")
+Saved = TypeVar("Saved")
+
+
+class TaskFunction:
+    """A function whose calls are tasks of the current step. A call returns a future."""
+
+    __stepwire_kind__ = "task"
+
+    def __init__(self, function: Callable[..., Any], node: PregelNode) -> None:
+        update_wrapper(self, function)
+        self.func = function
+        self._node = node
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Promise:
+        scope = current_scope(f"the task {self._node.name!r}")
+        if scope.runner is None:
+            raise RuntimeError("A task can't be called while the state is being edited.")
+        scope.calls = scope.calls or Calls(scope, scope.runner)
+        return scope.calls.start(self._node, args, kwargs)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def clear_cache(self, cache: BaseCache) -> None:
+        cache.clear([self._node.name])
+
+    async def aclear_cache(self, cache: BaseCache) -> None:
+        self.clear_cache(cache)
+
+
+def task(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    retry_policy: Retries | None = None,
+    cache_policy: CachePolicy | None = None,
+    timeout: Timeout | None = None,
+) -> Any:
+    """Make a function a task: once a call has returned, a resume or a retry reuses its result."""
+
+    def decorate(function: Callable[..., Any]) -> TaskFunction:
+        action = action_for(function, accepts=())
+        spread = partial(_spread, function)
+        register_types(signature_hints(function)[1])
+        node = PregelNode(
+            name or name_of(function) or name_of(getattr(function, "func", None)) or "task",
+            triggers=(),
+            read=select([]),
+            actions=(
+                replace(action, sync=action.sync and spread, coroutine=action.coroutine and spread),
+            ),
+            write=lambda result: [(RETURN, result)],
+            retry=retry_policies(retry_policy),
+            cache=cache_policy,
+            timeout=timeout_policy(timeout),
+        )
+        return TaskFunction(function, node)
+
+    return decorate if function is None else decorate(function)
+
+
+def _spread(function: Callable[..., Any], call: tuple[tuple[Any, ...], dict[str, Any]]) -> Any:
+    return function(*call[0], **call[1])
+
+
+@dataclass(frozen=True)
+class entrypoint:
+    """Make a function of one input a graph. Its `previous` parameter is what it last saved."""
+
+    checkpointer: Checkpointer = None
+    store: BaseStore | None = None
+    cache: BaseCache | None = None
+    context_schema: Any = None
+    cache_policy: CachePolicy | None = None
+    retry_policy: Retries | None = None
+    timeout: Timeout | None = None
+
+    @dataclass(frozen=True, kw_only=True)
+    class final(Generic[Returned, Saved]):
+        """Return `value` to the caller, and keep `save` as the next run's `previous`."""
+
+        value: Returned
+        save: Saved
+
+    def __call__(self, function: Callable[..., Any]) -> Pregel:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise NotImplementedError(
+                "Generators are not supported as entrypoints. To stream, use a `writer`."
+            )
+        if not inspect.signature(function).parameters:
+            raise ValueError("Entrypoint function must have at least one parameter: its input.")
+        takes, returns = signature_hints(function)
+        register_types(takes, returns)
+        returned, saved = get_args(returns) if get_origin(returns) is self.final else [returns] * 2
+        name = name_of(function) or "entrypoint"
+        accepts = ("config", "runtime", "writer", "store", "previous")
+        node = PregelNode(
+            name,
+            triggers=(START,),
+            read=select(START),
+            actions=(action_for(function, accepts=accepts),),
+            write=_final_writes,
+            timeout=timeout_policy(self.timeout),
+            writes_to=(END, PREVIOUS),
+            is_entrypoint=True,
+        )
+        return Pregel(
+            nodes={name: node},
+            channels={
+                START: EphemeralValue(takes or Any),
+                END: LastValue(returned or Any),
+                PREVIOUS: LastValue(saved or Any),
+            },
+            input_channels=START,
+            output_channels=END,
+            stream_channels=END,
+            stream_mode="updates",
+            checkpointer=self.checkpointer,
+            store=self.store,
+            cache=self.cache,
+            cache_policy=self.cache_policy,
+            retry_policy=self.retry_policy or (),
+            context_schema=self.context_schema,
+        )
+
+
+def _final_writes(result: Any) -> list[Write]:
+    if isinstance(result, entrypoint.final):
+        return [(END, result.value), (PREVIOUS, result.save)]
+    return [(END, result), (PREVIOUS, result)]

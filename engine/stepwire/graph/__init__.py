@@ -1,0 +1,1 @@
+"""`StateGraph`: nodes that share one state, joined by edges, and compiled to `Pregel`."""

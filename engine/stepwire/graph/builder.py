@@ -1,0 +1,287 @@
+"""Collects a graph's nodes and edges, and refuses what can't run."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any, Literal, Self, get_args, get_origin
+
+from stepwire.cache import BaseCache
+from stepwire.channels import BinaryOperatorAggregate, LastValue
+from stepwire.constants import END, ID_SEPARATOR, NS_SEPARATOR, START
+from stepwire.control import Command
+from stepwire.errors import InvalidGraphError
+from stepwire.graph.compiled import CompiledStateGraph
+from stepwire.graph.schemas import Schema, is_state_class, signature_hints
+from stepwire.policies import CachePolicy, Retries, Timeout, TimeoutPolicy, timeout_policy
+from stepwire.pregel.actions import Action, action_for, name_of
+from stepwire.pregel.graph import Checkpointer
+from stepwire.pregel.tables import Channel
+from stepwire.store import BaseStore
+
+
+@dataclass(frozen=True, slots=True)
+class Policies:
+    """A node's policies, or the graph's defaults for them."""
+
+    retry: Retries | None = None
+    cache: CachePolicy | None = None
+    timeout: TimeoutPolicy | None = None
+    error_handler: Any = None
+
+    def over(self, defaults: Policies) -> Policies:
+        given = {name: getattr(self, name) for name in self.__slots__}
+        return replace(
+            defaults, **{name: value for name, value in given.items() if value is not None}
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class NodeSpec:
+    action: Action
+    schema: Schema
+    policies: Policies
+    defer: bool = False
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    destinations: Mapping[str, str | None] = field(default_factory=dict)
+    """The nodes that its `Command`s go to, each with a label for drawings."""
+
+
+@dataclass(frozen=True, slots=True)
+class Branch:
+    action: Action
+    schema: Schema | None
+    ends: Mapping[Hashable, str] | None
+    """The node for each thing that the router returns. Without it, the router names nodes."""
+
+
+class StateGraph:
+    """Nodes that each take the state and return an update to it."""
+
+    def __init__(
+        self,
+        state_schema: Any,
+        context_schema: Any = None,
+        *,
+        input_schema: Any = None,
+        output_schema: Any = None,
+    ) -> None:
+        self.state_schema = state_schema
+        self.context_schema = context_schema
+        self.input_schema = input_schema or state_schema
+        self.output_schema = output_schema or state_schema
+        self.nodes: dict[str, NodeSpec] = {}
+        self.edges: set[tuple[str, str]] = set()
+        self.waiting_edges: set[tuple[tuple[str, ...], str]] = set()
+        self.branches: dict[str, dict[str, Branch]] = {}
+        self.channels: dict[str, Channel] = {}
+        self.schemas: dict[Any, Schema] = {}
+        self.defaults = Policies()
+        for schema in (state_schema, self.input_schema, self.output_schema):
+            self.schema(schema)
+
+    def __class_getitem__(cls, _: Any) -> type[Self]:
+        return cls
+
+    def add_node(
+        self,
+        node: Any,
+        action: Any = None,
+        *,
+        defer: bool = False,
+        metadata: Mapping[str, Any] | None = None,
+        input_schema: Any = None,
+        destinations: Mapping[str, str] | Collection[str] | None = None,
+        retry_policy: Retries | None = None,
+        cache_policy: CachePolicy | None = None,
+        error_handler: Any = None,
+        timeout: Timeout | None = None,
+    ) -> Self:
+        """Add `add_node(name, function)`, or `add_node(function)` under its own name.
+
+        With `defer`, the node waits until the run has nothing else to do.
+        """
+        if not isinstance(node, str):
+            node, action = name_of(node) or type(node).__name__, node
+        self._check_name(node)
+        try:
+            call = action_for(action)
+        except InvalidGraphError as error:
+            raise InvalidGraphError(f"Node `{node}`: {error}") from None
+        reads, returns = signature_hints(action)
+        schema = input_schema or (reads if is_state_class(reads) else self.state_schema)
+        if not isinstance(destinations, Mapping):
+            destinations = dict.fromkeys(destinations or _goto_names(returns))
+        self.nodes[node] = NodeSpec(
+            call,
+            self.schema(schema),
+            Policies(retry_policy, cache_policy, timeout_policy(timeout), error_handler),
+            defer,
+            metadata or {},
+            destinations,
+        )
+        return self
+
+    def set_node_defaults(
+        self,
+        *,
+        retry_policy: Retries | None = None,
+        cache_policy: CachePolicy | None = None,
+        error_handler: Any = None,
+        timeout: Timeout | None = None,
+    ) -> Self:
+        """Set policies for every node that has none of its own."""
+        given = Policies(retry_policy, cache_policy, timeout_policy(timeout), error_handler)
+        self.defaults = given.over(self.defaults)
+        return self
+
+    def add_edge(self, start_key: str | Sequence[str], end_key: str) -> Self:
+        """Run `end_key` after a node, or, as a join, after every node of a list."""
+        sources = [start_key] if isinstance(start_key, str) else list(start_key)
+        if END in sources:
+            raise InvalidGraphError("END cannot be a start node: nothing runs after it.")
+        if end_key == START:
+            raise InvalidGraphError("START cannot be an end node: lead the edge to a node.")
+        if isinstance(start_key, str):
+            self.edges.add((start_key, end_key))
+        else:
+            self.waiting_edges.add((tuple(sources), end_key))
+        return self
+
+    def add_conditional_edges(
+        self, source: str, path: Any, path_map: Mapping[Any, str] | Sequence[str] | None = None
+    ) -> Self:
+        """After `source`, go where `path(state)` says: to nodes, `Send`s, or keys of `path_map`."""
+        name = name_of(path) or "condition"
+        branches = self.branches.setdefault(source, {})
+        if name in branches and name not in ("<lambda>", "condition"):
+            raise InvalidGraphError(
+                f"Branch with name `{name}` already exists for node `{source}`."
+            )
+        reads, returns = signature_hints(path)
+        if path_map is None and get_origin(returns) is Literal:
+            path_map = get_args(returns)
+        if path_map is not None and not isinstance(path_map, Mapping):
+            path_map = {end: end for end in path_map}
+        schema = self.schema(reads) if is_state_class(reads) else None
+        key = f"{name} {len(branches)}" if name in branches else name
+        branches[key] = Branch(
+            action_for(path), schema, None if path_map is None else dict(path_map)
+        )
+        return self
+
+    def add_sequence(self, nodes: Sequence[Any]) -> Self:
+        """Add nodes, each a function or `(name, function)`, with edges from each to the next."""
+        if not nodes:
+            raise InvalidGraphError("Sequence requires at least one node.")
+        known = len(self.nodes)
+        for node in nodes:
+            self.add_node(*node) if isinstance(node, tuple) else self.add_node(node)
+        for start, end in pairwise(list(self.nodes)[known:]):
+            self.add_edge(start, end)
+        return self
+
+    def set_entry_point(self, key: str) -> Self:
+        return self.add_edge(START, key)
+
+    def set_conditional_entry_point(
+        self, path: Any, path_map: Mapping[Any, str] | Sequence[str] | None = None
+    ) -> Self:
+        return self.add_conditional_edges(START, path, path_map)
+
+    def set_finish_point(self, key: str) -> Self:
+        return self.add_edge(key, END)
+
+    def compile(
+        self,
+        checkpointer: Checkpointer = None,
+        *,
+        cache: BaseCache | None = None,
+        store: BaseStore | None = None,
+        interrupt_before: Collection[str] | None = None,
+        interrupt_after: Collection[str] | None = None,
+        debug: bool = False,
+        name: str | None = None,
+    ) -> CompiledStateGraph:
+        """A graph to run.
+
+        A subgraph uses its parent's checkpointer. With `checkpointer=True` it also keeps its
+        state from call to call, and with `False` it stores nothing.
+        """
+        self.validate()
+        return CompiledStateGraph(
+            self,
+            checkpointer=checkpointer,
+            cache=cache,
+            store=store,
+            interrupt_before_nodes=interrupt_before or (),
+            interrupt_after_nodes=interrupt_after or (),
+            debug=debug,
+            name=name or "LangGraph",
+        )
+
+    def validate(self) -> Self:
+        links = [
+            *self.edges,
+            *((source, end) for sources, end in self.waiting_edges for source in sources),
+            *((name, end) for name, node in self.nodes.items() for end in node.destinations),
+        ]
+        for source, branches in self.branches.items():
+            ends = [end for branch in branches.values() for end in (branch.ends or {}).values()]
+            links += [(source, end) for end in [END, *ends]]
+        for source, end in links:
+            if source != START and source not in self.nodes:
+                raise InvalidGraphError(
+                    f"Found edge starting at unknown node '{source}'. Add it with add_node()."
+                )
+            if end != END and end not in self.nodes:
+                raise InvalidGraphError(
+                    f"Found edge ending at unknown node `{end}`, from `{source}`. Add it with "
+                    "add_node()."
+                )
+        if all(source != START for source, _ in links):
+            raise InvalidGraphError(
+                "Graph must have an entrypoint: add at least one edge from START to another node."
+            )
+        return self
+
+    def schema(self, declared: Any) -> Schema:
+        """A class that the state, or a part of it, is read as. Its keys join the state."""
+        if declared not in self.schemas:
+            self.schemas[declared] = schema = Schema(declared)
+            for key, channel in schema.channels.items():
+                known = self.channels.setdefault(key, channel)
+                if type(channel) is not LastValue and not _alike(known, channel):
+                    raise InvalidGraphError(
+                        f"Channel '{key}' already exists with a different type. Give it the same "
+                        "reducer in every schema, starting with the state's."
+                    )
+        return self.schemas[declared]
+
+    def _check_name(self, name: str) -> None:
+        if name in self.nodes:
+            raise InvalidGraphError(f"Node `{name}` already present. Give this one another name.")
+        if name in (START, END):
+            raise InvalidGraphError(f"Node `{name}` is reserved. Give it another name.")
+        for character in (NS_SEPARATOR, ID_SEPARATOR):
+            if character in name:
+                raise InvalidGraphError(
+                    f"'{character}' is a reserved character and is not allowed in the name of "
+                    f"node `{name}`."
+                )
+
+
+def _goto_names(returns: Any) -> tuple[str, ...]:
+    """The names in an annotation like `Command[Literal["a", "b"]]`, alone or in a union."""
+    for option in (returns, *get_args(returns)):
+        if get_origin(option) is Command and get_origin(names := get_args(option)[0]) is Literal:
+            return get_args(names)
+    return ()
+
+
+def _alike(first: Channel, second: Channel) -> bool:
+    if isinstance(first, BinaryOperatorAggregate) and isinstance(second, BinaryOperatorAggregate):
+        names = {getattr(channel.operator, "__name__", None) for channel in (first, second)}
+        return first.operator is second.operator or "<lambda>" in names
+    return type(first) is type(second)

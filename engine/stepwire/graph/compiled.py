@@ -1,0 +1,218 @@
+"""Compiles a `StateGraph` to channels and nodes.
+
+Each key of the state is a channel. Each node has a trigger that edges and `goto` write to, and
+one barrier for each join that leads to it. A hidden first node writes the input to the state.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
+
+from stepwire.channels import Deferred, EphemeralValue, NamedBarrierValue
+from stepwire.constants import END, ROOT, START, Write
+from stepwire.control import Send
+from stepwire.errors import InvalidUpdateError
+from stepwire.graph.schemas import Schema
+from stepwire.messages import add_messages, with_ids
+from stepwire.policies import retry_policies
+from stepwire.pregel.actions import action_for, cannot_block
+from stepwire.pregel.commands import Translator
+from stepwire.pregel.graph import Pregel
+from stepwire.pregel.nodes import PregelNode, Router, Writer, select
+from stepwire.pregel.tables import Channel, Tables
+
+if TYPE_CHECKING:
+    from stepwire.graph.builder import Branch, NodeSpec, Policies, StateGraph
+
+
+class CompiledStateGraph(Pregel):
+    def __init__(self, builder: StateGraph, **settings: Any) -> None:
+        self.builder = builder
+        self._wiring = wiring = _Wiring(builder)
+        nodes = {START: wiring.start_node()}
+        nodes |= {name: wiring.node(name, spec) for name, spec in builder.nodes.items()}
+        super().__init__(
+            nodes=nodes,
+            channels={
+                START: EphemeralValue(builder.input_schema),
+                **builder.channels,
+                **wiring.joins,
+            },
+            input_channels=START,
+            output_channels=builder.schema(builder.output_schema).keys,
+            stream_channels=ROOT if list(builder.channels) == [ROOT] else list(builder.channels),
+            stream_mode="updates",
+            context_schema=builder.context_schema,
+            **settings,
+        )
+
+    def __class_getitem__(cls, _: Any) -> type[Self]:
+        return cls
+
+    def _build_tables(self) -> Tables:
+        builder, wiring = self.builder, self._wiring
+        state = builder.schema(builder.state_schema)
+        return Tables(
+            self.nodes,
+            self.channels,
+            wiring.translator,
+            signals={name for name, _ in wiring.entrances.values()} - wiring.joins.keys(),
+            joins=frozenset(wiring.joins),
+            managed={
+                key: how
+                for schema in builder.schemas.values()
+                for key, how in schema.managed.items()
+            },
+            validate=state.validate if state.is_model else None,
+        )
+
+    def _typed(self, values: Any, *, output: bool) -> Any:
+        builder = self.builder
+        return builder.schema(builder.output_schema if output else builder.state_schema).instance(
+            values
+        )
+
+    def _json_schema(self, role: str, keys: str | Sequence[str]) -> dict[str, Any]:
+        from stepwire.json_schemas import schema_of_type
+
+        return schema_of_type(getattr(self.builder, f"{role}_schema"))
+
+
+class _Wiring:
+    """Works out, for each node, what triggers it and what it writes when it ends."""
+
+    def __init__(self, builder: StateGraph) -> None:
+        self._builder = builder
+        self.entrances: dict[str, Write] = {
+            name: (f"branch:to:{name}", None) for name in builder.nodes
+        }
+        self.joins: dict[str, Channel] = {
+            self.entrances[name][0]: Deferred({None})
+            for name, node in builder.nodes.items()
+            if node.defer
+        }
+        self.translator = Translator(frozenset(builder.channels), self.entrances)
+        self._fields = frozenset(
+            key
+            for schema in builder.schemas.values()
+            for key in (*schema.channels, *schema.managed)
+        )
+        self._triggers = {name: [entrance] for name, (entrance, _) in self.entrances.items()}
+        self._exits: dict[str, list[Write]] = {name: [] for name in (START, *builder.nodes)}
+        self._message_keys = frozenset(
+            key for key, channel in builder.channels.items() if _holds_messages(channel)
+        )
+        for source, end in sorted(builder.edges):
+            if end != END:
+                self._exits[source].append(self.entrances[end])
+        for sources, end in sorted(builder.waiting_edges):
+            if end != END:
+                self._add_join(sources, end)
+
+    def start_node(self) -> PregelNode:
+        builder = self._builder
+        accepted = Translator(
+            frozenset(builder.schema(builder.input_schema).channels), self.entrances
+        )
+        return PregelNode(
+            START,
+            triggers=(START,),
+            read=select(START),
+            actions=(),
+            write=self._writer(accepted, self._exits[START]),
+            routers=self._routers(START, builder.schema(builder.state_schema)),
+            hidden=True,
+        )
+
+    def node(self, name: str, spec: NodeSpec) -> PregelNode:
+        policies = spec.policies.over(self._builder.defaults)
+        return PregelNode(
+            name,
+            triggers=tuple(self._triggers[name]),
+            read=spec.schema.reader,
+            actions=(spec.action,),
+            write=self._writer(self.translator, self._exits[name]),
+            routers=self._routers(name, spec.schema),
+            retry=retry_policies(policies.retry),
+            cache=policies.cache,
+            timeout=policies.timeout,
+            handler=self._handler(name, spec, policies),
+            metadata=spec.metadata,
+        )
+
+    def _add_join(self, sources: tuple[str, ...], end: str) -> None:
+        name = f"join:{'+'.join(sources)}:{end}"
+        deferred = self._builder.nodes[end].defer
+        self.joins[name] = Deferred({*sources}) if deferred else NamedBarrierValue(str, {*sources})
+        self._triggers[end].append(name)
+        for source in sources:
+            self._exits[source].append((name, source))
+
+    def _writer(self, translator: Translator, exits: list[Write]) -> Writer:
+        writes, message_keys = translator.writes, self._message_keys
+        if not message_keys:
+            return lambda result: writes(result) + exits
+
+        def write(result: Any) -> list[Write]:
+            # Ids are given before the write is stored, so that its replay gives the same ones.
+            return [
+                (key, with_ids(value) if key in message_keys else value)
+                for key, value in writes(result)
+            ] + exits
+
+        return write
+
+    def _handler(self, name: str, spec: NodeSpec, policies: Policies) -> PregelNode | None:
+        if policies.error_handler is None:
+            return None
+        own, defaults = spec.policies.error_handler is not None, self._builder.defaults
+        accepts = ("config", "runtime", "writer", "store", "error")
+        return PregelNode(
+            f"__error_handler__{name}" if own else "__default_error_handler__",
+            triggers=(),
+            read=spec.schema.reader,
+            actions=(action_for(policies.error_handler, accepts=accepts),),
+            write=self._writer(self.translator, []),
+            retry=retry_policies(defaults.retry),
+            timeout=defaults.timeout,
+        )
+
+    def _routers(self, source: str, schema: Schema) -> tuple[Router, ...]:
+        return tuple(
+            Router(
+                (branch.schema or schema).reader,
+                replace(branch.action, instant=cannot_block(branch.action.source, self._fields)),
+                self._router_writer(source, branch),
+            )
+            for branch in self._builder.branches.get(source, {}).values()
+        )
+
+    def _router_writer(self, source: str, branch: Branch) -> Writer:
+        route, ends = self.translator.route, branch.ends
+        if ends is None:
+            return route
+
+        def write(result: Any) -> list[Write]:
+            choices = result if isinstance(result, list | tuple) else (result,)
+            for choice in choices:
+                if not isinstance(choice, Send) and choice not in ends:
+                    raise _UnmappedRouteError(
+                        f"The router of {source!r} returned {choice!r}, which is not one of "
+                        f"{list(ends)}."
+                    )
+            return route(
+                [choice if isinstance(choice, Send) else ends[choice] for choice in choices]
+            )
+
+        return write
+
+
+class _UnmappedRouteError(InvalidUpdateError, KeyError):
+    __str__ = Exception.__str__
+
+
+def _holds_messages(channel: Channel) -> bool:
+    reducer = getattr(channel, "operator", None)
+    return getattr(reducer, "func", reducer) is add_messages

@@ -1,0 +1,177 @@
+"""Reads a state's class: which channels its keys are, and how a node's input is built."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import typing
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any, ClassVar, NotRequired, Required, get_args, get_origin
+
+from stepwire.channels import BaseChannel, BinaryOperatorAggregate, DeltaChannel, LastValue
+from stepwire.codec import register_types
+from stepwire.constants import ROOT
+from stepwire.errors import InvalidGraphError
+from stepwire.pregel.channel_set import VALIDATED
+from stepwire.pregel.nodes import Reader, select
+from stepwire.pregel.tables import Channel
+
+
+@dataclasses.dataclass(frozen=True)
+class Managed:
+    """Marks a key that the engine computes, from the number of steps left."""
+
+    compute: Callable[[int], Any]
+
+
+IsLastStep = Annotated[bool, Managed(lambda steps_left: steps_left == 1)]
+RemainingSteps = Annotated[int, Managed(lambda steps_left: steps_left)]
+
+
+class Schema:
+    """A TypedDict, dataclass or pydantic model. Any other type is a state with one value."""
+
+    def __init__(self, declared: Any) -> None:
+        self.declared = declared
+        self.channels: dict[str, Channel] = {}
+        self.managed: dict[str, Callable[[int], Any]] = {}
+        types = field_types(declared)
+        keyed = bool(types) or _is_typed_dict(declared) or _is_record(declared)
+        for key, annotation in types.items() if keyed else [(ROOT, declared)]:
+            marker = _marker(key, annotation)
+            if isinstance(marker, Managed):
+                self.managed[key] = marker.compute
+            else:
+                self.channels[key] = marker
+        self.keys: str | tuple[str, ...] = tuple(self.channels) if keyed else ROOT
+        self.is_model = hasattr(declared, "model_fields")
+        self._builds = keyed and not _is_typed_dict(declared)
+        self._select = select(tuple(types) if keyed else ROOT)
+        register_types(declared)
+
+    @property
+    def reader(self) -> Reader:
+        return self._read_instance if self._builds else self._select
+
+    def instance(self, values: Any) -> Any:
+        """Values as an instance of the class, unless they are too few to make one."""
+        if not self._builds or not isinstance(values, dict):
+            return values
+        return self._build(values) if values.keys() >= set(required_keys(self.declared)) else values
+
+    def validate(self, values: dict[str, Any]) -> None:
+        """Raise if the model rejects the values. A key that is not yet written is no fault."""
+        try:
+            model = self._build(self._select(values))
+        except ValueError as error:
+            problems = error.errors() if hasattr(error, "errors") else ()
+            if not problems or any(p["type"] != "missing" or len(p["loc"]) > 1 for p in problems):
+                raise
+        else:
+            if not self.managed:
+                values[VALIDATED] = model
+
+    def _read_instance(self, values: dict[str, Any]) -> Any:
+        model = values.pop(VALIDATED, None)
+        return model if type(model) is self.declared else self._build(self._select(values))
+
+    def _build(self, values: dict[str, Any]) -> Any:
+        if self.is_model:
+            return self.declared.model_validate(values, by_name=True)
+        return self.declared(**values)
+
+
+def field_types(declared: Any) -> dict[str, Any]:
+    """A class's keys, with their annotations whole."""
+    cls = get_origin(declared) or declared
+    if not isinstance(cls, type) or get_origin(declared) is Annotated:
+        return {}
+    if hasattr(cls, "model_fields"):
+        return {name: field.rebuild_annotation() for name, field in cls.model_fields.items()}
+    try:
+        hints = typing.get_type_hints(cls, include_extras=True)
+    except NameError as error:
+        raise InvalidGraphError(
+            f"Can't read the annotations of {cls.__name__}: {error}. Define what they name at the "
+            "top level of its module."
+        ) from None
+    return {key: _bare(hint) for key, hint in hints.items() if get_origin(hint) is not ClassVar}
+
+
+def required_keys(declared: Any) -> list[str]:
+    if hasattr(declared, "model_fields"):
+        return [name for name, field in declared.model_fields.items() if field.is_required()]
+    if dataclasses.is_dataclass(declared):
+        absent = dataclasses.MISSING
+        fields = dataclasses.fields(declared)
+        return [f.name for f in fields if f.default is absent and f.default_factory is absent]
+    return [
+        key for key in field_types(declared) if key in getattr(declared, "__required_keys__", ())
+    ]
+
+
+def signature_hints(function: Any) -> tuple[Any, Any]:
+    """The annotations of a function's first parameter and of its result, where they resolve."""
+    if not inspect.isroutine(function) and not isinstance(function, partial):
+        function = getattr(function, "__call__", None)  # noqa: B004
+    try:
+        first = next(iter(inspect.signature(function).parameters), None)
+        hints = typing.get_type_hints(function)
+    except (NameError, TypeError, ValueError):
+        return None, None
+    return hints.get(first or ""), hints.get("return")
+
+
+def is_state_class(annotation: Any) -> bool:
+    return isinstance(annotation, type) and bool(field_types(annotation))
+
+
+def _is_typed_dict(declared: Any) -> bool:
+    return hasattr(get_origin(declared) or declared, "__required_keys__")
+
+
+def _is_record(declared: Any) -> bool:
+    return dataclasses.is_dataclass(declared) or hasattr(declared, "model_fields")
+
+
+def _bare(hint: Any) -> Any:
+    """An annotation without `Required`, `NotRequired` or `ReadOnly`, wherever they stand in it."""
+    origin = get_origin(hint)
+    if origin in (Required, NotRequired) or getattr(origin, "_name", None) == "ReadOnly":
+        return _bare(get_args(hint)[0])
+    if origin is Annotated:
+        inner, *extras = get_args(hint)
+        return Annotated[(_bare(inner), *extras)]
+    return hint
+
+
+def _marker(key: str, annotation: Any) -> Channel | Managed:
+    """The channel that `Annotated[type, reducer or channel]` asks for."""
+    typ, *extras = get_args(annotation) if get_origin(annotation) is Annotated else [annotation]
+    for extra in extras:
+        if isinstance(extra, Managed):
+            return extra
+        if isinstance(extra, DeltaChannel):
+            return type(extra)(extra.operator, typ)
+        if isinstance(extra, BaseChannel):
+            return extra.fresh()
+        if isinstance(extra, type) and issubclass(extra, BaseChannel):
+            return extra(typ)
+    if extras and callable(extras[-1]) and not isinstance(extras[-1], type):
+        _check_reducer(key, extras[-1])
+        return BinaryOperatorAggregate(typ, extras[-1])
+    return LastValue(annotation)
+
+
+def _check_reducer(key: str, reducer: Callable[..., Any]) -> None:
+    try:
+        signature = inspect.signature(reducer)
+    except ValueError:  # Some builtins, such as `max`, have none.
+        return
+    try:
+        signature.bind(None, None)
+    except TypeError:
+        raise InvalidGraphError(
+            f"Invalid reducer signature at key {key!r}: expected (old, new), got {signature}."
+        ) from None

@@ -1,0 +1,55 @@
+"""The decisions of a superstep, with no I/O and no clock."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+
+from stepwire.checkpoints.model import Checkpoint
+from stepwire.constants import Write
+from stepwire.policies import timeout_policy
+from stepwire.pregel.channel_set import ChannelSet
+from stepwire.pregel.tasks import Task
+
+
+def prepare_next_tasks(checkpoint: Checkpoint, channels: ChannelSet) -> list[Task]:
+    """The step's tasks: a push task for each `Send`, in order, then the pull tasks by name."""
+    tables = channels.tables
+    tasks = []
+    for index, send in enumerate(channels.sends):
+        if send.node in tables.nodes:
+            task = Task(tables.nodes[send.node], checkpoint, channels)
+            task.index, task.arg, task.timeout = index, send.arg, timeout_policy(send.timeout)
+            tasks.append(task)
+    pulled = {}
+    for name in channels.unseen:
+        for node in tables.triggered.get(name, ()):
+            pulled[node.name] = node
+    for name in sorted(pulled) if len(pulled) > 1 else pulled:
+        tasks.append(Task(pulled[name], checkpoint, channels))
+    return tasks
+
+
+def writes_of(tasks: Sequence[Task]) -> Sequence[Write]:
+    """The tasks' writes, pull tasks first, in an order that ignores which task finished when."""
+    if len(tasks) == 1:
+        return (tasks[0].handler or tasks[0]).writes or ()
+    ordered = sorted(tasks, key=lambda task: task.index is not None)
+    return [write for task in ordered for write in (task.handler or task).writes or ()]
+
+
+def apply_writes(channels: ChannelSet, writes: Iterable[Write]) -> list[str]:
+    """End a step with its tasks' writes. Returns the channels that have a new value."""
+    channels.consume()
+    channels.sends = []
+    updated = channels.write(writes, ends_step=True)
+    if not channels.unseen and not channels.sends:
+        updated += channels.finish()
+    if channels.tables.validate:
+        channels.validate()
+    return updated
+
+
+def should_interrupt(breakpoints: Collection[str], tasks: Iterable[Task]) -> bool:
+    if breakpoints == "*":
+        return any(not task.node.hidden for task in tasks)
+    return any(task.node.name in breakpoints for task in tasks)

@@ -1,0 +1,146 @@
+"""Runs one task: its node, its routers, its timeout, its retries and its cache."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import inf
+from time import monotonic, time
+from typing import TYPE_CHECKING, Literal
+
+from stepwire.checkpoints.format import decode_writes, encode_writes
+from stepwire.constants import Write
+from stepwire.copying import copy_containers
+from stepwire.errors import GraphBubbleUp, NodeTimeoutError, ParentCommand
+from stepwire.policies import CachePolicy, TimeoutPolicy
+from stepwire.pregel.context import RunContext
+from stepwire.pregel.scope import CURRENT, Scope
+from stepwire.pregel.tasks import Task
+from stepwire.scheduling import Crew
+
+if TYPE_CHECKING:
+    from stepwire.cache import BaseCache
+    from stepwire.pregel.runner import PregelRunner
+
+
+async def run_with_retry(task: Task, run: RunContext, runner: PregelRunner) -> list[Write]:
+    """The task's writes, routing included. A failed attempt leaves none behind."""
+    timeout = task.timeout or task.node.timeout
+    started, failures = time(), 0
+    while True:
+        scope = Scope(task, run, runner)
+        scope.attempt, scope.first_attempt_at = failures + 1, started
+        try:
+            return await (_attempt_within(timeout, scope) if timeout else _attempt(scope))
+        except GraphBubbleUp:
+            raise
+        except Exception as error:
+            failures += 1
+            policy = next((policy for policy in task.node.retry if policy.covers(error)), None)
+            if policy is None or failures >= policy.max_attempts or not run.alive:
+                raise
+        task.repeated = True
+        await run.scheduler.sleep(policy.delay(failures))
+
+
+async def run_cached(
+    task: Task, run: RunContext, runner: PregelRunner, cache: BaseCache, policy: CachePolicy
+) -> list[Write]:
+    key = _cache_key(task, policy.key_func)
+    if (hit := cache.get(task.node.name, key)) is not None:
+        task.cached = True
+        return decode_writes(hit, {})
+    writes = await run_with_retry(task, run, runner)
+    cache.set(task.node.name, key, encode_writes(writes, {}), policy.ttl)
+    return writes
+
+
+async def route(scope: Scope, writes: list[Write]) -> list[Write]:
+    """The writes, and after them those of the node's routers."""
+    task, node = scope.task, scope.task.node
+    final = task.alone and not node.retry and not node.handler
+    values = task.channels.preview(writes, final=final)
+    for router in node.routers:
+        writes += router.write(await scope.call(router.action, router.read(values)))
+    return writes
+
+
+async def _attempt(scope: Scope) -> list[Write]:
+    CURRENT.set(scope)
+    node = scope.task.node
+    try:
+        value = scope.task.read()
+        if node.retry:
+            value = copy_containers(value)
+        try:
+            for action in node.actions:
+                value = await scope.call(action, value)
+        except ParentCommand as signal:
+            if signal.command.graph is not None:
+                raise
+            value = signal.command
+        if scope.calls:
+            await scope.calls.finish()
+        writes = node.write(value)
+        return await route(scope, writes) if node.routers else writes
+    except BaseException as error:
+        try:
+            if scope.calls and isinstance(error, GraphBubbleUp):
+                await scope.calls.finish(error)
+        finally:
+            scope.abandoned = True
+            if scope.calls:
+                await scope.calls.stop()
+        raise
+
+
+async def _attempt_within(policy: TimeoutPolicy, scope: Scope) -> list[Write]:
+    results: list[list[Write] | BaseException] = []
+
+    async def work() -> None:
+        try:
+            results.append(await _attempt(scope))
+        except BaseException as error:
+            results.append(error)
+
+    scope.events_are_progress = policy.refresh_on == "auto"
+    scope.progress_at = started = monotonic()
+    ended = scope.run.scheduler.signal()
+    crew = Crew(scope.run.scheduler, 1, ended)
+    crew.add(work)
+    try:
+        while crew.lanes:
+            await ended.wait(_time_left(policy, scope, started))
+    except BaseException:
+        scope.abandoned = True
+        await crew.stop()
+        raise
+    if isinstance(results[0], BaseException):
+        raise results[0]
+    return results[0]
+
+
+def _time_left(policy: TimeoutPolicy, scope: Scope, started: float) -> float:
+    run, idle = policy.run_seconds, policy.idle_seconds
+    deadlines: list[tuple[float, Literal["run", "idle"]]] = [
+        (started + (run or inf), "run"),
+        (scope.progress_at + (idle or inf), "idle"),
+    ]
+    deadline, kind = min(deadlines)
+    if (now := monotonic()) >= deadline:
+        name = scope.task.node.name
+        raise NodeTimeoutError(name, now - started, kind=kind, idle_timeout=idle, run_timeout=run)
+    return deadline - now
+
+
+def _cache_key(task: Task, key_func: Callable[..., str | bytes]) -> bytes:
+    if task.parent and task.index is not None:
+        args, kwargs = task.arg
+        key = key_func(*args, **kwargs)
+    else:
+        key = key_func(task.read())
+    # Graphs that share a cache may use one node name for different functions.
+    sources = [action.source for action in task.node.actions]
+    identity = [
+        (getattr(item, "__module__", ""), getattr(item, "__qualname__", "")) for item in sources
+    ]
+    return ascii(identity).encode() + (key if isinstance(key, bytes) else ascii(key).encode())

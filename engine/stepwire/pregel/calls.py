@@ -1,0 +1,72 @@
+"""The `@task` calls of one attempt. They belong to it: it doesn't end before they have."""
+
+from __future__ import annotations
+
+import asyncio
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from stepwire.errors import GraphBubbleUp, GraphDrained, GraphInterrupt
+from stepwire.pregel.nodes import PregelNode
+from stepwire.pregel.signals import combined_signal
+from stepwire.pregel.tasks import Task
+from stepwire.scheduling import Crew, Promise
+
+if TYPE_CHECKING:
+    from stepwire.pregel.runner import PregelRunner
+    from stepwire.pregel.scope import Scope
+
+
+class Calls:
+    def __init__(self, scope: Scope, runner: PregelRunner) -> None:
+        self._scope = scope
+        self._runner = runner
+        self._scheduler = scheduler = scope.run.scheduler
+        self._crew = Crew(scheduler, runner.concurrency(threaded=True), scheduler.signal())
+        self._made: list[tuple[Task, Promise]] = []
+
+    def start(self, node: PregelNode, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Promise:
+        """Run a call as a push task, unless its outcome is stored, and promise its result."""
+        if not self._scope.alive:
+            raise asyncio.CancelledError
+        task = self._scope.task.child(node, (args, kwargs), len(self._made))
+        promise = self._scheduler.promise()
+        self._made.append((task, promise))
+        self._runner.admit(task)
+        if task.ended:
+            _keep(promise, task)
+        else:
+            self._crew.add(partial(self._run, task, promise))
+        return promise
+
+    async def finish(self, own: GraphBubbleUp | None = None) -> None:
+        """Wait for the calls. If any paused or was drained, so is the caller."""
+        await self._crew.finish()
+        errors = [task.error for task, _ in self._made]
+        stops = [error for error in errors if isinstance(error, GraphInterrupt | GraphDrained)]
+        if stops and (signal := combined_signal([*stops, own])):
+            raise signal from None
+
+    async def stop(self) -> None:
+        for _, promise in self._made:
+            self._scheduler.on_loop(promise.cancel)
+        await self._crew.stop()
+
+    async def _run(self, task: Task, promise: Promise) -> None:
+        if self._scope.alive:
+            await self._runner.settle(task, self._scope)
+        if self._scope.events_are_progress:
+            self._scope.heartbeat()
+        self._scheduler.on_loop(_keep, promise, task)
+
+
+def _keep(promise: Promise, task: Task) -> None:
+    if promise.done():
+        return
+    if task.error is not None:
+        promise.set_exception(task.error)
+        promise.exception()  # The caller is free to ignore it, without a warning from asyncio.
+    elif task.writes:
+        promise.set_result(task.writes[0][1])
+    else:
+        promise.cancel()

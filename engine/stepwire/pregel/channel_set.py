@@ -1,0 +1,171 @@
+"""The channels of one run."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from stepwire.checkpoints.format import State, decode_writes
+from stepwire.codec import decode
+from stepwire.constants import MISSING, SENDS, Write
+from stepwire.control import Send
+from stepwire.errors import CodecError
+from stepwire.pregel.tables import Channel, Tables
+
+VALIDATED = "__validated__"
+"""Among the values: the model that validation made of them, for one node to take as its input."""
+
+
+class ChannelSet:
+    """Instantiates a channel when it is first touched, and keeps every readable value at hand.
+
+    All the nodes that a channel triggers run in the same step, so they have all seen the same
+    version of it. What is left of the versions is `unseen`: the triggers that have a newer one.
+    """
+
+    __slots__ = (
+        "_changed",
+        "_expiring",
+        "_live",
+        "_previewed",
+        "rejected",
+        "sends",
+        "tables",
+        "unseen",
+        "values",
+    )
+
+    def __init__(self, tables: Tables) -> None:
+        self.tables = tables
+        self.values: dict[str, Any] = {}
+        self.sends: list[Send] = []
+        self.unseen: set[str] = set()
+        self.rejected: str | None = None
+        """The channel that raised, if an update did."""
+        self._live: dict[str, Channel] = {}
+        self._changed: set[str] = set()
+        self._expiring: set[str] = set()
+        self._previewed: dict[str, Channel] | None = None
+        for name in tables.prefilled:
+            self._publish(name, tables.channels[name].fresh())
+        self._changed.clear()
+
+    def restore(self, state: State, unseen: Iterable[str]) -> None:
+        declared = self.tables.channels
+        for name, data in state.items():
+            try:
+                if name in declared:
+                    self._publish(name, declared[name].from_checkpoint(decode(data)))
+                elif name == SENDS:
+                    self.sends = [send for _, send in decode_writes(data, state)]
+            except CodecError as error:
+                raise CodecError(f"At key {name!r}: {error}") from error.__cause__
+        self.unseen = set(unseen)
+        self._changed.clear()
+
+    def take_changes(self) -> dict[str, Any]:
+        """What to store for each channel that has changed since the last call."""
+        changed, self._changed = self._changed, set()
+        return {name: self._live[name].checkpoint() for name in changed}
+
+    def consume(self) -> None:
+        """The nodes that were triggered have run."""
+        for name in self.unseen:
+            channel = self._live.get(name)
+            if channel is not None and channel.consume():
+                self._publish(name, channel)
+        self.unseen = set()
+
+    def write(self, writes: Iterable[Write], *, ends_step: bool) -> list[str]:
+        """Apply writes together. Returns the channels that now have a new value."""
+        signals, triggered = self.tables.signals, self.tables.triggered
+        batches: dict[str, list[Any]] = {}
+        for name, value in writes:
+            if name in signals:
+                self.unseen.add(name)
+            elif name in batches:
+                batches[name].append(value)
+            elif name == SENDS:
+                self.sends.append(value)
+            else:
+                batches[name] = [value]
+        if ends_step:
+            for name in self._expiring:
+                batches.setdefault(name, [])
+        previewed, self._previewed = self._previewed, None
+        updated = []
+        for name, batch in batches.items():
+            if previewed and name in previewed:
+                channel = previewed[name]
+            else:
+                self.rejected = name
+                channel = self._live.get(name) or self.tables.channels[name].fresh()
+                if not channel.update(batch):
+                    continue
+            if self._publish(name, channel):
+                updated.append(name)
+                if name in triggered:
+                    self.unseen.add(name)
+        self.rejected = None
+        return updated
+
+    def validate(self) -> None:
+        if self.tables.validate:
+            self.values.pop(VALIDATED, None)
+            self.tables.validate(self.values)
+
+    def preview(self, writes: Iterable[Write], *, final: bool) -> dict[str, Any]:
+        """The values as one task's writes would leave them, for its routers.
+
+        A reducer may edit its value in place, so it must meet each write once. If the writes are
+        `final`, the step's only ones, the result is kept for `write`. If not, it works on a copy.
+        """
+        declared = self.tables.channels
+        batches: dict[str, list[Any]] = {name: [] for name in self._expiring}
+        for name, value in writes:
+            if name in declared:
+                batches.setdefault(name, []).append(value)
+        values = self.values.copy()
+        values.pop(VALIDATED, None)
+        previewed = {}
+        for name, batch in batches.items():
+            if name in self.tables.triggered:
+                continue
+            if live := self._live.get(name):
+                channel = live.copy() if final else live.detached()
+            else:
+                channel = declared[name].fresh()
+            if channel.update(batch):
+                previewed[name] = channel
+                values[name] = channel.peek()
+                if values[name] is MISSING:
+                    del values[name]
+        if final:
+            self._previewed = previewed
+        return values
+
+    def finish(self) -> list[str]:
+        """Tell the channels that nothing is left to run, which releases deferred nodes."""
+        live = self._live.items()
+        updated = [name for name, item in live if item.finish() and self._publish(name, item)]
+        self.unseen.update(name for name in updated if name in self.tables.triggered)
+        return updated
+
+    def clear(self, names: Collection[str]) -> None:
+        for name in self._live.keys() & names:
+            self._publish(name, self.tables.channels[name].fresh())
+
+    def _publish(self, name: str, channel: Channel) -> bool:
+        """Take note of a channel that has changed, and say whether it has a value."""
+        self._live[name] = channel
+        self._changed.add(name)
+        value = channel.peek()
+        if value is MISSING:
+            self.values.pop(name, None)
+            self._expiring.discard(name)
+            self.unseen.discard(name)
+            return False
+        self.values[name] = value
+        if channel.expires:
+            self._expiring.add(name)
+        return True

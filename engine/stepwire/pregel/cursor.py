@@ -1,0 +1,105 @@
+"""Where a run stands on its thread."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+
+from stepwire.checkpoints.ids import CheckpointIds
+from stepwire.checkpoints.journal import Journal
+from stepwire.checkpoints.model import Checkpoint, Outcome, Source, Steering
+from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
+from stepwire.constants import Write
+from stepwire.control import Interrupt
+from stepwire.pregel.algo import prepare_next_tasks
+from stepwire.pregel.channel_set import ChannelSet
+from stepwire.pregel.tables import Tables
+from stepwire.pregel.tasks import Task
+
+_ORIGIN = Checkpoint("", None, -2, "input", [], [], "", "")
+"""Where a thread stands before its first checkpoint."""
+
+
+class Cursor:
+    """A checkpoint, the channels at it, and what is known of the step planned from it."""
+
+    def __init__(self, tables: Tables, stored: StoredCheckpoint | None = None) -> None:
+        self.channels = ChannelSet(tables)
+        self.stored = stored
+        """The checkpoint that was loaded, until the cursor moves on from it."""
+        self.checkpoint = _ORIGIN
+        self.outcomes: dict[str, Outcome] = {}
+        self.steering: Steering | None = None
+        self.journal: Journal | None = None
+        self.ids: CheckpointIds | None = None
+        self.lineage: str | None = None
+        """Without a journal: what the ids of its checkpoints derive from."""
+        if stored:
+            self.checkpoint = stored.checkpoint
+            self.outcomes = stored.outcomes()
+            self.steering = stored.steering()
+            self.channels.restore(stored.state, stored.checkpoint.unseen)
+            self.add_writes(self.steering.writes)
+
+    def open_journal(self, thread: ThreadReader, ns: str, after: Iterable[str]) -> Journal:
+        """Record from here on, with ids that are newer than those in `after`."""
+        self.ids = CheckpointIds()
+        for checkpoint_id in after:
+            self.ids.stay_after(checkpoint_id)
+        self.journal = Journal(thread, ns, self.stored, self.channels.tables.untracked)
+        return self.journal
+
+    def plan(self) -> list[Task]:
+        return prepare_next_tasks(self.checkpoint, self.channels)
+
+    def add_writes(self, writes: Iterable[Write]) -> None:
+        """Apply writes that belong to no task. They add up, so each is a batch of its own."""
+        for write in writes:
+            self.channels.write((write,), ends_step=False)
+
+    def advance(self, source: Source, ran: list[str] | None = None) -> Checkpoint:
+        """Make the next checkpoint from the channels as they are now."""
+        last, channels = self.checkpoint, self.channels
+        if self.ids:
+            own = self.ids.next()
+        else:
+            self.lineage = self.lineage or os.urandom(16).hex()
+            own = f"{self.lineage}.{last.step + 1}"
+        point = Checkpoint(own, last.id, last.step + 1, source, [], ran or last.ran, own, own)
+        if self.journal:
+            point.unseen = sorted(channels.unseen)
+            self.journal.checkpoint(point, channels.take_changes(), channels.sends)
+        self.checkpoint = point
+        self.stored = self.steering = None
+        if self.outcomes:
+            self.outcomes = {}
+        return point
+
+    def steer(self) -> Steering:
+        """The step's steering, to change. `save_steering` records the change."""
+        self.steering = self.steering or Steering()
+        return self.steering
+
+    def save_steering(self) -> None:
+        if self.journal and self.steering:
+            self.journal.add(self.journal.steering(self.steering))
+
+    def last_outcome(self, task: Task) -> Outcome | None:
+        """How a planned task last ended, or how its handler did if it was handed over."""
+        outcome = self.outcomes.get(task.id)
+        if outcome and outcome.status == "failed" and task.node.handler:
+            return self.outcomes.get(task.child(task.node.handler, None).id, outcome)
+        return outcome
+
+    def open_interrupts(self, task: Task) -> tuple[Interrupt, ...]:
+        outcome = self.last_outcome(task)
+        if outcome is None or outcome.status != "paused":
+            return ()
+        answers = self.steering.answers if self.steering else {}
+        return tuple(item for item in outcome.interrupts if item.id not in answers)
+
+    @property
+    def stopped_unannounced(self) -> bool:
+        """Whether a drain or a crash stopped the thread here, before any breakpoint was shown."""
+        pause = self.steering.pause if self.steering else None
+        return pause in (None, "due") and not self.outcomes and bool(self.plan())

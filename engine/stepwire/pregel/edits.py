@@ -1,0 +1,159 @@
+"""Edits a thread's state from outside, as if a node had written it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from stepwire.checkpoints.model import Outcome
+from stepwire.checkpoints.reader import ThreadReader
+from stepwire.constants import END, START, Config, Write
+from stepwire.copying import copy_containers
+from stepwire.errors import InvalidUpdateError
+from stepwire.pregel.algo import apply_writes, writes_of
+from stepwire.pregel.attempts import route
+from stepwire.pregel.context import RunContext
+from stepwire.pregel.cursor import Cursor
+from stepwire.pregel.entry import input_writes, open_cursor
+from stepwire.pregel.options import checkpoint_config
+from stepwire.pregel.scope import CURRENT, Scope
+from stepwire.pregel.tasks import Task
+
+AS_INPUT = "__input__"
+AS_COPY = "__copy__"
+
+
+class StateUpdate(NamedTuple):
+    values: Any
+    as_node: str | None = None
+    task_id: str | None = None
+
+
+async def edit_state(
+    run: RunContext, thread: ThreadReader, supersteps: Sequence[Sequence[StateUpdate]]
+) -> Config:
+    """Make a checkpoint of each group of updates, and store all of them or none."""
+    if not supersteps or not all(supersteps):
+        raise ValueError("No updates provided: each superstep needs at least one.")
+    address = run.config["configurable"]
+    run.thread, run.ns = thread, address.get("checkpoint_ns") or ""
+    head, named = await thread.latest(run.ns), address.get("checkpoint_id")
+    stored = await thread.named(run.ns, named) if named else head
+    cursor = open_cursor(run, stored)
+    assert cursor.journal
+    if stored and run.ns:
+        run.parents = stored.provenance.parents
+        cursor.journal.sign(stored.provenance._replace(metadata=run.provenance().metadata))
+    is_latest = bool(stored and head and stored.checkpoint.id == head.checkpoint.id)
+    records = []
+    for group in supersteps:
+        updates = [StateUpdate(*copy_containers(tuple(update))) for update in group]
+        await _edit(run, cursor, updates, is_latest=is_latest)
+        records += cursor.journal.take()
+    cursor.journal.flush(*records)
+    await cursor.journal.settle()
+    return checkpoint_config(thread.thread_id, run.ns, cursor.checkpoint.id, run.parents)
+
+
+async def _edit(
+    run: RunContext, cursor: Cursor, updates: list[StateUpdate], *, is_latest: bool
+) -> None:
+    planned, origin = cursor.plan(), cursor.checkpoint
+    outcomes, steering = cursor.outcomes, cursor.steer()
+    unannounced = is_latest and cursor.stored is not None and cursor.stopped_unannounced
+    values, as_node, _ = updates[0]
+    if as_node in (END, AS_INPUT, AS_COPY) and len(updates) > 1:
+        raise InvalidUpdateError(f"An update as {as_node!r} must be alone in its superstep.")
+    acted: set[str] = set()
+    if as_node == AS_COPY:
+        cursor.advance("fork")
+    elif as_node == AS_INPUT:
+        cursor.channels.write(input_writes(run, values), ends_step=False)
+        cursor.advance("input")
+    elif as_node == END and values is None:
+        for task in planned:
+            task.writes = list(last.writes) if (last := cursor.last_outcome(task)) else []
+        apply_writes(cursor.channels, writes_of(planned))
+        cursor.channels.consume()
+        cursor.channels.sends = []
+        cursor.advance("update")
+    else:
+        tasks = [await _as_task(run, cursor, planned, update) for update in updates]
+        acted = {task.node.name for task in tasks}
+        _apply(cursor, [write for task in tasks for write in task.writes or ()], acted)
+        cursor.advance("update")
+    cursor.steer().pause = steering.pause if unannounced else "passed"
+    if is_latest and _takes_over(cursor, planned, acted, outcomes):
+        cursor.checkpoint.seed, cursor.checkpoint.since = origin.seed, origin.since
+        cursor.steer().answers = steering.answers
+        if steering.pause == "reported" and outcomes:
+            cursor.steer().pause = "reported"
+        _carry_over(cursor, outcomes, {task.id for task in planned})
+    cursor.save_steering()
+
+
+async def _as_task(
+    run: RunContext, cursor: Cursor, planned: Sequence[Task], update: StateUpdate
+) -> Task:
+    """The task that would have returned the update, with its writes and its routing."""
+    name = update.as_node or _last_writer(run, cursor, planned, update.task_id)
+    if name not in run.graph.nodes:
+        raise InvalidUpdateError(
+            f"Node {name} does not exist. as_node is one of {sorted(run.graph.nodes)}."
+        )
+    task = Task(run.graph.nodes[name], cursor.checkpoint, cursor.channels)
+    scope = Scope(task, run, None)
+    CURRENT.set(scope)
+    writes = task.node.write(update.values)
+    task.writes = await route(scope, writes) if task.node.routers else writes
+    return task
+
+
+def _last_writer(
+    run: RunContext, cursor: Cursor, planned: Sequence[Task], task_id: str | None
+) -> str:
+    nodes, ran = run.graph.nodes, cursor.checkpoint.ran
+    candidates = [task.node.name for task in planned if task.id == task_id]
+    candidates = candidates or (list(nodes) if len(nodes) == 1 else ran or [START])
+    if len(candidates) > 1 or candidates[0] not in nodes:
+        raise InvalidUpdateError(
+            f"Ambiguous update, specify as_node: the last step ran {', '.join(candidates)}."
+        )
+    return candidates[0]
+
+
+def _apply(cursor: Cursor, writes: list[Write], acted: set[str]) -> None:
+    """End the step with the edit. A join that is full stays so, unless its node was acted for."""
+    channels, tables = cursor.channels, cursor.channels.tables
+    kept = {
+        name
+        for name in channels.unseen
+        if name in tables.channels
+        and not any(node.name in acted for node in tables.triggered.get(name, ()))
+    }
+    channels.unseen -= kept
+    apply_writes(channels, writes)
+    channels.unseen |= kept & channels.values.keys()
+
+
+def _takes_over(
+    cursor: Cursor, planned: Sequence[Task], acted: set[str], outcomes: dict[str, Outcome]
+) -> bool:
+    """Whether tasks that were under way are planned again, and should keep their progress."""
+    before = {(task.index, task.node.name): task for task in planned}
+    again = [(old, new) for new in cursor.plan() if (old := before.get((new.index, new.node.name)))]
+    same = all(old.node.name not in acted and _equal(old.arg, new.arg) for old, new in again)
+    return same and any(old.id in outcomes or old.node.subgraph for old, _ in again)
+
+
+def _carry_over(cursor: Cursor, outcomes: dict[str, Outcome], planned: set[str]) -> None:
+    """Keep the pauses, and the results of the `@task` calls that led up to them."""
+    assert cursor.journal
+    for task_id, outcome in outcomes.items():
+        if outcome.status == "paused" or task_id not in planned:
+            cursor.outcomes[task_id] = outcome
+            cursor.journal.add(cursor.journal.outcome(task_id, outcome))
+
+
+def _equal(left: Any, right: Any) -> bool:
+    return left is right or (left == right) is True

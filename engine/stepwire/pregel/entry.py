@@ -1,0 +1,268 @@
+"""How a run joins its thread: with new input, by resuming, or by forking from the past.
+
+Whatever a resume or a fork brings is checked first and then stored as one write. A request that
+is refused leaves the thread untouched, and one that is cut off is either whole or absent.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from stepwire.checkpoints.ids import is_interrupt_id
+from stepwire.checkpoints.journal import Journal
+from stepwire.checkpoints.model import Steering
+from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
+from stepwire.constants import ID_SEPARATOR, MISSING, Write
+from stepwire.control import Command, Interrupt
+from stepwire.copying import copy_containers
+from stepwire.errors import (
+    EmptyInputError,
+    GraphChangedError,
+    InvalidUpdateError,
+    UnknownInterruptError,
+)
+from stepwire.pregel.context import Resumption, RunContext
+from stepwire.pregel.cursor import Cursor
+from stepwire.pregel.scope import Scope
+
+
+async def enter(run: RunContext, input: Any) -> tuple[Cursor, bool]:
+    """The cursor from which the run's first step is planned, and whether it has new input."""
+    if run.caller:
+        return await _enter_subgraph(run, run.caller, input)
+    input = copy_containers(input)
+    resuming = input is None or isinstance(input, Command)
+    levels, is_latest = await _find_start(run, run.thread) if run.thread else ([], True)
+    cursor = open_cursor(run, levels[0] if levels else None)
+    if not resuming:
+        _take_input(run, cursor, input)
+    elif not levels:
+        _start_from_command(run, cursor, input)
+    else:
+        await _resume(run, cursor, input or Command(), levels, is_latest=is_latest)
+    return cursor, not resuming
+
+
+def open_cursor(run: RunContext, stored: StoredCheckpoint | None) -> Cursor:
+    cursor = Cursor(run.graph.tables, stored)
+    if run.thread:
+        after = [*run.parents.values(), *([stored.checkpoint.id] if stored else [])]
+        run.journal = cursor.open_journal(run.thread, run.ns, after)
+        run.journal.sign(run.provenance())
+    return cursor
+
+
+def input_writes(run: RunContext, input: Any) -> list[Write]:
+    keys = run.graph.input_channels
+    if isinstance(keys, str):
+        return [(keys, input)]
+    if not isinstance(input, Mapping):
+        raise TypeError(f"The input must be a dict with keys from {keys}, not {type(input)}.")
+    if not (writes := [(key, value) for key, value in input.items() if key in keys]):
+        raise EmptyInputError(f"Received no input for any of {keys}.")
+    return writes
+
+
+async def _find_start(run: RunContext, thread: ThreadReader) -> tuple[list[StoredCheckpoint], bool]:
+    """The checkpoints that the config names, root first, and whether each is its graph's latest."""
+    address = run.config["configurable"]
+    ns, named = address.get("checkpoint_ns") or "", address.get("checkpoint_id")
+    if not named:
+        latest = await thread.latest("")
+        return [latest] if latest else [], True
+    innermost = await thread.named(ns, named)
+    above = sorted(innermost.provenance.parents.items())
+    levels = [*[await thread.named(*parent) for parent in above], innermost]
+    heads = [await thread.latest(level.ns) for level in levels]
+    return levels, all(
+        head and head.checkpoint.id == level.checkpoint.id
+        for head, level in zip(heads, levels, strict=True)
+    )
+
+
+def _take_input(run: RunContext, cursor: Cursor, input: Any) -> None:
+    """New input abandons whatever the thread was in the middle of."""
+    channels = cursor.channels
+    unfinished = bool(channels.unseen or channels.sends)
+    if cursor.stored:
+        channels.consume()
+        channels.sends = []
+        channels.clear(channels.tables.joins)
+    channels.write(input_writes(run, input), ends_step=unfinished)
+    cursor.advance("input")
+    if cursor.journal and run.durability != "exit":
+        cursor.journal.flush()
+
+
+def _start_from_command(run: RunContext, cursor: Cursor, command: Command[Any] | None) -> None:
+    if command is None:
+        raise EmptyInputError(
+            f"Received no input for {run.graph.input_channels}, and there is no checkpoint to go "
+            "on from. Pass an input, or the thread_id of an earlier run."
+        )
+    if command.resume is not MISSING:
+        if run.thread is None:
+            raise RuntimeError("Cannot use Command(resume=...) without checkpointer.")
+        _match_answers(command.resume, [])
+    cursor.add_writes(_command_writes(run, command))
+    cursor.channels.validate()
+    cursor.advance("input")
+    if cursor.journal:
+        cursor.journal.flush()
+
+
+async def _resume(
+    run: RunContext,
+    cursor: Cursor,
+    command: Command[Any],
+    levels: list[StoredCheckpoint],
+    *,
+    is_latest: bool,
+) -> None:
+    assert cursor.journal
+    _check_nodes_exist(cursor)
+    answering = command.resume is not MISSING
+    recovering = run.options.get("recovering", False)
+    replaying = (
+        bool(run.config["configurable"].get("checkpoint_id"))
+        and command == Command()
+        and levels[-1].checkpoint.source not in ("update", "fork")
+    )
+    undone = ("", "")
+    if replaying or not is_latest:
+        waiting = await _fork(run, cursor, levels, answering=answering, is_latest=is_latest)
+        undone = (levels[0].checkpoint.id, cursor.checkpoint.id)
+    else:
+        waiting = [item for task in cursor.plan() for item in cursor.open_interrupts(task)]
+    steering = cursor.steer()
+    if answering:
+        steering.answers |= _match_answers(command.resume, waiting)
+    writes = _command_writes(run, command)
+    steering.writes += writes
+    reported = steering.pause == "reported" and not recovering
+    if reported or cursor.outcomes:
+        steering.pause = "passed"
+    cursor.save_steering()
+    if writes:
+        cursor.add_writes(writes)
+        cursor.channels.validate()
+    cursor.journal.flush()
+    goes_on = not answering and not recovering
+    run.resumption = Resumption(steering.answers, goes_on, goes_on and reported, undone)
+
+
+async def _fork(
+    run: RunContext,
+    cursor: Cursor,
+    levels: list[StoredCheckpoint],
+    *,
+    answering: bool,
+    is_latest: bool,
+) -> list[Interrupt]:
+    """Branch off from past checkpoints. Returns the questions that were last asked there.
+
+    The tasks run afresh. To be answered, or to go on inside a subgraph, they keep their ids.
+    """
+    assert run.thread and cursor.journal and cursor.ids and cursor.steering
+    origin, answers = cursor.checkpoint, cursor.steering.answers
+    unannounced = is_latest and cursor.stopped_unannounced
+    outcomes = levels[-1].outcomes().values()
+    asked = {item.id: item for outcome in outcomes for item in outcome.interrupts}
+    inner = levels[1:]
+    if answering:
+        paused_at = {ns: own for item in outcomes for ns, own in (item.paused_at or {}).items()}
+        inner += [await run.thread.named(*address) for address in sorted(paused_at.items())]
+    pause = cursor.steering.pause
+    fork = cursor.advance("fork")
+    steering = cursor.steer()
+    steering.pause = pause if unannounced else "passed"
+    if answering or inner:
+        fork.seed = origin.seed
+        steering.answers = {own: answer for own, answer in answers.items() if own not in asked}
+    forked = {"": fork.id}
+    for stored in inner:
+        own = forked[stored.ns] = cursor.ids.next()
+        journal = Journal(run.thread, stored.ns, stored)
+        provenance = stored.provenance
+        journal.sign(provenance._replace(parents={ns: forked[ns] for ns in provenance.parents}))
+        step = stored.checkpoint.step + 1
+        journal.move_to(replace(stored.checkpoint, id=own, step=step, source="fork", since=own))
+        cursor.journal.add(*journal.take(), journal.steering(Steering(pause="passed")))
+    return list(asked.values())
+
+
+async def _enter_subgraph(run: RunContext, caller: Scope, input: Any) -> tuple[Cursor, bool]:
+    """A subgraph goes on from its checkpoint if this very task has called it before."""
+    task, head = caller.task, None
+    if run.thread and (task.repeated or run.remembers_calls):
+        head = await run.thread.latest(run.ns)
+    if head and head.provenance.caller == task.id and head.checkpoint.id > task.checkpoint.since:
+        cursor = open_cursor(run, head)
+        _check_nodes_exist(cursor)
+        steering = cursor.steer()
+        if steering.pause == "reported" and run.resumption.passes_breakpoints:
+            steering.pause = "passed"
+            cursor.save_steering()
+        elif cursor.outcomes:
+            steering.pause = "passed"
+        return cursor, False
+    left_at, forked_at = run.resumption.undone
+    if run.thread and head and run.remembers_calls and left_at < head.checkpoint.id < forked_at:
+        head = await run.thread.latest(run.ns, newest=left_at)
+    cursor = open_cursor(run, head if run.remembers_calls else None)
+    cursor.lineage = run.ns
+    if cursor.journal and caller.run.journal and not run.remembers_calls:
+        cursor.journal.borrow_from(caller.run.journal)
+    if input is None or isinstance(input, Command):
+        _start_from_command(run, cursor, input)
+        return cursor, False
+    _take_input(run, cursor, input)
+    return cursor, True
+
+
+def _command_writes(run: RunContext, command: Command[Any]) -> list[Write]:
+    if command.graph == Command.PARENT:
+        raise InvalidUpdateError("There is no parent graph for a Command that is a run's input.")
+    return run.graph.tables.translator.writes(command)
+
+
+def _match_answers(resume: Any, waiting: Sequence[Interrupt]) -> dict[str, Any]:
+    """Answers by interrupt id. A dict maps ids only if it has keys, and they all look like ids."""
+    open_ids = [item.id for item in waiting]
+    by_id = isinstance(resume, dict) and bool(resume) and all(map(is_interrupt_id, resume))
+    unknown = [own for own in resume if own not in open_ids] if by_id else []
+    if by_id and not unknown:
+        return dict(resume)
+    if not by_id and len(open_ids) == 1:
+        return {open_ids[0]: resume}
+    listing = ", ".join(f"{item.id} ({item.value!r:.80})" for item in waiting)
+    if not waiting:
+        raise UnknownInterruptError(
+            "No interrupt is open on this thread, so there is nothing to answer. To go on after "
+            "a breakpoint, a drain or an error, give no answer.",
+            reason="none_pending",
+            interrupt_ids=unknown,
+        )
+    raise UnknownInterruptError(
+        f"No open interrupt has the id {', '.join(unknown)}. The open ones are: {listing}."
+        if by_id
+        else f"There are multiple pending interrupts, so answer by id. They are: {listing}.",
+        reason="unknown_id" if by_id else "ambiguous",
+        interrupt_ids=unknown,
+        pending_ids=open_ids,
+    )
+
+
+def _check_nodes_exist(cursor: Cursor) -> None:
+    channels, tables = cursor.channels, cursor.channels.tables
+    gone = {send.node for send in channels.sends if send.node not in tables.nodes}
+    gone.update(
+        name.rpartition(ID_SEPARATOR)[2] for name in channels.unseen if name not in tables.triggered
+    )
+    if gone:
+        raise GraphChangedError(
+            f"The thread is waiting to run {', '.join(map(repr, sorted(gone)))}, which the graph "
+            "no longer has. Restore the node, or move the thread on with update_state or new input."
+        )

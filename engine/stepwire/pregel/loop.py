@@ -1,0 +1,186 @@
+"""Decides what runs in each step, and records what came of it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any, Literal
+
+from stepwire.checkpoints.model import Outcome
+from stepwire.errors import GraphBubbleUp, GraphInterrupt, RecordedError
+from stepwire.pregel.algo import apply_writes, should_interrupt, writes_of
+from stepwire.pregel.context import RunContext
+from stepwire.pregel.cursor import Cursor
+from stepwire.pregel.tasks import Task
+from stepwire.streams.reporter import Reporter
+
+Status = Literal[
+    "input", "pending", "done", "draining", "interrupt_before", "interrupt_after", "out_of_steps"
+]
+
+
+class PregelLoop:
+    """A driver calls `tick`, runs `tasks`, and calls `after_tick`, until `tick` says no."""
+
+    def __init__(
+        self, run: RunContext, cursor: Cursor, reporter: Reporter, first_step: int
+    ) -> None:
+        self.status: Status = "input"
+        self.tasks: Sequence[Task] = ()
+        self.cursor = cursor
+        self._run = run
+        self._report = reporter
+        self._last_step = first_step + run.recursion_limit + 1
+        self._before = _breakpoints(run.options.get("interrupt_before"), run.graph.interrupt_before)
+        self._after = _breakpoints(run.options.get("interrupt_after"), run.graph.interrupt_after)
+        self._eager = run.durability != "exit"
+        self._resumed = cursor.checkpoint.source == "fork" or cursor.stored is not None
+
+    def tick(self) -> bool:
+        """Plan the next step, and say whether there is one to run."""
+        cursor, run = self.cursor, self._run
+        pause = cursor.steering.pause if cursor.steering else None
+        steps_left = self._last_step - cursor.checkpoint.step - 1
+        if steps_left < 0 and pause != "due":
+            return self._stop("out_of_steps")
+        for name, compute in cursor.channels.tables.managed.items():
+            cursor.channels.values[name] = compute(steps_left)
+        self.tasks = tasks = cursor.plan()
+        if run.modes:
+            self._report.checkpoint(cursor, tasks)
+        if pause == "due" or pause == "reported":
+            return self._stop("interrupt_after" if pause == "due" else "interrupt_before")
+        if not tasks:
+            return self._stop("done")
+        if run.control.drain_reason is not None:
+            return self._stop("draining")
+        if self._before and pause != "passed" and should_interrupt(self._before, tasks):
+            return self._stop("interrupt_before")
+        tasks[0].alone = len(tasks) == 1
+        if run.modes:
+            self._report.started(tasks)
+        if self._resumed:
+            for task in tasks:
+                task.repeated = True
+                self._restore(task)
+        self.status = "pending"
+        return True
+
+    def after_tick(self) -> None:
+        """Apply the step's writes together, and move to the checkpoint that they make."""
+        cursor, tasks = self.cursor, self.tasks
+        try:
+            updated = apply_writes(cursor.channels, writes_of(tasks))
+            cursor.advance("loop", list({task.node.name: None for task in tasks}))
+        except Exception as error:
+            self._reject(error)
+            raise
+        self._resumed = False
+        self._report.values_changed(cursor.channels, updated)
+        if self._after and should_interrupt(self._after, tasks):
+            self.status = "interrupt_after"
+            cursor.steer().pause = "due"
+            cursor.save_steering()
+        if cursor.journal and self._eager:
+            cursor.journal.flush()
+
+    def admit(self, task: Task) -> None:
+        """Take in a task that arose during the step: a `@task` call, or an error handler."""
+        if task.index is not None and self._run.modes:
+            self._report.started([task])
+        self._restore(task)
+
+    def commit(self, task: Task) -> None:
+        """Store how a task ended, and tell the stream."""
+        journal, record = self.cursor.journal, None
+        if (journal or task.parent) and (outcome := self._outcome(task)):
+            record = journal and journal.outcome(task.id, outcome)
+            if task.parent and outcome.status == "done":
+                self.cursor.outcomes[task.id] = outcome  # A retry of the caller reuses it.
+        if self._run.modes:
+            self._report.ended(task)
+        if journal and record:
+            (journal.flush if self._eager else journal.add)(record)
+
+    def pause(self, signal: GraphInterrupt) -> None:
+        """End the run at a breakpoint or at its tasks' interrupts."""
+        cursor, run = self.cursor, self._run
+        at_breakpoint = self.status != "pending"
+        if at_breakpoint or signal.checkpoints:
+            cursor.steer().pause = "reported"
+            cursor.save_steering()
+        if run.caller:
+            signal.checkpoints[run.ns] = cursor.checkpoint.id
+            return
+        if not at_breakpoint and (writes := writes_of(self.tasks)):
+            # The caller sees the finished tasks' work, though their step is not over.
+            try:
+                updated = apply_writes(cursor.channels, writes)
+            except Exception as error:
+                self._reject(error)
+                raise
+            self._report.values_changed(cursor.channels, updated)
+        if not signal.interrupts:
+            self._report.breakpoint()
+
+    def _stop(self, status: Status) -> bool:
+        self.status = status
+        return False
+
+    def _restore(self, task: Task) -> None:
+        stored = self.cursor.outcomes.get(task.id) if self.cursor.outcomes else None
+        if stored is None:
+            return
+        if stored.status == "done":
+            task.writes, task.cached = list(stored.writes), True
+        elif stored.status == "failed" and task.node.handler:
+            task.error = RecordedError(stored.error)
+        elif stored.status == "paused" and self._still_waits(stored):
+            task.error = signal = GraphInterrupt(stored.interrupts)
+            signal.checkpoints |= stored.paused_at or {}
+        if self._run.modes:
+            self._report.restored(task)
+
+    def _still_waits(self, paused: Outcome) -> bool:
+        """A pause at a subgraph's breakpoint has no interrupts, and the subgraph decides."""
+        resumption = self._run.resumption
+        answered = any(item.id in resumption.answers for item in paused.interrupts)
+        return bool(paused.interrupts) and not answered and not resumption.asks_again
+
+    def _outcome(self, task: Task) -> Outcome | None:
+        error = task.error
+        if error is None:
+            outcome = Outcome("done", task.writes or ())
+        elif isinstance(error, GraphInterrupt):
+            return Outcome("paused", (), None, error.interrupts, error.checkpoints or None)
+        elif isinstance(error, GraphBubbleUp) or not isinstance(error, Exception):
+            return None
+        else:
+            outcome = Outcome("failed", error=repr(error))
+        if self._resumed and (earlier := self.cursor.outcomes.get(task.id)):
+            outcome.interrupts, outcome.paused_at = earlier.interrupts, earlier.paused_at
+        return outcome
+
+    def _reject(self, error: Exception) -> None:
+        """Turn writes that can't be applied into failures, so that the thread stays readable."""
+        journal = self.cursor.journal
+        if journal is None:
+            return
+        keys = _rejected_keys(error, self.cursor.channels.rejected)
+        done = [task.handler or task for task in self.tasks if (task.handler or task).writes]
+        culprits = [task for task in done if any(name in keys for name, _ in task.writes or ())]
+        for task in culprits or done:
+            task.writes, task.error = None, error
+            if outcome := self._outcome(task):
+                journal.add(journal.outcome(task.id, outcome))
+
+
+def _rejected_keys(error: Exception, channel: str | None) -> Collection[Any]:
+    if channel is None and hasattr(error, "errors"):
+        return {key for problem in error.errors() for key in problem["loc"][:1]}
+    return {channel}
+
+
+def _breakpoints(given: Sequence[str] | None, default: Collection[str]) -> Collection[str]:
+    if isinstance(given, str) and given != "*":
+        return (given,)
+    return given or default

@@ -1,0 +1,95 @@
+"""The keyword arguments of a call, and the rules of its config."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+from stepwire.constants import Config, Durability, StreamMode
+from stepwire.control import RunControl
+
+if TYPE_CHECKING:
+    from stepwire.runtime import ServerInfo
+
+DEFAULT_RECURSION_LIMIT = 10_007
+
+_SETTINGS = frozenset(
+    {
+        "callbacks",
+        "configurable",
+        "max_concurrency",
+        "metadata",
+        "recursion_limit",
+        "run_id",
+        "run_name",
+        "tags",
+    }
+)
+
+
+class RunOptions(TypedDict, total=False):
+    context: Any
+    """What nodes read as `runtime.context`."""
+    control: RunControl | None
+    durability: Durability | None
+    interrupt_before: Sequence[str] | None
+    """Names of nodes, or "*" for all."""
+    interrupt_after: Sequence[str] | None
+    output_keys: str | Sequence[str] | None
+    print_mode: StreamMode | Sequence[StreamMode]
+    debug: bool | None
+    """Print values and updates."""
+
+
+class StreamOptions(RunOptions, total=False):
+    stream_mode: StreamMode | Sequence[StreamMode] | None
+    subgraphs: bool
+    version: Literal["v1", "v2"]
+
+
+class HostOptions(RunOptions, total=False):
+    recovering: bool
+    """This run has been cut off before: report its stored pauses again, and pass none of them."""
+    server_info: ServerInfo | None
+
+
+STREAM_OPTIONS = frozenset(StreamOptions.__annotations__)
+
+
+def merge_configs(*configs: Mapping[str, Any] | None) -> Config:
+    """Later configs win, key by key. A key that is no setting belongs under `configurable`."""
+    merged: Config = {"configurable": {}}
+    for config in configs:
+        for key, value in (config or {}).items():
+            if value is None:
+                continue
+            if key not in _SETTINGS:
+                merged["configurable"][key] = value
+            elif key in ("configurable", "metadata"):
+                merged[key] = {**merged.get(key, {}), **value}
+            elif key == "tags":
+                merged[key] = list(dict.fromkeys([*merged.get(key, ()), *value]))
+            elif key == "callbacks" and isinstance(value, list) and type(merged.get(key)) is list:
+                merged[key] = merged[key] + [item for item in value if item not in merged[key]]
+            else:
+                merged[key] = value
+    return merged
+
+
+def checkpoint_config(
+    thread_id: str | None, ns: str, checkpoint_id: str, parents: Mapping[str, str]
+) -> Config:
+    """The config that names a checkpoint, and with it those of the graphs above."""
+    address: Config = {"thread_id": thread_id, "checkpoint_ns": ns, "checkpoint_id": checkpoint_id}
+    if parents:
+        address["checkpoint_map"] = {**parents, ns: checkpoint_id}
+    return {"configurable": address}
+
+
+def caller_metadata(config: Config) -> dict[str, Any]:
+    """The config's metadata, less what the engine put there for a node."""
+    return {
+        key: value
+        for key, value in config.get("metadata", {}).items()
+        if not key.startswith(("langgraph_", "checkpoint_")) and key != "thread_id"
+    }

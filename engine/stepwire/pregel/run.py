@@ -1,0 +1,252 @@
+"""The driver: the one execution path behind every way of calling a graph."""
+
+from __future__ import annotations
+
+import asyncio
+import weakref
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from threading import get_ident
+from typing import Any
+
+from stepwire.control import Interrupt
+from stepwire.errors import (
+    GraphDrained,
+    GraphInterrupt,
+    GraphRecursionError,
+    ParentCommand,
+    ThreadBusyError,
+)
+from stepwire.pregel import claims
+from stepwire.pregel.context import RunContext
+from stepwire.pregel.entry import enter
+from stepwire.pregel.loop import PregelLoop
+from stepwire.pregel.runner import PregelRunner
+from stepwire.pregel.tasks import Task
+from stepwire.streams.listeners import Listener, Put
+from stepwire.streams.reporter import Reporter
+from stepwire.tracebacks import trim_traceback
+
+_LIVE_MODES = frozenset({"custom", "messages"})
+
+
+@dataclass(frozen=True, slots=True)
+class RunResult:
+    values: Any
+    interrupts: tuple[Interrupt, ...] = ()
+    paused: bool = False
+    """Whether the run stopped at interrupts or at a breakpoint."""
+
+
+class Run:
+    """One call of one graph. It advances only while its events are being asked for."""
+
+    _loop: PregelLoop | None = None
+    _runner: PregelRunner | None = None
+    _pause: GraphInterrupt | None = None
+    _claim: Hashable = None
+    _pulled: Listener | None = None
+    _stream: Callable[[], object] | None = None
+    _reader: object = None
+    """While an event is out: the thread or asyncio task that took it."""
+    _superseded = False
+
+    def __init__(self, context: RunContext, input: Any, keys: str | Sequence[str]) -> None:
+        self.context = context
+        self._input = input
+        self._report = Reporter(context, keys)
+        self._outbox: deque[Any] = deque()
+
+    def stream(self, listener: Listener, shape: Callable[..., Any]) -> AsyncGenerator[Any]:
+        """The listener's events, each made by `shape(ns, mode, payload)`."""
+        self._pulled = listener._replace(put=self._poster(shape))
+        self.context.listen(self._pulled)
+        events = self._drive()
+        self._stream = weakref.ref(events)
+        return events
+
+    async def complete(self) -> RunResult:
+        async for _ in self._drive():
+            pass
+        return self.result()
+
+    def result(self) -> RunResult:
+        values = self._report.output(self._loop.cursor.channels) if self._loop else None
+        if self._pause is None:
+            return RunResult(values)
+        return RunResult(values, self._pause.interrupts, paused=True)
+
+    async def _drive(self) -> AsyncGenerator[Any]:
+        outbox, stop = self._outbox, None
+        try:
+            try:
+                loop, runner = await self._begin()
+                while loop.tick():
+                    for event in self._deliver() if outbox else ():
+                        yield event
+                    if lone := self._launch(runner, loop.tasks):
+                        await runner.run_directly(lone)
+                    while runner.busy:
+                        await runner.wait()
+                        for event in self._deliver() if runner.busy else ():
+                            yield event
+                    runner.conclude(loop.tasks)
+                    for event in self._deliver() if outbox else ():
+                        yield event
+                    if not self.context.alive:
+                        raise asyncio.CancelledError
+                    loop.after_tick()
+                    if loop.cursor.journal and loop.cursor.journal.in_flight:
+                        await self._keep_pace()
+                # A breakpoint counts as reported only once its caller has read up to it.
+                for event in self._deliver() if loop.status.startswith("interrupt") else ():
+                    yield event
+                stop = self._reason_to_stop(loop)
+            except Exception as error:
+                stop = error
+            stop = await self._end(stop)
+            while outbox:
+                yield outbox.popleft()
+            if stop is not None:
+                raise stop
+        except BaseException as error:
+            await self._close()
+            trim_traceback(error)
+            raise
+
+    async def _begin(self) -> tuple[PregelLoop, PregelRunner]:
+        context = self.context
+        if context.thread and (not context.caller or context.remembers_calls):
+            await self._claim_thread()
+        try:
+            cursor, has_input = await enter(context, self._input)
+        except BaseException:
+            context.journal = None  # A refused request leaves the thread untouched.
+            raise
+        self._input = None
+        first_step = cursor.checkpoint.step + (0 if has_input else 1)
+        self._loop = loop = PregelLoop(context, cursor, self._report, first_step)
+        self._runner = PregelRunner(context, loop.admit, loop.commit)
+        if not has_input:
+            self._report.values(cursor.channels)
+        if cursor.journal and (not has_input or context.durability == "sync"):
+            await cursor.journal.settle()  # No node acts on an answer that could still be lost.
+        return loop, self._runner
+
+    def _launch(self, runner: PregelRunner, tasks: Sequence[Task]) -> Task | None:
+        """Start the tasks that have yet to end, or return the lone one, to be run directly."""
+        if len(tasks) > 1 or tasks[0].repeated:
+            if any(isinstance(task.error, GraphInterrupt) for task in tasks):
+                runner.hold()
+            tasks = [
+                task
+                for task in tasks
+                if task.writes is None and not isinstance(task.error, GraphInterrupt)
+            ]
+        if len(tasks) == 1 and (not tasks[0].node.actions or self._may_stand_still(tasks[0])):
+            return tasks[0]
+        runner.start(tasks)
+        return None
+
+    def _may_stand_still(self, task: Task) -> bool:
+        """Whether the driver has nothing to do, no events to deliver, while the task runs."""
+        if self.context.graph.step_timeout:
+            return False
+        pulled = self._pulled
+        return pulled is None or not (
+            pulled.subgraphs or not _LIVE_MODES.isdisjoint(pulled.modes) or task.node.calls_tasks
+        )
+
+    async def _keep_pace(self) -> None:
+        """Under `async`, the checkpoint that was just flushed may be stored during one step."""
+        assert self.context.journal
+        await self.context.journal.settle(but_last=int(self.context.durability == "async"))
+
+    def _reason_to_stop(self, loop: PregelLoop) -> Exception | None:
+        if loop.status == "done":
+            return None
+        if loop.status == "draining":
+            return GraphDrained(self.context.control.drain_reason or "")
+        if loop.status == "out_of_steps":
+            return GraphRecursionError(
+                f"Recursion limit of {self.context.recursion_limit} reached without hitting a "
+                'stop condition. To raise the limit, pass config={"recursion_limit": …}.'
+            )
+        return GraphInterrupt()
+
+    async def _end(self, stop: Exception | None) -> Exception | None:
+        """Store the end of the run, and return what its caller is to be told by an exception."""
+        if isinstance(stop, GraphInterrupt) and self._loop:
+            self._loop.pause(stop)
+            if not self.context.caller:
+                self._pause, stop = stop, None
+        elif isinstance(stop, ParentCommand) and self.context.caller:
+            stop = ParentCommand(replace(stop.command, graph=None))
+        await self._close()
+        return stop
+
+    async def _close(self) -> None:
+        context = self.context
+        if context.closed:
+            return
+        wanted, context.closed = context.alive, True
+        try:
+            if self._runner:
+                await self._runner.stop()
+            if context.journal and wanted:
+                context.journal.flush()
+                await context.journal.settle()
+                if self._claim:
+                    context.journal.remember()
+        finally:
+            claims.release(self._claim, self)
+
+    def _poster(self, shape: Callable[..., Any]) -> Put:
+        append = self._outbox.append
+
+        def post(ns: tuple[str, ...], mode: str, payload: Any) -> None:
+            append(shape(ns, mode, payload))
+            if self._runner and self._runner.wakeup:
+                self._runner.wakeup.set()
+
+        return post
+
+    def _deliver(self) -> Iterator[Any]:
+        reader = self._current_reader()
+        while self._outbox:
+            self._reader = reader
+            yield self._outbox.popleft()
+            self._reader = None
+            if self._superseded:
+                raise ThreadBusyError(
+                    f"Another run took thread {self.context.thread_id!r} while this stream was "
+                    "left unread."
+                )
+
+    async def _claim_thread(self) -> None:
+        context = self.context
+        assert context.thread
+        key = (id(context.thread.saver), context.thread_id, context.ns)
+        previous = claims.claim(key, self, context.thread.thread_id)
+        self._claim = key
+        if isinstance(previous, Run):
+            previous._superseded = previous.context.closed = True
+            if previous._runner:
+                previous._runner.cancel()
+            for receipt in previous.context.journal.hand_over() if previous.context.journal else ():
+                await context.scheduler.resolve(receipt)
+
+    def is_abandoned(self) -> bool:
+        """A stream is abandoned if it was dropped, or if its own reader starts another run."""
+        if self._stream is not None and self._stream() is None:
+            return True
+        if self.context.caller and not self.context.caller.alive:
+            return True
+        return self._reader is not None and self._reader == self._current_reader()
+
+    def _current_reader(self) -> object:
+        try:
+            return asyncio.current_task() or get_ident()
+        except RuntimeError:
+            return get_ident()

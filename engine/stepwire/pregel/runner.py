@@ -1,0 +1,163 @@
+"""Runs a step's tasks, and commits each as it ends."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from math import inf
+from time import monotonic
+
+from stepwire.errors import GraphBubbleUp
+from stepwire.pregel.attempts import run_cached, run_with_retry
+from stepwire.pregel.context import RunContext
+from stepwire.pregel.scope import Scope
+from stepwire.pregel.signals import combined_signal
+from stepwire.pregel.tasks import Task
+from stepwire.scheduling import Crew, Signal, isolated
+from stepwire.tracebacks import blame
+
+_MOST_THREADS = 512
+"""How many sync tasks of one step run at once, unless `max_concurrency` says otherwise."""
+
+
+class PregelRunner:
+    """`admit` gives a task its stored outcome, if it has one. `commit` records a new outcome."""
+
+    def __init__(
+        self, run: RunContext, admit: Callable[[Task], None], commit: Callable[[Task], None]
+    ) -> None:
+        self.admit = admit
+        self.wakeup: Signal | None = None
+        """Set when the step's tasks have ended or one has failed, and by whoever else cares to."""
+        self._run = run
+        self._commit = commit
+        self._crew: Crew | None = None
+        self._failure: BaseException | None = None
+        self._stopped_short = False
+        self._deadline = inf
+
+    def run_directly(self, task: Task) -> Awaitable[None]:
+        """Run a lone task on the caller's own thread, or in its own asyncio task."""
+        return isolated(self._execute(task))
+
+    def start(self, tasks: Sequence[Task]) -> None:
+        """Start the tasks in the background. `wait` while `busy`, then `conclude`."""
+        scheduler, timeout = self._run.scheduler, self._run.graph.step_timeout
+        self.wakeup = self.wakeup or scheduler.signal()
+        self._deadline = monotonic() + timeout if timeout else inf
+        threaded = any(action.coroutine is None for task in tasks for action in task.node.actions)
+        self._crew = Crew(scheduler, self.concurrency(threaded=threaded), self.wakeup)
+        for task in tasks:
+            self._crew.add(partial(self._execute, task))
+
+    def concurrency(self, *, threaded: bool) -> float:
+        threaded = threaded or self._run.scheduler.blocking
+        return self._run.max_concurrency or (_MOST_THREADS if threaded else inf)
+
+    @property
+    def busy(self) -> bool:
+        return self._crew is not None and self._crew.lanes > 0 and self._failure is None
+
+    async def wait(self) -> None:
+        assert self.wakeup
+        if self._deadline == inf:
+            await self.wakeup.wait()
+        elif (left := self._deadline - monotonic()) > 0:
+            await self.wakeup.wait(left)
+        else:
+            raise TimeoutError(
+                f"A step outlasted its step_timeout of {self._run.graph.step_timeout} s."
+            )
+
+    def conclude(self, tasks: Sequence[Task]) -> None:
+        """Raise what keeps the step from ending: a failure, a drain, or its interrupts."""
+        if self._failure is not None:
+            raise self._failure
+        self._crew = None
+        if self._stopped_short and (
+            signal := combined_signal((task.handler or task).error for task in tasks)
+        ):
+            raise signal
+
+    def hold(self) -> None:
+        """Note that a task was not started because it is still paused."""
+        self._stopped_short = True
+
+    def cancel(self) -> None:
+        if self._crew:
+            self._crew.cancel()
+
+    async def stop(self) -> None:
+        if self._crew:
+            await self._crew.stop()
+
+    async def settle(self, task: Task, caller: Scope | None = None) -> None:
+        """Run a task to its outcome, and commit that unless the task was abandoned meanwhile."""
+        run, node = self._run, task.node
+        owner = caller or run
+        try:
+            if node.cache and run.cache is not None:
+                writes = await run_cached(task, run, self, run.cache, node.cache)
+            else:
+                writes = await run_with_retry(task, run, self)
+            if owner.alive:
+                task.writes = writes
+                self._commit(task)
+        except asyncio.CancelledError as error:
+            if owner.alive and not _being_cancelled(run):
+                self._fail(task, _raised_by(node.name, error))
+            elif not run.scheduler.blocking:
+                raise
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            if owner.alive:
+                self._fail(task, error)
+
+    async def _execute(self, task: Task) -> None:
+        if task.error is None and not self._run.closed:
+            await self.settle(task)
+        if task.error is None:
+            return
+        if task.node.handler and _is_failure(task.error) and isinstance(task.error, Exception):
+            task.handler = task.child(task.node.handler, task.arg)
+            task = task.handler
+            self.admit(task)
+            if not task.ended:
+                await self.settle(task)
+        if task.error is not None:
+            self._stopped_short = True
+            if _is_failure(task.error):
+                self._abort(task.error)
+
+    def _fail(self, task: Task, error: BaseException) -> None:
+        task.writes, task.error = None, error
+        if _is_failure(error):
+            blame(error, task.node.name, task.id)
+        try:
+            self._commit(task)
+        except Exception as unstorable:
+            if not _is_failure(error):
+                self._fail(task, unstorable)
+
+    def _abort(self, error: BaseException) -> None:
+        self._failure = self._failure or error
+        if self._crew and self.wakeup:
+            self._crew.drop_waiting()
+            self.wakeup.set()
+
+
+def _is_failure(error: BaseException) -> bool:
+    return not isinstance(error, GraphBubbleUp)
+
+
+def _being_cancelled(run: RunContext) -> bool:
+    current = None if run.scheduler.blocking else asyncio.current_task()
+    return current is not None and current.cancelling() > 0
+
+
+def _raised_by(node: str, cancellation: asyncio.CancelledError) -> RuntimeError:
+    error = RuntimeError(f"Node {node!r} raised CancelledError, though its run was not cancelled.")
+    error.__cause__ = cancellation
+    return error

@@ -1,0 +1,189 @@
+"""One attempt at a task, as the code inside it sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from functools import cached_property, partial
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from stepwire.checkpoints import ids
+from stepwire.constants import ID_SEPARATOR, NS_SEPARATOR, PREVIOUS, Config
+from stepwire.control import Interrupt
+from stepwire.errors import GraphInterrupt, NodeError
+from stepwire.pregel.actions import Action
+from stepwire.pregel.tasks import Task
+from stepwire.runtime import ExecutionInfo, Runtime
+
+if TYPE_CHECKING:
+    from stepwire.pregel.calls import Calls
+    from stepwire.pregel.context import RunContext
+    from stepwire.pregel.runner import PregelRunner
+
+CURRENT: ContextVar[Scope | None] = ContextVar("stepwire_scope", default=None)
+
+
+class TaskConfig(dict[str, Any]):
+    """A node's config. Passed to a graph, it makes that a subgraph, even on another thread."""
+
+    __slots__ = ("scope",)
+    scope: Scope
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+class Scope:
+    attempt = 1
+    first_attempt_at: float | None = None
+    abandoned = False
+    calls: Calls | None = None
+    """The `@task` calls that it has made."""
+    progress_at = 0.0
+    events_are_progress = False
+    _interrupts = 0
+    _subgraphs = 0
+
+    def __init__(self, task: Task, run: RunContext, runner: PregelRunner | None) -> None:
+        self.task = task
+        self.run = run
+        self.runner = runner
+
+    @property
+    def alive(self) -> bool:
+        return not self.abandoned and self.run.alive
+
+    def call(self, action: Action, arg: Any) -> Awaitable[Any]:
+        """Call a user's function where it can't hold up the run's other tasks."""
+        scheduler = self.run.scheduler
+        supplied = {name: _SUPPLIERS[name](self) for name in action.needs} if action.needs else {}
+        if action.coroutine and (action.portable or not scheduler.blocking):
+            pending: Awaitable[Any] = action.coroutine(arg, **supplied)
+            return pending
+        if action.sync is None:
+            raise TypeError(
+                f"No synchronous function provided to {self.task.node.name!r}: it is async, so "
+                "run the graph with ainvoke() or astream()."
+            )
+        if action.instant:
+            return _ready(action.sync(arg, **supplied))
+        return scheduler.call(partial(action.sync, arg, **supplied))
+
+    def emit(self, mode: str, payload: Any) -> None:
+        if self.events_are_progress:
+            self.heartbeat()
+        if mode in self.run.modes and self.alive:
+            self.run.emit(mode, payload)
+
+    def heartbeat(self) -> None:
+        self.progress_at = monotonic()
+
+    def interrupt(self, value: Any, response_schema: Any = None) -> Any:
+        """The answer to the task's next question, or a pause if it has none yet."""
+        own = ids.interrupt_id(self.task.id, self._interrupts)
+        self._interrupts += 1
+        answers = self.run.resumption.answers
+        if own in answers:
+            return answers[own]
+        raise GraphInterrupt((Interrupt(value, own, response_schema=response_schema),))
+
+    def next_subgraph_ns(self) -> str:
+        count = self._subgraphs
+        self._subgraphs += 1
+        return f"{self.ns}{NS_SEPARATOR}{count}" if count else self.ns
+
+    @property
+    def ns(self) -> str:
+        own = f"{self.task.node.name}{ID_SEPARATOR}{self.task.id}"
+        return f"{self.run.ns}{NS_SEPARATOR}{own}" if self.run.ns else own
+
+    @property
+    def writer(self) -> Callable[[Any], None]:
+        return partial(self.emit, "custom")
+
+    @cached_property
+    def metadata(self) -> dict[str, Any]:
+        run, task = self.run, self.task
+        metadata = dict(run.config.get("metadata", ()))
+        if run.thread_id is not None:
+            metadata["thread_id"] = run.thread_id
+        if run.ns:
+            metadata["checkpoint_ns"] = run.ns
+        metadata.update(
+            langgraph_step=task.step,
+            langgraph_node=task.node.name,
+            langgraph_triggers=task.triggers,
+            langgraph_path=task.path,
+            langgraph_checkpoint_ns=self.ns,
+        )
+        metadata.update(task.node.metadata)
+        return metadata
+
+    @cached_property
+    def config(self) -> Config:
+        run, task = self.run, self.task
+        config = TaskConfig(run.config, metadata=self.metadata)
+        config.scope = self
+        config.pop("run_id", None)
+        config.pop("run_name", None)
+        if task.node.tags:
+            config["tags"] = [*config.get("tags", ()), *task.node.tags]
+        config["configurable"] = {
+            **run.config["configurable"],
+            "checkpoint_ns": self.ns,
+            "checkpoint_id": None,
+            "checkpoint_map": {**run.parents, run.ns: task.checkpoint.id},
+        }
+        return config
+
+    @cached_property
+    def runtime(self) -> Runtime[Any]:
+        run, task = self.run, self.task
+        run_id = run.config.get("run_id")
+        return Runtime(
+            context=run.context,
+            store=run.store,
+            stream_writer=self.writer,
+            heartbeat=self.heartbeat,
+            previous=task.channels.values.get(PREVIOUS),
+            execution_info=ExecutionInfo(
+                checkpoint_id=task.checkpoint.id,
+                checkpoint_ns=self.ns,
+                task_id=task.id,
+                thread_id=run.thread_id,
+                run_id=None if run_id is None else str(run_id),
+                node_attempt=self.attempt,
+                node_first_attempt_time=self.first_attempt_at,
+            ),
+            server_info=run.server_info,
+            control=run.control,
+        )
+
+
+def calling_scope(config: Config | None) -> Scope | None:
+    """The task from which a graph is being called, unless the call is for another thread."""
+    scope = config.scope if isinstance(config, TaskConfig) else CURRENT.get()
+    if scope is None or scope.task.ended:
+        return None
+    thread_id = (config or {}).get("configurable", {}).get("thread_id")
+    return scope if thread_id is None or str(thread_id) == scope.run.thread_id else None
+
+
+def _failure(scope: Scope) -> NodeError | None:
+    failed = scope.task.parent
+    return NodeError(failed.node.name, failed.error) if failed and failed.error else None
+
+
+async def _ready(value: Any) -> Any:
+    return value
+
+
+_SUPPLIERS: dict[str, Callable[[Scope], Any]] = {
+    "config": lambda scope: scope.config,
+    "runtime": lambda scope: scope.runtime,
+    "writer": lambda scope: scope.writer,
+    "store": lambda scope: scope.run.store,
+    "previous": lambda scope: scope.task.channels.values.get(PREVIOUS),
+    "error": _failure,
+}

@@ -1,0 +1,159 @@
+"""A thread's state at a checkpoint, as its callers see it."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from stepwire.checkpoints.ids import created_at
+from stepwire.checkpoints.model import Checkpoint, Provenance
+from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
+from stepwire.checkpoints.saver import Span
+from stepwire.constants import ID_SEPARATOR, NS_SEPARATOR, Config, Write
+from stepwire.control import Interrupt
+from stepwire.pregel.algo import apply_writes, writes_of
+from stepwire.pregel.cursor import Cursor
+from stepwire.pregel.nodes import select
+from stepwire.pregel.options import checkpoint_config
+from stepwire.pregel.tasks import Task
+
+if TYPE_CHECKING:
+    from stepwire.pregel.graph import Pregel
+
+_HISTORY_PAGE = 256
+
+
+class PregelTask(NamedTuple):
+    id: str
+    name: str
+    path: tuple[Any, ...]
+    error: str | None = None
+    interrupts: tuple[Interrupt, ...] = ()
+    state: StateSnapshot | Config | None = None
+    """For a subgraph: the config that names its state, or with `subgraphs=True` that state."""
+    result: Any = None
+
+
+class StateSnapshot(NamedTuple):
+    values: Any
+    next: tuple[str, ...]
+    config: Config
+    metadata: dict[str, Any] | None
+    created_at: str | None
+    parent_config: Config | None
+    tasks: tuple[PregelTask, ...]
+    interrupts: tuple[Interrupt, ...]
+
+
+async def read_state(
+    graph: Pregel, thread: ThreadReader, config: Config, *, subgraphs: bool
+) -> StateSnapshot:
+    """The named checkpoint as it was stored, or the latest with its finished tasks' writes."""
+    address = config["configurable"]
+    ns, named = address.get("checkpoint_ns") or "", address.get("checkpoint_id")
+    stored = await (thread.named(ns, named) if named else thread.latest(ns))
+    if stored is None:
+        return StateSnapshot({}, (), config, None, None, None, (), ())
+    state = _snapshot(graph, thread.thread_id, stored, current=not named)
+    if not subgraphs:
+        return state
+    tasks = []
+    for task in state.tasks:
+        inner = graph.nodes[task.name].subgraph
+        if inner and isinstance(task.state, dict):
+            task = task._replace(state=await read_state(inner, thread, task.state, subgraphs=True))  # noqa: PLW2901
+        tasks.append(task)
+    return state._replace(tasks=tuple(tasks))
+
+
+async def read_history(
+    graph: Pregel, thread: ThreadReader, span: Span, wanted: Mapping[str, Any], before: str | None
+) -> AsyncGenerator[StateSnapshot]:
+    """The span's checkpoints whose metadata has the `wanted` items, newest first."""
+    remaining = span.limit
+    while remaining is None or remaining > 0:
+        size = _HISTORY_PAGE if wanted or remaining is None else min(remaining, _HISTORY_PAGE)
+        page = await thread.read(span._replace(newest=before or span.newest, limit=size + 1))
+        for stored in page:
+            if stored.checkpoint.id == before or remaining == 0:
+                continue
+            if wanted:
+                metadata = checkpoint_metadata(stored.checkpoint, stored.provenance)
+                if any(metadata.get(key) != value for key, value in wanted.items()):
+                    continue
+            yield _snapshot(graph, thread.thread_id, stored, current=False)
+            remaining = None if remaining is None else remaining - 1
+        if len(page) <= size:
+            return
+        before = page[-1].checkpoint.id
+
+
+def checkpoint_metadata(point: Checkpoint, provenance: Provenance) -> dict[str, Any]:
+    own = {"source": point.source, "step": point.step, "parents": provenance.parents}
+    return own | {key: value for key, value in provenance.metadata.items() if key not in own}
+
+
+def describe_task(
+    cursor: Cursor, task: Task, keys: str | Sequence[str], thread_id: str | None, ns: str
+) -> PregelTask:
+    node, own, last = task.node, cursor.outcomes.get(task.id), cursor.last_outcome(task)
+    result = state = None
+    if own and own.status == "done":
+        result = (
+            dict(own.writes).get(keys) if isinstance(keys, str) else task_result(own.writes, keys)
+        )
+    if node.subgraph:
+        inner = [*ns.split(NS_SEPARATOR), f"{node.name}{ID_SEPARATOR}{task.id}"]
+        if node.subgraph.checkpointer is True:
+            inner = [part.partition(ID_SEPARATOR)[0] for part in inner]
+        inner_ns = NS_SEPARATOR.join(filter(None, inner))
+        state = {"configurable": {"thread_id": thread_id, "checkpoint_ns": inner_ns}}
+    interrupts = tuple(last.interrupts) if last else ()
+    error = own.error if own else None
+    return PregelTask(task.id, node.name, task.path, error, interrupts, state, result)
+
+
+def task_result(writes: Iterable[Write], keys: Collection[str]) -> dict[str, Any]:
+    written: dict[str, list[Any]] = {}
+    for name, value in writes:
+        if name in keys:
+            written.setdefault(name, []).append(value)
+    return {
+        name: values[0] if len(values) == 1 else {"$writes": values}
+        for name, values in written.items()
+    }
+
+
+def _snapshot(
+    graph: Pregel, thread_id: str, stored: StoredCheckpoint, *, current: bool
+) -> StateSnapshot:
+    cursor, point, provenance = Cursor(graph.tables, stored), stored.checkpoint, stored.provenance
+    planned, keys = cursor.plan(), graph.stream_channels
+    tasks = [describe_task(cursor, task, keys, thread_id, stored.ns) for task in planned]
+    channels = cursor.channels
+    if current and cursor.outcomes:
+        for index, task in enumerate(planned):
+            tasks[index] = tasks[index]._replace(interrupts=cursor.open_interrupts(task))
+            if (last := cursor.last_outcome(task)) and last.status == "done":
+                task.writes = list(last.writes)
+        if any(task.writes is not None for task in planned):
+            # On a second copy, since a reducer that raises may have edited its value by then.
+            channels = Cursor(graph.tables, stored).channels
+            try:
+                apply_writes(channels, writes_of(planned))
+            except Exception:  # The step is going to fail, and the last good state stands.
+                channels = cursor.channels
+
+    def config(checkpoint_id: str) -> Config:
+        return checkpoint_config(thread_id, stored.ns, checkpoint_id, provenance.parents)
+
+    return StateSnapshot(
+        values=select(keys)(channels.values),
+        next=tuple(task.node.name for task in planned if task.writes is None),
+        config=config(point.id),
+        metadata=checkpoint_metadata(point, provenance),
+        created_at=created_at(point.id).isoformat(),
+        parent_config=config(point.parent_id) if point.parent_id else None,
+        tasks=tuple(tasks),
+        interrupts=tuple(item for task in tasks for item in task.interrupts),
+    )

@@ -1,0 +1,55 @@
+"""A graph compiled into look-up tables, so that a step costs what changed in it and no more."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from stepwire.channels import BaseChannel, UntrackedValue
+from stepwire.constants import MISSING
+from stepwire.errors import InvalidGraphError
+from stepwire.pregel.commands import Translator
+from stepwire.pregel.nodes import PregelNode
+
+Channel = BaseChannel[Any, Any, Any]
+
+
+@dataclass(slots=True)
+class Tables:
+    nodes: Mapping[str, PregelNode]
+    channels: Mapping[str, Channel]
+    translator: Translator
+    """For a `Command` that is a run's input."""
+    signals: Collection[str] = frozenset()
+    """Triggers that carry no value: a write only raises their version."""
+    joins: Collection[str] = ()
+    """Channels that hold how far a run has come. New input clears them."""
+    managed: Mapping[str, Callable[[int], Any]] = field(default_factory=dict)
+    """Values that are computed from the number of steps left."""
+    validate: Callable[[dict[str, Any]], None] | None = None
+    """Raises if the channels' values are not a valid state."""
+
+    triggered: dict[str, list[PregelNode]] = field(init=False)
+    prefilled: list[str] = field(init=False)
+    """Channels that have a value before anything is written."""
+    untracked: frozenset[str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.triggered = {}
+        for node in self.nodes.values():
+            for name in (*node.triggers, *node.writes_to):
+                if name not in self.channels and name not in self.signals:
+                    raise InvalidGraphError(
+                        f"Node {node.name!r} uses the channel {name!r}, which the graph doesn't "
+                        "have. Add it to `channels`."
+                    )
+            for name in node.triggers:
+                self.triggered.setdefault(name, []).append(node)
+        channels = self.channels.items()
+        for name, channel in channels:
+            channel.key = name
+        self.prefilled = [name for name, item in channels if item.fresh().peek() is not MISSING]
+        self.untracked = frozenset(
+            name for name, channel in channels if isinstance(channel, UntrackedValue)
+        )

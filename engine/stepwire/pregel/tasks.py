@@ -1,0 +1,76 @@
+"""One node's work in one step."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from stepwire.checkpoints import ids
+from stepwire.checkpoints.model import Checkpoint
+from stepwire.constants import MISSING, PULL, PUSH, Write
+from stepwire.policies import TimeoutPolicy
+from stepwire.pregel.channel_set import ChannelSet
+from stepwire.pregel.nodes import PregelNode
+
+
+class Task:
+    """A pull task reads its input from the channels. A push task has an `index` and an `arg`.
+
+    A task has ended once it has `writes` or an `error`; a pause is an error of the signal kind.
+    """
+
+    # Most tasks never set these, and class-level defaults cost nothing to instantiate.
+    index: int | None = None
+    arg: Any = MISSING
+    timeout: TimeoutPolicy | None = None
+    parent: Task | None = None
+    """The task that called this one, or whose failure it handles."""
+    handler: Task | None = None
+    writes: list[Write] | None = None
+    error: BaseException | None = None
+    alone = False
+    """Whether it is the step's only task."""
+    cached = False
+    repeated = False
+    """Whether it may have run before, so that its subgraphs may have checkpoints."""
+    _id: str | None = None
+
+    def __init__(self, node: PregelNode, checkpoint: Checkpoint, channels: ChannelSet) -> None:
+        self.node = node
+        self.checkpoint = checkpoint
+        self.channels = channels
+
+    @property
+    def id(self) -> str:
+        if self._id is None:
+            seed = self.parent.id if self.parent else self.checkpoint.seed
+            self._id = ids.task_id(seed, f"{self.index}:{self.node.name}")
+        return self._id
+
+    @property
+    def step(self) -> int:
+        return self.checkpoint.step + 1
+
+    @property
+    def path(self) -> tuple[Any, ...]:
+        if self.parent and self.index is None:
+            return (*self.parent.path[:3], "node_error_handler", False)
+        if self.parent:
+            return (PUSH, self.parent.path[:3], self.index, True)
+        return (PULL, self.node.name) if self.index is None else (PUSH, self.index, False)
+
+    @property
+    def triggers(self) -> tuple[str, ...]:
+        pushed = self.index is not None or self.parent
+        return (PUSH,) if pushed else tuple(sorted(self.node.triggers))
+
+    @property
+    def ended(self) -> bool:
+        return self.writes is not None or self.error is not None
+
+    def read(self) -> Any:
+        return self.node.read(self.channels.values) if self.arg is MISSING else self.arg
+
+    def child(self, node: PregelNode, arg: Any, index: int | None = None) -> Task:
+        task = Task(node, self.checkpoint, self.channels)
+        task.parent, task.arg, task.index, task.repeated = self, arg, index, self.repeated
+        return task

@@ -1,0 +1,1 @@
+"""A run's events: what each mode says, who hears it, and in what shape."""

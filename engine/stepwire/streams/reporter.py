@@ -1,0 +1,169 @@
+"""Makes the payload of each stream mode, if anyone listens to it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from stepwire.constants import INTERRUPT, RETURN, Write
+from stepwire.control import Interrupt
+from stepwire.errors import GraphBubbleUp, GraphInterrupt
+from stepwire.pregel.channel_set import ChannelSet
+from stepwire.pregel.cursor import Cursor
+from stepwire.pregel.nodes import select
+from stepwire.pregel.options import caller_metadata, checkpoint_config
+from stepwire.pregel.snapshots import checkpoint_metadata, describe_task, task_result
+from stepwire.pregel.tasks import Task
+
+if TYPE_CHECKING:
+    from stepwire.pregel.context import RunContext
+
+
+class Reporter:
+    """`keys` are the channels that the run's caller sees."""
+
+    def __init__(self, run: RunContext, keys: str | Sequence[str]) -> None:
+        self._run = run
+        self._keys = keys
+        self._visible: Collection[str] = (keys,) if isinstance(keys, str) else keys
+        self._has_output = False
+
+    def output(self, channels: ChannelSet) -> Any:
+        """What the last `values` event holds, whether or not anyone listened."""
+        return select(self._keys)(channels.values) if self._has_output else None
+
+    def values_changed(self, channels: ChannelSet, updated: Iterable[str]) -> None:
+        if self._has_output and "values" not in self._run.modes:
+            return
+        for name in updated:
+            if name in self._visible:
+                self.values(channels)
+                break
+
+    def values(self, channels: ChannelSet) -> None:
+        self._has_output = True
+        if "values" in self._run.modes:
+            self._run.emit("values", self.output(channels))
+
+    def breakpoint(self) -> None:
+        self._run.emit("updates", {INTERRUPT: ()})
+
+    def checkpoint(self, cursor: Cursor, tasks: Sequence[Task]) -> None:
+        run, point = self._run, cursor.checkpoint
+        if not cursor.journal or not self._wants("checkpoints"):
+            return
+        provenance = run.provenance()._replace(metadata={})
+        payload = {
+            "config": checkpoint_config(run.thread_id, run.ns, point.id, run.parents),
+            "parent_config": point.parent_id
+            and checkpoint_config(run.thread_id, run.ns, point.parent_id, run.parents),
+            "values": select(run.graph.stream_channels)(cursor.channels.values),
+            "metadata": checkpoint_metadata(
+                point, cursor.stored.provenance if cursor.stored else provenance
+            ),
+            "next": [task.node.name for task in tasks],
+            "tasks": [self._planned(cursor, task) for task in tasks],
+        }
+        self._trace("checkpoints", "checkpoint", point.step, payload)
+
+    def started(self, tasks: Iterable[Task]) -> None:
+        if not self._wants("tasks"):
+            return
+        config = self._run.config
+        for task in tasks:
+            node = task.node
+            if not node.hidden:
+                payload = {
+                    "id": task.id,
+                    "name": node.name,
+                    "input": task.read(),
+                    "triggers": task.triggers,
+                }
+                tags = [*config.get("tags", ()), *node.tags]
+                metadata = {**caller_metadata(config), **node.metadata}
+                if metadata := metadata | ({"tags": tags} if tags else {}):
+                    payload["metadata"] = metadata
+                self._trace("tasks", "task", task.step, payload)
+
+    def restored(self, task: Task) -> None:
+        if task.index is None or task.parent is None:
+            self._update(task)
+
+    def ended(self, task: Task) -> None:
+        if task.node.hidden:
+            return
+        self._update(task)
+        error = task.error
+        silent = isinstance(error, GraphBubbleUp) and not _interrupts(error)
+        if self._wants("tasks") and not task.cached and not silent:
+            keys = (RETURN, *self._visible)
+            payload = {
+                "id": task.id,
+                "name": task.node.name,
+                "error": None if isinstance(error, GraphBubbleUp) else error,
+                "result": task_result(task.writes or (), keys),
+                "interrupts": [_as_dict(item) for item in _interrupts(error)],
+            }
+            self._trace("tasks", "task_result", task.step, payload)
+
+    def _update(self, task: Task) -> None:
+        run = self._run
+        if task.writes is not None:
+            if "updates" in run.modes and not task.node.hidden:
+                update = {task.node.name: self._written(task.writes)}
+                run.emit(
+                    "updates",
+                    update | {"__metadata__": {"cached": True}} if task.cached else update,
+                )
+        elif (interrupts := _interrupts(task.error)) and (task.index is None or not task.parent):
+            run.emit("updates", {INTERRUPT: interrupts})
+            if "values" in run.modes:
+                values = select(self._keys)(task.channels.values)
+                run.emit(
+                    "values", (values if isinstance(values, dict) else {}) | {INTERRUPT: interrupts}
+                )
+
+    def _written(self, writes: Sequence[Write]) -> Any:
+        """A task's update: a dict, or a list of them if it wrote one key more than once."""
+        if writes and writes[0][0] == RETURN:
+            return writes[0][1]
+        visible = [write for write in writes if write[0] in self._visible]
+        if not visible:
+            return None
+        if isinstance(self._keys, str):
+            return visible[0][1] if len(visible) == 1 else [value for _, value in visible]
+        update = dict(visible)
+        return update if len(update) == len(visible) else [dict([write]) for write in visible]
+
+    def _planned(self, cursor: Cursor, task: Task) -> dict[str, Any]:
+        run = self._run
+        known = describe_task(cursor, task, run.graph.stream_channels, run.thread_id, run.ns)
+        payload: dict[str, Any] = {"id": known.id, "name": known.name}
+        if known.error:
+            return payload | {"error": known.error, "state": known.state}
+        if known.result:
+            payload["result"] = known.result
+        return payload | {
+            "interrupts": tuple(map(_as_dict, known.interrupts)),
+            "state": known.state,
+        }
+
+    def _wants(self, mode: str) -> bool:
+        return mode in self._run.modes or "debug" in self._run.modes
+
+    def _trace(self, mode: str, kind: str, step: int, payload: Any) -> None:
+        self._run.emit(mode, payload)
+        if "debug" in self._run.modes:
+            timestamp = datetime.now(UTC).isoformat()
+            self._run.emit(
+                "debug", {"step": step, "timestamp": timestamp, "type": kind, "payload": payload}
+            )
+
+
+def _interrupts(error: BaseException | None) -> tuple[Interrupt, ...]:
+    return error.interrupts if isinstance(error, GraphInterrupt) else ()
+
+
+def _as_dict(item: Interrupt) -> dict[str, Any]:
+    return {"value": item.value, "id": item.id, "response_schema": item.response_schema}

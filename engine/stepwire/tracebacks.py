@@ -1,0 +1,36 @@
+"""Makes a failed node's traceback start at the node, and name its task."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from types import TracebackType
+
+_ENGINE = str(Path(__file__).parent / "_")[:-1]
+_NOTE = "During task with name "
+_FAILED_NODE = "__stepwire_node__"
+
+
+def blame(error: BaseException, node: str, task_id: str) -> None:
+    """Record the task in which an error arose. Each graph on its way out adds its own."""
+    error.add_note(f"{_NOTE}{node!r} and id {task_id!r}")
+    vars(error).setdefault(_FAILED_NODE, node)
+
+
+def failed_node(error: BaseException) -> str | None:
+    """The innermost node that raised this error, if a node did."""
+    return vars(error).get(_FAILED_NODE)
+
+
+def trim_traceback(error: BaseException) -> None:
+    """Drop the engine's frames from a node's error. A bare `raise` after this adds none back."""
+    if failed_node(error) is None:
+        return
+    kept = []
+    entry = error.__traceback__
+    while entry is not None:
+        if not entry.tb_frame.f_code.co_filename.startswith(_ENGINE):
+            kept.append(entry)
+        entry = entry.tb_next
+    for outer in reversed(kept):
+        entry = TracebackType(entry, outer.tb_frame, outer.tb_lasti, outer.tb_lineno)
+    error.__traceback__ = entry
