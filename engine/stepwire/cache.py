@@ -76,7 +76,7 @@ def default_cache_key(*args: Any, **kwargs: Any) -> bytes:
 
 def _canonical(value: Any) -> Any:
     """Rewrite a value so that no dict is left in it. A list's first item says what it was."""
-    cls = type(value)
+    cls: type = type(value)
     if value is None or cls in (str, int, float, bool, bytes):
         return value
     if cls is list or cls is tuple:

@@ -46,7 +46,7 @@ class _Copier:
         identity = id(value)
         if identity in self.copies:
             return self.copies[identity]
-        cls = type(value)
+        cls: type = type(value)
         if cls is dict or cls is list:
             result = value.copy()
             if result:

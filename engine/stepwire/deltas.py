@@ -28,7 +28,7 @@ _ANCHOR_LENGTHS = (1024, 128, 16)
 """Long anchors go first: a short one may match the boilerplate of the wrong item."""
 _NEARBY = 256
 _MOST_SEARCHES = 2048
-_MOST_PASSES = 32
+_MOST_PASSES = 6
 _FEW_SPLICES = 8
 
 
@@ -72,37 +72,38 @@ def _narrow(old: bytes, new: bytes, whole: _Gap) -> list[_Gap]:
     view = memoryview(old)
     searches, scannable = _MOST_SEARCHES, _MOST_PASSES * (len(old) + len(new))
     settled: list[_Gap] = []
-    pending = [(0, whole)]
+    pending = [(0, whole, len(old))]  # Minus a gap's size, the gap, and the run found beside it.
     while pending:
-        _, (i, i_end, j, j_end) = heappop(pending)
+        _, (i, i_end, j, j_end), beside = heappop(pending)
         shared = _shared_before(view, new, i_end, j_end, min(i_end - i, j_end - j))
         i_end, j_end = i_end - shared, j_end - shared
         shared = _shared_after(view, new, i, j, min(i_end - i, j_end - j))
         i, j = i + shared, j + shared
         length = 0
         if min(i_end - i, j_end - j) > _TINY and searches and scannable > 0:
-            (length, at_old, at_new), scanned = _find_run(old, new, (i, i_end, j, j_end))
+            (length, at_old, at_new), scanned = _find_run(old, new, (i, i_end, j, j_end), beside)
             searches, scannable = searches - 1, scannable - scanned
         if length:
-            heappush(pending, (j - at_new, (i, at_old, j, at_new)))
+            heappush(pending, (j - at_new, (i, at_old, j, at_new), length))
             at_old, at_new = at_old + length, at_new + length
-            heappush(pending, (at_new - j_end, (at_old, i_end, at_new, j_end)))
+            heappush(pending, (at_new - j_end, (at_old, i_end, at_new, j_end), length))
         elif i < i_end or j < j_end:
             settled.append((i, i_end, j, j_end))
     return sorted(settled)
 
 
-def _find_run(old: bytes, new: bytes, gap: _Gap) -> tuple[_Run, int]:
+def _find_run(old: bytes, new: bytes, gap: _Gap, beside: int) -> tuple[_Run, int]:
     """Return a long run that both sides of a gap hold, and how many bytes were scanned for it."""
     i, i_end, j, j_end = gap
     size = i_end - i
     if size > j_end - j:  # Anchors come from the shorter side, more of which can have survived.
-        (length, at_new, at_old), scanned = _find_run(new, old, (j, j_end, i, i_end))
+        (length, at_new, at_old), scanned = _find_run(new, old, (j, j_end, i, i_end), beside)
         return (length, at_old, at_new), scanned
     view = memoryview(old)
     best, scanned = (0, 0, 0), 0
     for anchor_length in _ANCHOR_LENGTHS:
-        if 4 * anchor_length > size:
+        # Where runs have proved short, a long anchor would only waste a scan.
+        if 4 * anchor_length > size or anchor_length > 2 * beside:
             continue
         room = size - anchor_length
         # Uneven fractions, so that the anchors don't all fall on the edges of equal items.
@@ -145,7 +146,7 @@ def _shared_after(old: memoryview, new: bytes, i: int, j: int, limit: int) -> in
         return 0
     low, high = 0, limit
     while high - low > _BLOCK:
-        middle = _next_cut(low, high)
+        middle = _next_cut(low, high, limit)
         if new.startswith(old[i + low : i + middle], j + low):
             low = middle
         else:
@@ -160,7 +161,7 @@ def _shared_before(old: memoryview, new: bytes, i: int, j: int, limit: int) -> i
         return 0
     low, high = 0, limit
     while high - low > _BLOCK:
-        middle = _next_cut(low, high)
+        middle = _next_cut(low, high, limit)
         if new.startswith(old[i - middle : i - low], j - middle):
             low = middle
         else:
@@ -170,8 +171,8 @@ def _shared_before(old: memoryview, new: bytes, i: int, j: int, limit: int) -> i
     return high - ((ours ^ theirs).bit_length() + 7) // 8
 
 
-def _next_cut(low: int, high: int) -> int:
+def _next_cut(low: int, high: int, limit: int) -> int:
     """Bisect, but try both ends first: most edits are in a header or before a closing bracket."""
     if low == 0:
         return _BLOCK
-    return high - _BLOCK if low == _BLOCK else (low + high) // 2
+    return high - _BLOCK if (low, high) == (_BLOCK, limit) else (low + high) // 2

@@ -120,18 +120,22 @@ def _merge(left: list[Any], updates: list[Any], form: _PlainForm) -> list[Any]:
         merged = left.copy()
     else:
         merged = list(map(form.convert, left))
-    known = set(map(form.id_of, merged))
-    if None in known:
-        merged = [_copy_with_id(message) if message.id is None else message for message in merged]
-    new_ids = set(map(form.id_of, updates))
-    if len(new_ids - known) < len(updates) or any(map(_is_removal, updates)):
-        return _edit(merged, updates, form)
-    merged += updates
-    return merged
+    clashing = {None, *map(form.id_of, updates)}
+    if (
+        len(clashing) > len(updates)
+        and not any(map(_is_removal, updates))
+        and clashing.isdisjoint(map(form.id_of, merged))
+    ):
+        merged += updates
+        return merged
+    return _edit(merged, updates, form)
 
 
 def _edit(merged: list[Any], updates: list[Any], form: _PlainForm) -> list[Any]:
     positions = dict(zip(map(form.id_of, merged), range(len(merged)), strict=True))
+    if None in positions:
+        identified = [_copy_with_id(old) if old.id is None else old for old in merged]
+        return _edit(identified, updates, form)
     removed = set()
     for message in updates:
         if _is_removal(message):

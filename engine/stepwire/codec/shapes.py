@@ -13,6 +13,7 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
 from hashlib import blake2b
+from operator import attrgetter
 from types import MemberDescriptorType
 from typing import Any, NamedTuple
 
@@ -29,6 +30,9 @@ Default = Callable[[dict[str, Any]], Any]
 """Makes a field's default, given the other fields."""
 
 _CACHED = 1024
+_model_parts = attrgetter(
+    "__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__"
+)
 
 
 class Shape(NamedTuple):
@@ -178,15 +182,21 @@ def _model_writer(cls: type) -> Writer:
     def declare(stored: tuple[str, ...], *fields_set: str) -> tuple[ExtType, bytes, bytes]:
         return _declare(Shape("model", name, fields, stored, tuple(sorted(fields_set))))
 
+    latest: tuple[Any, ...] = (None,) * 4  # Neighbours in a list mostly have one shape.
+
     def write(value: Any, shapes: Shapes) -> Record:
-        state = value.__dict__
-        stored = tuple(state)
-        if stored != fields:
+        nonlocal latest
+        state, fields_set, extra, private = _model_parts(value)
+        if tuple(state) == fields:
+            latest_set, marker, key, line = latest
+            if fields_set != latest_set:
+                marker, key, line = declare(fields, *fields_set)
+                latest = fields_set.copy(), marker, key, line
+        else:
             state = {key: item for key, item in state.items() if key not in derived}
-            stored = tuple(state)
-        marker, key, line = declare(stored, *value.__pydantic_fields_set__)
+            marker, key, line = declare(tuple(state), *fields_set)
         shapes[key] = line
-        return [marker, *state.values(), value.__pydantic_extra__, value.__pydantic_private__]
+        return [marker, *state.values(), extra, private]
 
     return write
 

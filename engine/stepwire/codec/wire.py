@@ -31,7 +31,8 @@ class _Encoder:
         self.pack = Packer(default=self.to_record, strict_types=True).pack
 
     def to_record(self, value: Any) -> Record:
-        record = writer_for(type(value))(value, self.shapes)
+        cls: type = type(value)
+        record = writer_for(cls)(value, self.shapes)
         self.records.append(record)
         return record
 
