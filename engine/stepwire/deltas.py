@@ -28,7 +28,9 @@ _ANCHOR_LENGTHS = (1024, 128, 16)
 """Long anchors go first: a short one may match the boilerplate of the wrong item."""
 _NEARBY = 256
 _MOST_SEARCHES = 2048
-_MOST_PASSES = 6
+_MOST_PASSES = 4
+_SPARE_BYTES = 8 << 20
+"""With the passes, how much may be scanned: smaller values can afford a closer look."""
 _FEW_SPLICES = 8
 
 
@@ -70,7 +72,7 @@ def patch(buffer: bytearray, splices: Sequence[Splice | Sequence[Any]]) -> None:
 def _narrow(old: bytes, new: bytes, whole: _Gap) -> list[_Gap]:
     """Split a gap around the runs that it shares, spending the budget on the largest first."""
     view = memoryview(old)
-    searches, scannable = _MOST_SEARCHES, _MOST_PASSES * (len(old) + len(new))
+    searches, scannable = _MOST_SEARCHES, _MOST_PASSES * (len(old) + len(new)) + _SPARE_BYTES
     settled: list[_Gap] = []
     pending = [(0, whole, len(old))]  # Minus a gap's size, the gap, and the run found beside it.
     while pending:
@@ -103,7 +105,7 @@ def _find_run(old: bytes, new: bytes, gap: _Gap, beside: int) -> tuple[_Run, int
     best, scanned = (0, 0, 0), 0
     for anchor_length in _ANCHOR_LENGTHS:
         # Where runs have proved short, a long anchor would only waste a scan.
-        if 4 * anchor_length > size or anchor_length > 2 * beside:
+        if 4 * anchor_length > size or anchor_length > max(beside // 4, _ANCHOR_LENGTHS[-1]):
             continue
         room = size - anchor_length
         # Uneven fractions, so that the anchors don't all fall on the edges of equal items.
