@@ -59,6 +59,7 @@ def test_unrelated_values_are_replaced_whole():
     assert diff(old, new) == [(0, len(old), new)]
 
 
-def test_an_edit_to_every_item_costs_little_more_than_the_edits():
-    old, new = (encode([{**item, "id": key} for item in HISTORY]) for key in ("a", "bb"))
+def test_an_edit_to_every_item_of_distinct_text_costs_little_more_than_the_edits():
+    texts = [random.Random(n).randbytes(80).hex() for n in range(500)]
+    old, new = (encode([{"text": text, "id": key} for text in texts]) for key in ("a", "bb"))
     assert delta_size(old, new) < len(new) / 5
