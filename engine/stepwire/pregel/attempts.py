@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import sys
+from collections.abc import Awaitable, Callable
 from math import inf
 from time import monotonic, time
 from typing import TYPE_CHECKING, Literal
@@ -13,9 +14,10 @@ from stepwire.copying import copy_containers
 from stepwire.errors import GraphBubbleUp, NodeTimeoutError, ParentCommand
 from stepwire.policies import CachePolicy, TimeoutPolicy
 from stepwire.pregel.context import RunContext
-from stepwire.pregel.scope import CURRENT, Scope
+from stepwire.pregel.scope import CURRENT, Scope, langchain_bridge
 from stepwire.pregel.tasks import Task
 from stepwire.scheduling import Crew
+from stepwire.streams.messages import input_values, send_new_messages
 
 if TYPE_CHECKING:
     from stepwire.cache import BaseCache
@@ -64,11 +66,19 @@ async def route(scope: Scope, writes: list[Write]) -> list[Write]:
     return writes
 
 
-async def _attempt(scope: Scope) -> list[Write]:
+def _attempt(scope: Scope) -> Awaitable[list[Write]]:
     CURRENT.set(scope)
+    if "langchain_core" not in sys.modules:
+        return _perform(scope)
+    attended: Awaitable[list[Write]] = langchain_bridge().attend(scope, _perform)
+    return attended
+
+
+async def _perform(scope: Scope) -> list[Write]:
     node = scope.task.node
     try:
         value = scope.task.read()
+        given = input_values(value) if "messages" in scope.run.modes and not node.hidden else None
         if node.retry:
             value = copy_containers(value)
         try:
@@ -81,7 +91,11 @@ async def _attempt(scope: Scope) -> list[Write]:
         if scope.calls:
             await scope.calls.finish()
         writes = node.write(value)
-        return await route(scope, writes) if node.routers else writes
+        if node.routers:
+            writes = await route(scope, writes)
+        if given is not None:
+            send_new_messages(scope, given, writes)
+        return writes
     except BaseException as error:
         try:
             if scope.calls and isinstance(error, GraphBubbleUp):

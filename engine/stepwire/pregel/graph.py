@@ -32,6 +32,7 @@ from stepwire.pregel.tables import Channel, Tables
 from stepwire.scheduling import BLOCKING, AsyncioScheduler, Scheduler, finish, isolated, iterate
 from stepwire.store import BaseStore
 from stepwire.streams.listeners import Listener, Shape, mode_set, v1_shape, v2_shape
+from stepwire.streams.observed import new_run
 from stepwire.tracebacks import trim_traceback
 
 if TYPE_CHECKING:
@@ -136,7 +137,7 @@ class Pregel:
         self, input: Any, config: Config, listener: Listener, **options: Unpack[HostOptions]
     ) -> RunResult:
         """Run for a host, which is handed each event where it arises and needn't ask for it."""
-        run = Run(
+        run = new_run(
             RunContext(self, config, options, AsyncioScheduler()), input, self.stream_channels
         )
         run.context.listen(listener)
@@ -149,7 +150,7 @@ class Pregel:
             scope = CURRENT.get()
             assert scope
             context = RunContext(self, None, {}, scope.run.scheduler)
-            return (await Run(context, input, self.output_channels).complete()).values
+            return (await new_run(context, input, self.output_channels).complete()).values
 
         return Action(self, coroutine=run_as_node, portable=True)
 
@@ -314,7 +315,7 @@ class Pregel:
         debug = ("values", "updates") if options.get("debug", self.debug) else ()
         if printed := options.get("print_mode") or debug:
             context.listen(Listener(mode_set(printed), options.get("subgraphs", False)))
-        return Run(context, input, options.get("output_keys") or keys)
+        return new_run(context, input, options.get("output_keys") or keys)
 
     def _listener(
         self, modes: str | Sequence[str], options: StreamOptions

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from importlib import import_module
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +42,10 @@ class Scope:
     abandoned = False
     calls: Calls | None = None
     """The `@task` calls that it has made."""
+    callbacks: Any = None
+    """In a traced run, the LangChain manager under which the task's own calls are reported."""
+    tool_rounds = 0
+    """How many times it has called a `ToolNode`."""
     progress_at = 0.0
     events_are_progress = False
     _interrupts = 0
@@ -129,6 +135,10 @@ class Scope:
         config.pop("run_name", None)
         if task.node.tags:
             config["tags"] = [*config.get("tags", ()), *task.node.tags]
+        if "langchain_core" in sys.modules and (
+            callbacks := langchain_bridge().task_callbacks(self)
+        ):
+            config["callbacks"] = callbacks
         config["configurable"] = {
             **run.config["configurable"],
             "checkpoint_ns": self.ns,
@@ -168,6 +178,12 @@ def calling_scope(config: Config | None) -> Scope | None:
         return None
     thread_id = (config or {}).get("configurable", {}).get("thread_id")
     return scope if thread_id is None or str(thread_id) == scope.run.thread_id else None
+
+
+@cache
+def langchain_bridge() -> Any:
+    """`stepwire.langchain`, for callers that have seen that LangChain is imported."""
+    return import_module("stepwire.langchain")
 
 
 def _failure(scope: Scope) -> NodeError | None:

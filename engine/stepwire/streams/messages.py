@@ -1,0 +1,72 @@
+"""The `messages` mode. Each message is sent once: as its chunks arrive, or else whole."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+from stepwire.constants import Write
+from stepwire.messages import is_message, with_ids
+from stepwire.plain_message import PlainMessage
+
+if TYPE_CHECKING:
+    from stepwire.pregel.context import RunContext
+    from stepwire.pregel.scope import Scope
+
+NOSTREAM = "nostream"
+"""A model with this tag sends no tokens."""
+
+_SENT: WeakKeyDictionary[RunContext, set[str]] = WeakKeyDictionary()
+
+
+def sent_ids(run: RunContext) -> set[str]:
+    """The messages that a run's stream has had. A subgraph that writes into it shares them."""
+    while run.caller and any(
+        listener.subgraphs and "messages" in listener.modes for listener in run.caller.run.listeners
+    ):
+        run = run.caller.run
+    return _SENT.setdefault(run, set())
+
+
+def input_values(input: Any) -> list[Sequence[Any]]:
+    """Where a node's input may hold messages, copied before the node can edit it in place."""
+    if is_message(input) or isinstance(input, list | tuple):
+        values: Iterable[Any] = [input]
+    else:
+        values = (input if isinstance(input, dict) else getattr(input, "__dict__", {})).values()
+    return [tuple(_items(value)) for value in values]
+
+
+def send_new_messages(scope: Scope, given: list[Sequence[Any]], writes: Sequence[Write]) -> None:
+    """Send the messages that a task wrote, unless it was given them or they have been sent."""
+    sent = sent_ids(scope.run)
+    unsent = [message for message in _messages_in(writes) if message.id not in sent]
+    if not unsent:
+        return
+    known = {
+        item.get("id") if isinstance(item, dict) else getattr(item, "id", None)
+        for item in chain.from_iterable(given)
+        if is_message(item)
+    }
+    for message in unsent:
+        if message.id not in known and message.id not in sent:
+            sent.add(message.id)
+            scope.emit("messages", (message, scope.metadata))
+
+
+def _messages_in(writes: Sequence[Write]) -> Iterator[Any]:
+    """A bare dict counts as a message only without LangChain, and only once it has an id."""
+    dicts_count = "langchain_core" not in sys.modules
+    for _, value in writes:
+        for item in filter(is_message, _items(value)):
+            if not isinstance(item, dict):
+                yield with_ids(item)
+            elif item.get("id") and (dicts_count or type(item) is PlainMessage):
+                yield PlainMessage(item)
+
+
+def _items(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, list | tuple) else (value,)

@@ -1,0 +1,65 @@
+"""Tells tracers, and listeners to the `lifecycle` of subgraphs, when a run starts and ends."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager
+from typing import Any, TypeAlias
+
+from stepwire.errors import GraphDrained, GraphInterrupt, ParentCommand
+from stepwire.pregel.context import RunContext
+from stepwire.pregel.run import Run
+from stepwire.pregel.scope import langchain_bridge
+
+Observer: TypeAlias = Callable[[Run, Any], AbstractAsyncContextManager[None]]
+"""Given a run and its input, it surrounds the run's execution."""
+
+
+def new_run(context: RunContext, input: Any, keys: str | Sequence[str]) -> Run:
+    """A run, which is a bare `Run` unless something observes it."""
+    observers: list[Observer] = []
+    if "langchain_core" in sys.modules and langchain_bridge().adopt_callbacks(context):
+        observers.append(langchain_bridge().trace_graph)
+    if "lifecycle" in context.modes:
+        observers.append(_report_lifecycle)
+    if not observers:
+        return Run(context, input, keys)
+    run = _ObservedRun(context, input, keys)
+    run.spans = [observer(run, input) for observer in observers]
+    return run
+
+
+class _ObservedRun(Run):
+    spans: Sequence[AbstractAsyncContextManager[None]] = ()
+
+    async def _drive(self) -> AsyncGenerator[Any]:
+        async with AsyncExitStack() as stack:
+            for span in self.spans:
+                await stack.enter_async_context(span)
+            async for event in await stack.enter_async_context(aclosing(super()._drive())):
+                yield event
+
+
+@asynccontextmanager
+async def _report_lifecycle(run: Run, _: Any) -> AsyncIterator[None]:
+    context = run.context
+    assert context.caller
+    task = context.caller.task
+
+    def report(event: str, **details: Any) -> None:
+        context.emit("lifecycle", {"event": event, "namespace": list(context.path), **details})
+
+    report("started", graph_name=task.node.name, trigger_call_id=task.id)
+    try:
+        yield
+    except ParentCommand:
+        report("completed")
+        raise
+    except (GraphInterrupt, GraphDrained) as signal:
+        report("drained" if isinstance(signal, GraphDrained) else "interrupted")
+        raise
+    except BaseException as error:
+        report("failed", error=str(error))
+        raise
+    report("completed")
