@@ -1,0 +1,1 @@
+"""The tables, and every query. Users' values are opaque bytes here."""

@@ -1,0 +1,65 @@
+"""The service's storage, opened and closed as one."""
+
+from __future__ import annotations
+
+import asyncio
+from time import monotonic
+
+from sqlalchemy.exc import DBAPIError
+
+from stepwire import RecentStates
+from stepwire_server.errors import StartupError, Unavailable
+from stepwire_server.storage.background import BackgroundDatabase
+from stepwire_server.storage.committer import Committer
+from stepwire_server.storage.database import RETRY_SECONDS, Database
+from stepwire_server.storage.documents import DocumentReader, RecentDocuments
+from stepwire_server.storage.migrate import migrate
+from stepwire_server.storage.store import SqlStore
+
+_LOCK_SECONDS = 2
+"""The database takes a moment to notice that a server which held the lock was killed."""
+
+
+class Storage:
+    background: BackgroundDatabase
+
+    def __init__(self, url: str, direct_url: str | None = None) -> None:
+        self.database = Database.open(url, direct_url=direct_url)
+        self.committer = Committer(self.database)
+        self.states = RecentStates()
+        self.documents = RecentDocuments()
+        self._urls = url, direct_url
+
+    async def open(self, *, shared: bool) -> None:
+        """Lock out other servers, or with `shared` those outside the cluster, and migrate."""
+        try:
+            await self._lock(shared=shared)
+            await migrate(self.database)
+        except BaseException as error:
+            await self.database.close()
+            if isinstance(error, Unavailable | DBAPIError):
+                cause = error.cause if isinstance(error, Unavailable) else error.orig
+                raise StartupError(f"Can't open the database {self.database}: {cause}") from error
+            raise
+        self.background = BackgroundDatabase(*self._urls)
+
+    async def close(self) -> None:
+        await self.committer.close()
+        await asyncio.to_thread(self.background.close)
+        await self.database.close()
+
+    def store(self, owner: str, *, patient: bool = False) -> SqlStore:
+        return SqlStore(self.background, owner, patient=patient)
+
+    def document_reader(self, thread_key: int) -> DocumentReader:
+        return DocumentReader(self.database, thread_key, self.documents.get(thread_key)[1])
+
+    async def _lock(self, *, shared: bool) -> None:
+        deadline = monotonic() + _LOCK_SECONDS
+        while not await self.database.lock(shared=shared):
+            if monotonic() > deadline:
+                raise StartupError(
+                    f"Another server is already using the database {self.database}. Stop it, or "
+                    "start every server with --cluster, on PostgreSQL."
+                )
+            await asyncio.sleep(RETRY_SECONDS)

@@ -1,0 +1,181 @@
+"""Commits everyone's changes together: all that is ready goes into the next transaction.
+
+Changes are applied in the order in which they were submitted. One that fails is retried alone, so
+it takes no other down with it. While the database is away, a client's change is refused, and a
+run's waits.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable
+from contextvars import Context
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Any, Protocol, TypeVar
+
+import sqlalchemy as sa
+
+from stepwire_server.errors import Refusal, Unavailable
+from stepwire_server.storage.database import RETRY_SECONDS, Database
+from stepwire_server.storage.transaction import Transaction
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+_LARGEST_BATCH = 512
+_CLIENT_RETRY_SECONDS = 1
+_CLIENT_WAIT_SECONDS = 15
+_TRIES_ALONE = 3
+"""A change can lose a race for a unique key, and the next try finds the winner's row."""
+
+
+@dataclass(slots=True)
+class Change:
+    apply: Callable[[Transaction], Any]
+    """May run more than once. It raises a `Refusal` only before it has changed anything."""
+    done: Callable[[Any, Exception | None], None]
+    thread: int | str | None = None
+    """The key or address of the thread to lock for it."""
+    run_id: str | None = None
+    patient: bool = False
+    submitted_at: float = field(default_factory=monotonic)
+
+
+class Observer(Protocol):
+    def before_commit(self, tx: Transaction) -> None: ...
+
+    def after_commit(self, tx: Transaction, seconds: float) -> None: ...
+
+    def in_doubt(self) -> None:
+        """A commit may or may not have been made."""
+
+
+class Committer:
+    observer: Observer
+
+    def __init__(self, database: Database) -> None:
+        self.outage: Unavailable | None = None
+        self._database = database
+        self._queue: deque[Change] = deque()
+        self._task: asyncio.Task[None] | None = None
+
+    def submit(self, change: Change) -> None:
+        self._queue.append(change)
+        if self._task is None:
+            self._task = asyncio.create_task(self._work(), context=Context())
+
+    async def change(
+        self,
+        apply: Callable[[Transaction], T],
+        thread: int | str | None,
+        run_id: str | None = None,
+        *,
+        patient: bool = False,
+    ) -> T:
+        """Apply a change, and return its result once it is committed."""
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+
+        def done(result: T, error: Exception | None) -> None:
+            if not future.done():
+                future.set_result(result) if error is None else future.set_exception(error)
+
+        self.submit(Change(apply, done, thread, run_id, patient))
+        try:
+            async with asyncio.timeout(None if patient else _CLIENT_WAIT_SECONDS):
+                return await future
+        except TimeoutError:
+            raise Unavailable("it does not answer", in_doubt=True) from None
+
+    async def idle(self, seconds: float) -> None:
+        """Wait until all that is queued has been committed, or the time is up."""
+        if self._task:
+            await asyncio.wait([self._task], timeout=seconds)
+
+    async def close(self) -> None:
+        await self.idle(seconds=2)
+        if task := self._task:
+            task.cancel()
+            await asyncio.wait([task])
+
+    async def _work(self) -> None:
+        try:
+            while self._queue:
+                size = min(len(self._queue), _LARGEST_BATCH)
+                await self._commit([self._queue.popleft() for _ in range(size)])
+                # Those just woken need two turns of the loop to bring their next change.
+                await asyncio.sleep(0)
+                await asyncio.sleep(0)
+        finally:
+            self._task = None
+
+    async def _commit(self, batch: list[Change], tries: int = _TRIES_ALONE) -> None:
+        while batch:
+            try:
+                await self._transact(batch)
+                break
+            except Unavailable as outage:
+                batch = await self._ride_out(outage, batch)
+            except Exception as error:
+                if len(batch) > 1:
+                    for change in batch:
+                        await self._commit([change])
+                        await asyncio.sleep(0)  # Its callbacks run before the next is applied.
+                elif tries > 1:
+                    await self._commit(batch, tries - 1)
+                else:
+                    batch[0].done(None, error)
+                break
+        self.outage = None
+
+    async def _transact(self, batch: list[Change]) -> None:
+        outcomes: list[tuple[Any, Exception | None]] = []
+
+        def apply(connection: sa.Connection) -> Transaction:
+            tx = Transaction(connection)
+            tx.load(
+                {change.thread for change in batch if change.thread is not None},
+                {change.run_id for change in batch if change.run_id},
+            )
+            for change in batch:
+                try:
+                    outcomes.append((change.apply(tx), None))
+                except Refusal as refusal:
+                    outcomes.append((None, refusal))
+            self.observer.before_commit(tx)
+            tx.flush()
+            return tx
+
+        started = monotonic()
+        tx = await self._database.write(apply)
+        # Nothing that goes wrong from here on may be taken for a failure of the commit.
+        call_soon = asyncio.get_running_loop().call_soon
+        for callback in tx.after_commit:
+            call_soon(callback)
+        call_soon(self.observer.after_commit, tx, monotonic() - started)
+        for change, (result, error) in zip(batch, outcomes, strict=True):
+            call_soon(change.done, result, error)
+
+    async def _ride_out(self, outage: Unavailable, batch: list[Change]) -> list[Change]:
+        """Refuse the clients' changes that can't be tried again, wait, and return the others."""
+        if self.outage is None:
+            log.warning("The database is unavailable: %s", outage.cause)
+        self.outage = outage
+        if outage.in_doubt:
+            self.observer.in_doubt()
+        overdue = monotonic() - _CLIENT_RETRY_SECONDS
+
+        def keep(change: Change, *, tried: bool) -> bool:
+            if change.patient or (
+                change.submitted_at > overdue and not (tried and outage.in_doubt)
+            ):
+                return True
+            change.done(None, outage)
+            return False
+
+        self._queue = deque(change for change in self._queue if keep(change, tried=False))
+        if batch := [change for change in batch if keep(change, tried=True)]:
+            await asyncio.sleep(RETRY_SECONDS)
+        return batch

@@ -1,0 +1,138 @@
+"""Reads of threads and runs. Each that a client can cause is confined to one owner."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+from stepwire_server.storage.labels import label_digests
+from stepwire_server.storage.rows import OPEN, Run, RunStatus, Thread, ThreadStatus, address_of
+from stepwire_server.storage.statements import SELECT_RUNS
+from stepwire_server.storage.tables import events, labels, runs, threads
+
+_THREAD = sa.select(threads).where(threads.c.address == sa.bindparam("address"))
+_RUN = SELECT_RUNS.where(runs.c.id == sa.bindparam("id"), runs.c.owner == sa.bindparam("owner"))
+_INPUT = sa.select(runs.c.input).where(runs.c.id == sa.bindparam("id"))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ThreadFilter:
+    status: ThreadStatus | None = None
+    graph: str | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    before: int | None = None
+    """A thread's key."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunFilter:
+    thread_id: str | None = None
+    graph: str | None = None
+    status: RunStatus | None = None
+    before: str | None = None
+    """A run's id."""
+
+
+def get_thread(connection: sa.Connection, owner: str, thread_id: str) -> Thread | None:
+    row = connection.execute(_THREAD, {"address": address_of(owner, thread_id)}).first()
+    return Thread(**row._asdict()) if row and row.owner == owner else None
+
+
+def select_threads(owner: str, wanted: ThreadFilter) -> sa.Select[Any]:
+    """The matching threads, newest first."""
+    query = sa.select(threads).where(threads.c.owner == owner)
+    key: sa.ColumnElement[int] = threads.c.key
+    for digest in label_digests(wanted.metadata):
+        label = labels.alias()
+        query = query.join(label, label.c.thread_key == threads.c.key).where(
+            label.c.digest == digest
+        )
+        key = label.c.thread_key  # Lets the label's index drive the query.
+    if wanted.status:
+        query = query.where(threads.c.status == wanted.status)
+    if wanted.graph:
+        query = query.where(threads.c.graph == wanted.graph)
+    if wanted.before:
+        query = query.where(key < wanted.before)
+    return query.order_by(key.desc())
+
+
+def list_threads(
+    connection: sa.Connection, owner: str, wanted: ThreadFilter, limit: int
+) -> list[Thread]:
+    rows = connection.execute(select_threads(owner, wanted).limit(limit))
+    return [Thread(**row._asdict()) for row in rows]
+
+
+def get_run(connection: sa.Connection, owner: str, run_id: str) -> Run | None:
+    row = connection.execute(_RUN, {"id": run_id, "owner": owner}).first()
+    return Run(**row._asdict()) if row else None
+
+
+def get_run_with_key(connection: sa.Connection, owner: str, idempotency_key: str) -> Run | None:
+    query = SELECT_RUNS.where(runs.c.idempotency_key == idempotency_key, runs.c.owner == owner)
+    row = connection.execute(query).first()
+    return Run(**row._asdict()) if row else None
+
+
+def get_input(connection: sa.Connection, run: Run) -> bytes | None:
+    encoded: bytes | None = connection.scalar(_INPUT, {"id": run.id})
+    return encoded
+
+
+def list_runs(connection: sa.Connection, owner: str, wanted: RunFilter, limit: int) -> list[Run]:
+    """The matching runs, newest first."""
+    query = SELECT_RUNS.order_by(runs.c.id.desc()).limit(limit)
+    if wanted.thread_id is None:
+        query = query.where(runs.c.owner == owner)
+    elif thread := get_thread(connection, owner, wanted.thread_id):
+        query = query.where(runs.c.thread_key == thread.key)
+    else:
+        return []
+    if wanted.graph:
+        query = query.where(runs.c.graph == wanted.graph)
+    if wanted.status:
+        query = query.where(runs.c.status == wanted.status)
+    if wanted.before:
+        query = query.where(runs.c.id < wanted.before)
+    return [Run(**row._asdict()) for row in connection.execute(query)]
+
+
+def list_holders(connection: sa.Connection) -> list[Run]:
+    """Every owner's runs that hold a thread, oldest first: those that should be executing."""
+    holds = (threads.c.key == runs.c.thread_key) & (threads.c.holder == runs.c.id)
+    query = SELECT_RUNS.join(threads, holds).where(runs.c.status.in_(OPEN)).order_by(runs.c.id)
+    return [Run(**row._asdict()) for row in connection.execute(query)]
+
+
+def list_idle_threads(connection: sa.Connection, since: int, limit: int) -> list[int]:
+    """The keys of threads that no run holds or waits for, and nothing has changed since then."""
+    idle = threads.c.holder.is_(None) & (threads.c.queued == 0) & (threads.c.updated_at < since)
+    return list(connection.scalars(sa.select(threads.c.key).where(idle).limit(limit)))
+
+
+def expire_events(connection: sa.Connection, ended_before: int, limit: int) -> int:
+    """Delete the events of some runs that ended before then, and say how many runs those were."""
+    due = sa.select(runs.c.id, runs.c.thread_key, runs.c.number).limit(limit)
+    rows = connection.execute(
+        due.where(runs.c.ended_at < ended_before, ~runs.c.events_expired)
+    ).all()
+    if rows:
+        connection.execute(
+            runs.update().where(runs.c.id.in_([row.id for row in rows])).values(events_expired=True)
+        )
+        owned = (events.c.thread_key == sa.bindparam("key")) & (
+            events.c.run_number == sa.bindparam("run")
+        )
+        connection.execute(
+            events.delete().where(owned),
+            [{"key": row.thread_key, "run": row.number} for row in rows],
+        )
+    return len(rows)
+
+
+def ping(connection: sa.Connection) -> None:
+    connection.execute(sa.select(threads.c.key).limit(1)).all()

@@ -1,0 +1,148 @@
+"""The long-term store in SQL. Each owner has one of their own."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import sqlalchemy as sa
+
+from stepwire.codec import decode, encode
+from stepwire.store import (
+    BaseStore,
+    GetOp,
+    InvalidNamespaceError,
+    Item,
+    Op,
+    PutOp,
+    Result,
+    SearchItem,
+    SearchOp,
+    check_op,
+    matches_filter,
+    select_namespaces,
+)
+from stepwire_server.storage.background import BackgroundDatabase
+from stepwire_server.storage.database import Database, Dialect, patiently
+from stepwire_server.storage.rows import now
+from stepwire_server.storage.tables import items
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_LONGEST_PATH = 2000
+"""In bytes, for a namespace and key together. PostgreSQL can't index much more."""
+_SCAN_PAGE = 500
+
+
+class SqlStore(BaseStore):
+    """A `patient` store, which is what nodes get, waits while the database is away."""
+
+    def __init__(self, database: BackgroundDatabase, owner: str, *, patient: bool) -> None:
+        self._database = database
+        self._owner = owner
+        self._patient = patient
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        return self._submit(ops).result()
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        return await asyncio.wrap_future(self._submit(ops))
+
+    def _submit(self, ops: Iterable[Op]) -> Future[list[Result]]:
+        checked = list(map(check_op, ops))
+        # Encoded here, since the caller may change a value as soon as it has control again.
+        writes = [(self._place(op), _encoded(op)) for op in checked if isinstance(op, PutOp)]
+
+        def query(connection: sa.Connection) -> list[Result]:
+            results = [self._read(connection, op) for op in checked]
+            for place, value in writes:
+                _write(connection, place, value)
+            return results
+
+        async def work(database: Database) -> list[Result]:
+            attempt = partial(database.write if writes else database.read, query)
+            results: list[Result] = await (patiently(attempt) if self._patient else attempt())
+            return results
+
+        return self._database.submit(work)
+
+    def _read(self, connection: sa.Connection, op: Op) -> Result:
+        if isinstance(op, PutOp):
+            return None
+        if isinstance(op, GetOp):
+            row = connection.execute(sa.select(items).filter_by(**self._place(op))).first()
+            return Item(**_fields(row)) if row else None
+        if isinstance(op, SearchOp):
+            return self._search(connection, op)
+        paths = sa.select(items.c.namespace).where(items.c.owner == self._owner).distinct()
+        return select_namespaces(map(_namespace, connection.scalars(paths)), op)
+
+    def _search(self, connection: sa.Connection, op: SearchOp) -> list[SearchItem]:
+        """Most recently updated first. As in any store without an index, `query` ranks nothing."""
+        query = sa.select(items).where(items.c.owner == self._owner)
+        if prefix := _path(op.namespace_prefix):
+            # "/" follows ".", so this range is all that starts with the prefix.
+            query = query.where(items.c.namespace >= prefix, items.c.namespace < f"{prefix[:-1]}/")
+        query = query.order_by(items.c.updated_at.desc(), items.c.namespace, items.c.key)
+        if not op.filter:
+            rows = connection.execute(query.offset(op.offset).limit(op.limit))
+            return [SearchItem(**_fields(row)) for row in rows]
+        found = (SearchItem(**_fields(row)) for row in _scan(connection, query))
+        matching = (item for item in found if matches_filter(item.value, op.filter))
+        return list(islice(matching, op.offset, op.offset + op.limit))
+
+    def _place(self, op: GetOp | PutOp) -> dict[str, str]:
+        path = _path(op.namespace)
+        if "\0" in op.key or len(f"{path}{op.key}".encode()) > _LONGEST_PATH:
+            raise InvalidNamespaceError(
+                f"A key can't contain NUL, or exceed {_LONGEST_PATH} bytes with its namespace."
+            )
+        return {"owner": self._owner, "namespace": path, "key": op.key}
+
+
+def _scan(connection: sa.Connection, query: sa.Select[Any]) -> Iterator[sa.Row[Any]]:
+    """The rows, in pages that double: an early match costs little, and a late one no square."""
+    offset, size = 0, _SCAN_PAGE
+    while rows := connection.execute(query.offset(offset).limit(size)).all():
+        yield from rows
+        offset, size = offset + size, size * 2
+
+
+def _encoded(op: PutOp) -> bytes | None:
+    return None if op.value is None else encode(dict(op.value))
+
+
+def _write(connection: sa.Connection, place: dict[str, str], value: bytes | None) -> None:
+    if value is None:
+        connection.execute(items.delete().filter_by(**place))
+        return
+    changes = {"value": value, "updated_at": now()}
+    insert = Dialect(connection.dialect.name).insert(items)
+    insert = insert.values(**place, **changes, created_at=changes["updated_at"])
+    connection.execute(insert.on_conflict_do_update(index_elements=list(place), set_=changes))
+
+
+def _path(namespace: tuple[str, ...]) -> str:
+    """Each label followed by a period, which no label contains."""
+    path = "".join(f"{label}." for label in namespace)
+    if "\0" in path:
+        raise InvalidNamespaceError("A namespace can't contain NUL.")
+    return path
+
+
+def _namespace(path: str) -> tuple[str, ...]:
+    return tuple(path.split(".")[:-1])
+
+
+def _fields(row: sa.Row[Any]) -> dict[str, Any]:
+    return {
+        "namespace": _namespace(row.namespace),
+        "key": row.key,
+        "value": decode(row.value),
+        "created_at": _EPOCH + timedelta(microseconds=row.created_at),
+        "updated_at": _EPOCH + timedelta(microseconds=row.updated_at),
+    }

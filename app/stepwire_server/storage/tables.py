@@ -1,0 +1,146 @@
+"""The schema. Times are microseconds since the epoch; only what is filtered on gets a column."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+metadata = MetaData()
+
+# Ids must sort by their bytes, whatever the database's locale is.
+Id = Text().with_variant(Text(collation="C"), "postgresql")
+# In SQLite only a primary key spelled INTEGER is the row id, and needs no index of its own.
+RowId = BigInteger().with_variant(Integer(), "sqlite")
+
+threads = Table(
+    "stepwire_threads",
+    metadata,
+    Column("key", RowId, primary_key=True, autoincrement=False),
+    Column("owner", Id, nullable=False),
+    Column("address", Id, nullable=False),
+    Column("graph", Id),
+    Column("engine", Text),
+    Column("status", Id, nullable=False),
+    Column("rest", Text, nullable=False),
+    Column("resumable", Boolean, nullable=False),
+    Column("holder", Id),
+    Column("last_run", Id),
+    Column("turn", Integer, nullable=False),
+    Column("posted", Integer, nullable=False),
+    Column("queued", Integer, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("updated_at", BigInteger, nullable=False),
+    Column("metadata", LargeBinary, nullable=False),
+    Column("interrupts", LargeBinary, nullable=False),
+    Column("error", LargeBinary),
+    Index("stepwire_threads_by_address", "address", unique=True),
+    Index("stepwire_threads_by_owner", "owner", "key"),
+    Index("stepwire_threads_by_status", "owner", "status", "key"),
+    Index("stepwire_threads_by_graph", "owner", "graph", "key"),
+)
+
+# A digest of each item of a thread's metadata, to find threads by.
+labels = Table(
+    "stepwire_labels",
+    metadata,
+    Column("thread_key", BigInteger, primary_key=True),
+    Column("digest", BigInteger, primary_key=True),
+    Index("stepwire_labels_by_digest", "digest", "thread_key"),
+    sqlite_with_rowid=False,
+)
+
+_HAS_KEY = text("idempotency_key IS NOT NULL")
+
+runs = Table(
+    "stepwire_runs",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("owner", Id, nullable=False),
+    Column("thread_key", BigInteger, nullable=False),
+    Column("thread_id", Text, nullable=False),
+    Column("number", Integer, nullable=False),
+    Column("graph", Id, nullable=False),
+    Column("status", Id, nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("crashes", Integer, nullable=False),
+    Column("first_turn", Integer),
+    Column("drain_reason", LargeBinary),
+    Column("cancel", Text),
+    Column("end_id", BigInteger),
+    Column("events_expired", Boolean, nullable=False),
+    Column("idempotency_key", Id),
+    Column("fingerprint", LargeBinary),
+    Column("created_at", BigInteger, nullable=False),
+    Column("started_at", BigInteger),
+    Column("ended_at", BigInteger),
+    Column("options", LargeBinary, nullable=False),
+    Column("interrupts", LargeBinary),
+    Column("error", LargeBinary),
+    Column("output", LargeBinary),
+    Column("input", LargeBinary, nullable=False),
+    Index("stepwire_runs_by_thread", "thread_key", "number", unique=True),
+    Index("stepwire_runs_by_owner", "owner", "id"),
+    Index("stepwire_runs_by_status", "status", "id"),
+    Index(
+        "stepwire_runs_by_idempotency_key",
+        "idempotency_key",
+        "owner",
+        unique=True,
+        sqlite_where=_HAS_KEY,
+        postgresql_where=_HAS_KEY,
+    ),
+)
+
+# The engine's records. One written in a later turn hides an earlier one without replacing it,
+# so that a rollback can bring the earlier one back.
+records = Table(
+    "stepwire_records",
+    metadata,
+    Column("thread_key", BigInteger, primary_key=True),
+    Column("ns", Id, primary_key=True),
+    Column("checkpoint_id", Id, primary_key=True),
+    Column("task_id", Id, primary_key=True),
+    Column("turn", Integer, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# A row holds consecutive events of one run. `size` is what they take up once unpacked.
+events = Table(
+    "stepwire_events",
+    metadata,
+    Column("thread_key", BigInteger, primary_key=True),
+    Column("run_number", Integer, primary_key=True),
+    Column("last_id", BigInteger, primary_key=True),
+    Column("size", Integer, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# A thread's large states as JSON, each a delta from the one before, back to `base`.
+documents = Table(
+    "stepwire_documents",
+    metadata,
+    Column("thread_key", BigInteger, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("base", Integer, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# The long-term store.
+items = Table(
+    "stepwire_items",
+    metadata,
+    Column("owner", Id, primary_key=True),
+    Column("namespace", Id, primary_key=True),
+    Column("key", Id, primary_key=True),
+    Column("created_at", BigInteger, nullable=False),
+    Column("updated_at", BigInteger, nullable=False),
+    Column("value", LargeBinary, nullable=False),
+)
