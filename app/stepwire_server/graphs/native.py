@@ -1,0 +1,95 @@
+"""A graph on Stepwire's own engine."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from stepwire import (
+    END,
+    START,
+    CompiledStateGraph,
+    Config,
+    LastValue,
+    Pregel,
+    RunResult,
+    StateGraph,
+    StateSnapshot,
+    StateUpdate,
+)
+from stepwire_server.graphs.served import Invocation, Place, ServedGraph
+from stepwire_server.graphs.shape import InputShape
+
+
+class NativeGraph(ServedGraph):
+    engine = "stepwire"
+
+    def __init__(self, name: str, graph: Pregel) -> None:
+        self.name = name
+        self.node_names = frozenset(graph.nodes) - {START}
+        self._graph = graph
+        self.state_shape = self._shape(graph.stream_channels)
+        self.input_shape = self._shape(graph.input_channels)
+        self.context_shape = InputShape(whole=graph.context_schema or Any)
+        if isinstance(graph, CompiledStateGraph):
+            builder = graph.builder
+            keys = builder.schema(builder.input_schema).keys
+            self.input_shape = self._shape(keys, builder.input_schema)
+            self.state_shape = self._shape(graph.stream_channels, builder.state_schema)
+
+    async def run(self, place: Place, invocation: Invocation) -> RunResult:
+        return await self._at(place).arun(
+            invocation.input,
+            place.config,
+            invocation.listener,
+            context=invocation.context,
+            control=invocation.control,
+            durability=invocation.durability,
+            interrupt_before=invocation.interrupt_before,
+            interrupt_after=invocation.interrupt_after,
+            recovering=invocation.recovering,
+            server_info=invocation.server_info,
+        )
+
+    async def state(self, place: Place, *, subgraphs: bool = False) -> StateSnapshot:
+        return await self._at(place).aget_state(place.config, subgraphs=subgraphs)
+
+    async def history(
+        self, place: Place, limit: int, before: str | None, metadata: Mapping[str, Any] | None
+    ) -> list[StateSnapshot]:
+        cursor = {"configurable": {"checkpoint_id": before}} if before else None
+        states = self._at(place).aget_state_history(
+            place.config, filter=metadata, before=cursor, limit=limit
+        )
+        return [state async for state in states]
+
+    async def edit(self, place: Place, supersteps: Sequence[Sequence[StateUpdate]]) -> Config:
+        return await self._at(place).abulk_update_state(place.config, supersteps)
+
+    def drawing(self, xray: bool | int = False) -> Any:
+        return self._graph.get_graph(xray=xray)
+
+    def schemas(self) -> dict[str, Any]:
+        graph = whole = self._graph
+        if isinstance(graph, CompiledStateGraph):
+            whole = StateGraph(graph.builder.state_schema).add_edge(START, END).compile()
+        return {
+            "input": graph.get_input_jsonschema(),
+            "output": graph.get_output_jsonschema(),
+            "state": whole.get_output_jsonschema(),
+            "context": graph.get_context_jsonschema(),
+        }
+
+    def _at(self, place: Place) -> Pregel:
+        return self._graph.copy({"checkpointer": place.saver, "store": place.store})
+
+    def _shape(self, keys: str | Sequence[str], schema: Any = Any) -> InputShape:
+        channels = self._graph.channels
+
+        def type_of(key: str) -> Any:
+            plain = key == START or isinstance(channels[key], LastValue)
+            return channels[key].ValueType if plain else Any
+
+        if isinstance(keys, str):
+            return InputShape(whole=type_of(keys))
+        return InputShape({key: type_of(key) for key in keys}, schema)

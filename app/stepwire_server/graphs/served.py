@@ -1,0 +1,82 @@
+"""The interface through which the service drives a graph, whichever engine runs it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from stepwire import (
+    BaseCheckpointSaver,
+    BaseStore,
+    Config,
+    Durability,
+    Listener,
+    RunControl,
+    RunResult,
+    ServerInfo,
+    StateSnapshot,
+    StateUpdate,
+)
+from stepwire_server.graphs.shape import InputShape
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a graph's state is kept, and the config that names a thread or a checkpoint there."""
+
+    saver: BaseCheckpointSaver
+    store: BaseStore
+    config: Config
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Invocation:
+    input: Any
+    """The graph's input, a `Command`, or None to go on from the checkpoint."""
+    listener: Listener
+    control: RunControl
+    server_info: ServerInfo
+    context: Any
+    durability: Durability
+    interrupt_before: Sequence[str] | None
+    interrupt_after: Sequence[str] | None
+    recovering: bool
+
+
+class ServedGraph(ABC):
+    engine: str
+    """Threads are tied to the engine that wrote them."""
+
+    name: str
+    node_names: Collection[str]
+    input_shape: InputShape
+    state_shape: InputShape
+    context_shape: InputShape
+
+    @abstractmethod
+    async def run(self, place: Place, invocation: Invocation) -> RunResult:
+        """Run to the end or to a pause. A drain raises `GraphDrained`.
+
+        The first save that has a record of the root namespace must hold all that the input does.
+        """
+
+    @abstractmethod
+    async def state(self, place: Place, *, subgraphs: bool = False) -> StateSnapshot: ...
+
+    @abstractmethod
+    async def history(
+        self, place: Place, limit: int, before: str | None, metadata: Mapping[str, Any] | None
+    ) -> list[StateSnapshot]: ...
+
+    @abstractmethod
+    async def edit(self, place: Place, supersteps: Sequence[Sequence[StateUpdate]]) -> Config: ...
+
+    @abstractmethod
+    def drawing(self, xray: bool | int = False) -> Any:
+        """An object with `nodes`, `edges`, `to_json()` and `draw_mermaid()`."""
+
+    @abstractmethod
+    def schemas(self) -> dict[str, Any]:
+        """JSON schemas, under `input`, `output`, `state` and `context`."""

@@ -1,0 +1,81 @@
+"""Checks a request's values against a graph's types, before anything is stored."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, get_origin
+
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
+
+from stepwire_server.errors import Invalid
+from stepwire_server.json_text import dumps
+
+
+@dataclass(frozen=True)
+class InputShape:
+    """The values are only checked. The graph gets them as they were sent."""
+
+    keys: Mapping[str, Any] | None = None
+    """Each key with its type. A key with a reducer has `Any`, since its updates may differ."""
+    whole: Any = Any
+    """The type of the value as a whole."""
+
+    def check(self, value: Any, field: str, *, partial: bool = True) -> None:
+        """A `partial` value may leave keys out, as the thread may have them already."""
+        if self.keys is None:
+            _check(self._adapters.get(""), value, field, strict=partial)
+            return
+        if not isinstance(value, dict):
+            raise Invalid(
+                "invalid_input", f"{field}: Expected an object with keys from {list(self.keys)}."
+            )
+        if unknown := [key for key in value if key not in self.keys]:
+            raise Invalid(
+                "invalid_input",
+                f"{field}: The graph has no key {unknown[0]!r}. Its keys are {list(self.keys)}.",
+            )
+        if isinstance(self.whole, type) and issubclass(self.whole, BaseModel):
+            self._check_model(self.whole, value, field)
+        else:
+            for key, item in value.items():
+                _check(self._adapters.get(key), item, f"{field}.{key}", strict=True)
+
+    def _check_model(self, model: type[BaseModel], value: dict[str, Any], field: str) -> None:
+        """A model has its own say on coercion, and its own validators."""
+        typed = {key: item for key, item in value.items() if (self.keys or {})[key] is not Any}
+        try:
+            model.model_validate(typed, by_name=True)
+        except ValidationError as error:
+            for problem in error.errors():
+                if problem["loc"] and problem["loc"][0] in typed:
+                    raise _refusal(field, problem) from None
+
+    @cached_property
+    def _adapters(self) -> dict[str, TypeAdapter[Any] | None]:
+        types = {"": self.whole} if self.keys is None else self.keys
+        return {key: _adapter(annotation) for key, annotation in types.items()}
+
+
+def _adapter(annotation: Any) -> TypeAdapter[Any] | None:
+    """For a type that pydantic can't describe, the check stops at its container, or is left out."""
+    container = dict if hasattr(annotation, "__required_keys__") else get_origin(annotation)
+    for candidate in (annotation, container if container in (dict, list) else Any):
+        with suppress(PydanticUserError):
+            return None if candidate is Any else TypeAdapter(candidate)
+    return None
+
+
+def _check(adapter: TypeAdapter[Any] | None, value: Any, field: str, *, strict: bool) -> None:
+    try:
+        if adapter:
+            adapter.validate_json(dumps(value), strict=strict)
+    except ValidationError as error:
+        raise _refusal(field, error.errors()[0]) from None
+
+
+def _refusal(field: str, problem: Mapping[str, Any]) -> Invalid:
+    path = ".".join([field, *map(str, problem["loc"])])
+    return Invalid("invalid_input", f"{path}: {problem['msg']}.")

@@ -1,0 +1,1 @@
+"""A run's life: accepted, ordered on its thread, dispatched, executed, recorded and followed."""

@@ -1,0 +1,150 @@
+"""Gets each run that holds its thread to a worker, and spreads the news of each commit."""
+
+from __future__ import annotations
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Coroutine
+from contextvars import Context
+from functools import partial
+from typing import Any
+
+from stepwire_server.runs.parts import Parts
+from stepwire_server.runs.worker import Worker
+from stepwire_server.storage.database import patiently
+from stepwire_server.storage.queries import list_holders
+from stepwire_server.storage.rows import Run, Thread
+from stepwire_server.storage.transaction import Transaction
+
+
+class Dispatcher(ABC):
+    """Observes the committer. Ordering and fencing are not its business: they hold without it."""
+
+    shares_database = False
+
+    def __init__(self, parts: Parts, worker: Worker) -> None:
+        self.parts = parts
+        self.worker = worker
+
+    @abstractmethod
+    async def start(self) -> None: ...
+
+    @abstractmethod
+    async def stop(self) -> None:
+        """Stop the worker, and hand out nothing more."""
+
+    @abstractmethod
+    def offer(self, tx: Transaction, thread: Thread, run: Run) -> None:
+        """See to it, within this transaction, that the run will be executed."""
+
+    @abstractmethod
+    def in_doubt(self) -> None: ...
+
+    @property
+    def has_room(self) -> bool:
+        """Whether a run that is offered now is sure to start at once."""
+        return False
+
+    def before_commit(self, tx: Transaction) -> None:
+        for run in tx.ready:  # An offer may end its run, and so make the next one ready.
+            thread = tx.thread(run.thread_key)
+            if thread and thread.holder == run.id:
+                self.offer(tx, thread, run)
+
+    def after_commit(self, tx: Transaction, seconds: float) -> None:
+        board, monitor = self.parts.board, self.parts.monitor
+        monitor.committed(seconds)
+        for run in tx.changed_runs.values():
+            self.worker.notice(run)
+            board.post(run.id, run)
+            if run.ended:
+                monitor.ended(run)
+        for run_id in tx.deleted_runs:
+            self.worker.abort(run_id)
+            board.post(run_id)
+        for thread in tx.changed_threads.values():
+            board.post(thread.address)
+
+
+class LocalDispatcher(Dispatcher):
+    """For the only server on its database: every run is its own to execute."""
+
+    def __init__(self, parts: Parts, worker: Worker) -> None:
+        super().__init__(parts, worker)
+        self._waiting: dict[str, Run] = {}
+        self._claiming = 0
+        self._offered = 0
+        self._tasks: set[asyncio.Task[None]] = set()
+        worker.on_vacancy = self._fill_vacancies
+
+    async def start(self) -> None:
+        self._spawn(self._recover(await self.parts.storage.database.read(list_holders)))
+
+    async def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await self.worker.stop()
+
+    @property
+    def has_room(self) -> bool:
+        return not self._waiting and self._vacancies > 0
+
+    def before_commit(self, tx: Transaction) -> None:
+        super().before_commit(tx)
+        self._offered = 0
+
+    def offer(self, tx: Transaction, thread: Thread, run: Run) -> None:
+        if self.has_room:
+            self._offered += self.worker.claim(tx, thread, run)
+        else:
+            tx.after_commit.append(partial(self._queue, [run]))
+
+    def in_doubt(self) -> None:
+        """A run may have been accepted or claimed without this process getting to hear of it."""
+
+        async def look_again() -> None:
+            await self.parts.storage.committer.change(lambda _: None, None, patient=True)
+            read = partial(self.parts.storage.database.read, list_holders)
+            await self._recover(await patiently(read))
+            self.parts.board.post_all()
+
+        self._spawn(look_again())
+
+    @property
+    def _vacancies(self) -> int:
+        if self.worker.stopping:
+            return 0
+        taken = len(self.worker.executions) + self._claiming + self._offered
+        return self.parts.settings.max_running_runs - taken
+
+    async def _recover(self, holders: list[Run]) -> None:
+        """Suspects wait for those on their last chance, so as not to spoil it for them."""
+        orphans = [run for run in holders if run.id not in self.worker.executions]
+        self._queue([run for run in orphans if run.status == "pending"])
+        last_chances = [run for run in orphans if self.worker.is_on_last_chance(run)]
+        for run in last_chances:
+            await self.worker.take(run)
+        self._queue([run for run in orphans if run.status == "running" and run not in last_chances])
+
+    def _queue(self, runs: list[Run]) -> None:
+        for run in runs:
+            run.input = None  # It is read again when its turn comes.
+            self._waiting[run.id] = run
+        self._fill_vacancies()
+
+    def _fill_vacancies(self) -> None:
+        while self._waiting and self._vacancies > 0:
+            self._claiming += 1
+            self._spawn(self._take(self._waiting.pop(next(iter(self._waiting)))))
+
+    async def _take(self, run: Run) -> None:
+        try:
+            await self.worker.take(run)
+        finally:
+            self._claiming -= 1
+        self._fill_vacancies()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work, context=Context())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)

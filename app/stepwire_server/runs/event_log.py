@@ -1,0 +1,174 @@
+"""The newest events of one attempt, in memory.
+
+An event is encoded once, where it arises, and live followers are served from here before it is
+stored. Stored events are soon dropped: a follower that falls behind reads the database, and holds
+nothing here. What is not yet stored is bounded, by making the node wait or, failing that, fail.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import types
+from collections.abc import Callable, Coroutine, Generator
+from contextlib import suppress
+from threading import Condition, Lock, get_ident
+from typing import Any, TypeVar
+
+from stepwire_server.json_text import dumps
+from stepwire_server.storage.events import (
+    BATCH_BYTES,
+    EVENT_OVERHEAD,
+    IDS_PER_ATTEMPT,
+    METADATA,
+    Event,
+)
+
+T = TypeVar("T")
+
+_CONGESTED_BYTES = 4 * 2**20
+_KEPT_BYTES = 16 * 1024
+_OPEN_MESSAGES = 256
+
+
+class EventBacklogError(Exception):
+    """A node wrote events faster than they could be stored, and could not be made to wait."""
+
+
+class EventLog:
+    """`on_news` is called on the event loop, soon after events were added from any thread."""
+
+    def __init__(self, attempt: int, max_backlog: int, on_news: Callable[[], None]) -> None:
+        self.start_id = self.last_id = (attempt - 1) * IDS_PER_ATTEMPT
+        """`start_id` comes just before the attempt's first event."""
+        self.backlog = 0
+        """The bytes that are not yet stored."""
+        self.last_values: bytes | None = None
+        self.overflow: EventBacklogError | None = None
+        self.closed = False
+        self._events: list[Event] = []
+        self._taken_id = self.start_id
+        self._metadata: dict[int, tuple[object, Event]] = {}
+        self._max_backlog = max_backlog
+        self._congested_at = min(_CONGESTED_BYTES, max_backlog // 2)
+        self._on_news = on_news
+        self._announcing = False
+        self._loop, self._loop_thread = asyncio.get_running_loop(), get_ident()
+        self._lock = Lock()
+        self._relieved = Condition(self._lock)
+        self._relief: asyncio.Future[None] | None = None
+
+    def put(self, ns: tuple[str, ...], mode: str, payload: Any) -> None:
+        """Add an event, from any thread."""
+        is_token = mode == "messages"
+        data = dumps(payload[0] if is_token else payload)
+        on_loop = get_ident() == self._loop_thread
+        with self._lock:
+            if self.backlog > self._congested_at:
+                self._hold_back(can_wait=not on_loop)
+            if self.closed:
+                return
+            self._append(mode, ns, data, self._shared(payload[1]) if is_token else None)
+            if mode == "values" and not ns:
+                self.last_values = data
+            if self._announcing:
+                return
+            self._announcing = True
+        if on_loop:
+            self._loop.call_soon(self._announce)
+        else:
+            with suppress(RuntimeError):  # The server has stopped, and the node runs on.
+                self._loop.call_soon_threadsafe(self._announce)
+
+    def after(self, position: int) -> list[Event] | None:
+        """A batch of the events after an id, or None if the first of them is not in memory."""
+        with self._lock:
+            events = self._events
+            start = len(events) - (self.last_id - position)
+            if start < 0:
+                return None
+            size, end = 0, start
+            while end < len(events) and size < BATCH_BYTES:
+                size += len(events[end].data) + EVENT_OVERHEAD
+                end += 1
+            return events[start:end]
+
+    def take(self) -> list[Event]:
+        """The events that have not been taken for storing yet."""
+        with self._lock:
+            count, self._taken_id = self.last_id - self._taken_id, self.last_id
+            return self._events[-count:] if count else []
+
+    def stored(self, batch: list[Event]) -> None:
+        """Drop older events. This batch stays until the next, for followers that are keeping up."""
+        if not batch:
+            return
+        with self._lock:
+            self.backlog -= sum(len(event.data) for event in batch) + EVENT_OVERHEAD * len(batch)
+            keep, room = len(self._events) - (self.last_id - batch[0].id + 1), _KEPT_BYTES
+            while (
+                keep > 0 and (room := room - len(self._events[keep - 1].data) - EVENT_OVERHEAD) > 0
+            ):
+                keep -= 1
+            del self._events[: max(keep, 0)]
+            self._release()
+
+    def close(self) -> None:
+        with self._lock:
+            self.closed = True
+            self._release()
+
+    @types.coroutine
+    def pace(self, coroutine: Coroutine[Any, Any, T]) -> Generator[Any, Any, T]:
+        """Await a coroutine. Where it suspends, it stays so while the log is congested."""
+        step: Callable[[Any], Any] = coroutine.send
+        message: Any = None
+        while True:
+            try:
+                request = step(message)
+            except StopIteration as stop:
+                result: T = stop.value
+                return result
+            try:
+                step, message = coroutine.send, (yield request)
+                while self.backlog > self._congested_at and not self.closed:
+                    self._relief = self._loop.create_future()
+                    yield from self._relief
+            except BaseException as error:
+                step, message = coroutine.throw, error
+
+    def _hold_back(self, *, can_wait: bool) -> None:
+        if can_wait:
+            self._relieved.wait_for(lambda: self.closed or self.backlog <= self._congested_at)
+        elif self.backlog > self._max_backlog:
+            self.overflow = EventBacklogError(
+                f"More than {self._max_backlog} bytes of events are waiting to be stored. Let the "
+                "node await between events, or raise STEPWIRE_MAX_EVENT_BACKLOG_BYTES."
+            )
+            raise self.overflow
+
+    def _release(self) -> None:
+        self._relieved.notify_all()
+        if self._relief and not self._relief.done():
+            self._relief.set_result(None)
+
+    def _append(self, mode: str, ns: tuple[str, ...], data: bytes, metadata: Event | None) -> Event:
+        self.last_id += 1
+        event = Event(self.last_id, mode, ns, data, metadata)
+        self._events.append(event)
+        self.backlog += len(data) + EVENT_OVERHEAD
+        return event
+
+    def _shared(self, metadata: object) -> Event:
+        """A message's tokens all come with one metadata object, which is logged only once."""
+        known = self._metadata.get(id(metadata))
+        if known is None:
+            if len(self._metadata) >= _OPEN_MESSAGES:
+                del self._metadata[next(iter(self._metadata))]
+            # Holding the object keeps its id from being reused.
+            known = metadata, self._append(METADATA, (), dumps(metadata), None)
+            self._metadata[id(metadata)] = known
+        return known[1]
+
+    def _announce(self) -> None:
+        self._announcing = False
+        self._on_news()

@@ -1,0 +1,188 @@
+"""Accepts runs and resumes. Each is checked, and then stored before it is acknowledged."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from stepwire import MISSING, Command
+from stepwire.codec import encode
+from stepwire_server.errors import Conflict, Invalid, Overloaded
+from stepwire_server.json_text import loads
+from stepwire_server.runs import checks, lifecycle
+from stepwire_server.runs.dispatch import Dispatcher
+from stepwire_server.runs.parts import Parts
+from stepwire_server.runs.requests import Caller, Idempotency, NewRun, Resume, RunOptions
+from stepwire_server.runs.threads import Threads, no_such_thread
+from stepwire_server.storage import queries
+from stepwire_server.storage.rows import Run, Thread, address_of, new_id
+from stepwire_server.storage.transaction import Transaction
+
+
+class Intake:
+    def __init__(self, parts: Parts, dispatcher: Dispatcher, threads: Threads) -> None:
+        self._parts = parts
+        self._dispatcher = dispatcher
+        self._threads = threads
+
+    async def submit(self, caller: Caller, request: NewRun) -> Run:
+        graph = self._parts.graph(request.graph)
+        options = replace(request.options, claims=dict(caller.claims))
+        checks.check_input(graph, request.input)
+        checks.check_options(graph, options)
+        if request.thread_id is not None:
+            checks.check_thread_id(request.thread_id)
+        await self._check_fork_point(caller, request.thread_id, options)
+        address = address_of(caller.identity, request.thread_id or new_id())
+        encoded = options.encoded(), encode(request.input)
+
+        def accept(tx: Transaction) -> Run:
+            if earlier := _repeated(tx, caller, request.idempotency):
+                return earlier
+            known = tx.thread(address)
+            thread = known or Thread(owner=caller.identity, address=address)
+            self._admit(tx, thread, request, exists=known is not None)
+            metadata = lifecycle.merged_metadata(thread, request.thread_metadata)
+            if not known:
+                tx.add_thread(thread)
+            thread.engine = graph.engine
+            lifecycle.set_metadata(tx, thread, metadata)
+            run = _new_run(thread, graph.name, *encoded, request.idempotency)
+            lifecycle.enqueue(tx, thread, run, options.if_busy)
+            return run
+
+        return await self._parts.storage.committer.change(
+            accept, address if request.thread_id else None
+        )
+
+    async def resume(self, caller: Caller, thread_id: str, request: Resume) -> Run:
+        """Go on from where the thread stopped. It is never queued, so of two answers one wins."""
+        seen = await self._threads.get(caller, thread_id)
+        graph = self._threads.graph_of(seen)
+        options = replace(
+            await self._inherited_options(seen), **request.overrides, claims=dict(caller.claims)
+        )
+        command: Command[Any] = Command(update=request.update, goto=request.goto)
+        checks.check_input(graph, command)
+        checks.check_options(graph, options)
+        await self._check_fork_point(caller, thread_id, options)
+
+        def accept(tx: Transaction) -> Run:
+            if earlier := _repeated(tx, caller, request.idempotency):
+                return earlier
+            thread = tx.thread(seen.key)
+            if thread is None:
+                raise no_such_thread(thread_id)
+            lifecycle.refuse_if_busy(thread, "A resume is never queued: wait for that run to end.")
+            if thread.turn != seen.turn:
+                raise Conflict("thread_changed", "The thread has just moved on. Read it again.")
+            answers = _fork_answers(request) if options.checkpoint_id else _answers(thread, request)
+            input = replace(command, resume=answers)
+            encoded = encode(None if input == Command() else input)
+            run = _new_run(thread, graph.name, options.encoded(), encoded, request.idempotency)
+            lifecycle.jump_queue(tx, thread, run)
+            return run
+
+        return await self._parts.storage.committer.change(accept, seen.key)
+
+    def _admit(self, tx: Transaction, thread: Thread, request: NewRun, *, exists: bool) -> None:
+        if not exists and not request.create_thread:
+            raise no_such_thread(thread.id)
+        self._parts.graph_for(thread, request.graph)
+        if request.input is None and not thread.turn and not thread.posted:
+            raise Invalid("invalid_input", "input: A thread's first run needs one.")
+        busy = lifecycle.is_busy(thread)
+        if busy and request.options.if_busy == "reject":
+            raise Conflict(
+                "thread_busy", f"Thread {thread.id!r} has a run under way, and if_busy is 'reject'."
+            )
+        limit = self._parts.settings.max_queued_runs
+        if (busy or not self._dispatcher.has_room) and tx.pending_runs() >= limit:
+            raise Overloaded("queue_full", f"{limit} runs are waiting already. Try again shortly.")
+
+    async def _inherited_options(self, thread: Thread) -> RunOptions:
+        read = partial(queries.get_run, owner=thread.owner, run_id=thread.last_run or "")
+        stopped = await self._parts.storage.database.read(read)
+        options = RunOptions.decoded(stopped.options) if stopped else RunOptions()
+        return replace(options, checkpoint_id=None, checkpoint_ns="", if_busy="reject", extra={})
+
+    async def _check_fork_point(
+        self, caller: Caller, thread_id: str | None, options: RunOptions
+    ) -> None:
+        if options.checkpoint_id is None:
+            return
+        if thread_id is None:
+            raise Invalid(
+                "invalid_request", "checkpoint_id: Give the thread_id that it belongs to."
+            )
+        thread = await self._threads.get(caller, thread_id)
+        await self._threads.state(thread, options.checkpoint_id, options.checkpoint_ns)
+
+
+def _new_run(
+    thread: Thread, graph: str, options: bytes, input: bytes, idempotency: Idempotency | None
+) -> Run:
+    return Run(
+        id=new_id(),
+        owner=thread.owner,
+        thread_key=thread.key,
+        thread_id=thread.id,
+        number=0,
+        graph=graph,
+        options=options,
+        input=input,
+        idempotency_key=idempotency.key if idempotency else None,
+        fingerprint=idempotency.fingerprint if idempotency else None,
+    )
+
+
+def _repeated(tx: Transaction, caller: Caller, idempotency: Idempotency | None) -> Run | None:
+    if idempotency is None:
+        return None
+    earlier = tx.run_with_key(caller.identity, idempotency.key)
+    if earlier and earlier.fingerprint != idempotency.fingerprint:
+        raise Invalid(
+            "idempotency_key_reused",
+            f"This Idempotency-Key belongs to run {earlier.id}, which a different request started. "
+            "Use a new key.",
+        )
+    return earlier
+
+
+def _fork_answers(request: Resume) -> Any:
+    """At a past checkpoint, only the engine knows what was asked."""
+    return dict(request.answers) if request.answers else request.answer
+
+
+def _answers(thread: Thread, request: Resume) -> Mapping[str, Any] | Any:
+    """The answers by interrupt id, or `MISSING` if the thread is only to go on."""
+    waiting = [item["id"] for item in loads(thread.interrupts)]
+    steers = request.update is not None or bool(request.goto)
+    if request.answers:
+        if stale := [own for own in request.answers if own not in waiting]:
+            raise Conflict(
+                "interrupt_not_open",
+                f"The interrupt {stale[0]!r} is already answered, or was never asked. The open "
+                f"ones are {waiting}.",
+            )
+        return dict(request.answers)
+    if request.answer is not MISSING:
+        if len(waiting) == 1:
+            return {waiting[0]: request.answer}
+        if waiting:
+            raise Conflict(
+                "ambiguous_answer", f"Several interrupts are open, so answer by id: {waiting}."
+            )
+        advice = " To go on, send no answer." if thread.resumable else ""
+        raise Conflict("interrupt_not_open", f"Thread {thread.id!r} has no open interrupt.{advice}")
+    if waiting and not steers:
+        raise Conflict(
+            "answer_needed", f"Thread {thread.id!r} is waiting for an answer to {waiting}."
+        )
+    if not thread.resumable and not request.goto:
+        raise Conflict(
+            "nothing_to_resume", f"Thread {thread.id!r} has no work left. Post a new run."
+        )
+    return MISSING

@@ -1,0 +1,221 @@
+"""The rules of a run's life, as changes to a thread that the transaction has locked.
+
+A thread has at most one *holder*: the run that is executing on it, or is about to. Its other open
+runs queue in the order in which they were accepted. A run's end, its thread's status and the
+release of the next run are one change. These functions do no I/O of their own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from stepwire_server.errors import Conflict
+from stepwire_server.json_text import dumps, loads
+from stepwire_server.runs.checks import check_metadata
+from stepwire_server.runs.requests import IfBusy
+from stepwire_server.storage.checkpoints import latest_checkpoint
+from stepwire_server.storage.events import IDS_PER_ATTEMPT
+from stepwire_server.storage.rows import Rest, Run, RunStatus, Thread, now
+from stepwire_server.storage.transaction import Transaction
+
+TRANSITIONS: Mapping[RunStatus, frozenset[RunStatus]] = {
+    "pending": frozenset({"running", "cancelled"}),
+    # To `running` after a crash, and to `pending` at a shutdown.
+    "running": frozenset(
+        {"running", "pending", "success", "interrupted", "drained", "cancelled", "error"}
+    ),
+}
+"""Every change of status that a run can make. A status that is not a key is final."""
+
+_RESTS: Mapping[RunStatus, Rest] = {
+    "success": "idle",
+    "interrupted": "interrupted",
+    "drained": "drained",
+    "cancelled": "cancelled",
+    "error": "error",
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Ending:
+    status: RunStatus
+    applied: bool
+    """Whether the run got as far as changing its thread's state."""
+    output: bytes | None = None
+    interrupts: bytes = b"[]"
+    error: bytes | None = None
+    end_id: int | None = None
+
+
+def error_json(kind: str, message: str, node: str | None = None) -> bytes:
+    return dumps({"type": kind, "message": message, "node": node})
+
+
+def is_busy(thread: Thread) -> bool:
+    return thread.holder is not None or thread.queued > 0
+
+
+def refuse_if_busy(thread: Thread, advice: str) -> None:
+    if thread.holder:
+        raise Conflict(
+            "thread_busy", f"Thread {thread.id!r} is busy with run {thread.holder}. {advice}"
+        )
+
+
+def merged_metadata(thread: Thread, changes: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The thread's metadata with the changes, or None if they change nothing."""
+    if not changes:
+        return None
+    merged = loads(thread.metadata) | dict(changes)
+    check_metadata(merged)
+    return None if dumps(merged) == thread.metadata else merged
+
+
+def set_metadata(tx: Transaction, thread: Thread, metadata: dict[str, Any] | None) -> None:
+    if metadata is not None:
+        thread.metadata = dumps(metadata)
+        tx.relabel(thread, metadata)
+        _update(tx, thread)
+
+
+def enqueue(tx: Transaction, thread: Thread, run: Run, if_busy: IfBusy) -> None:
+    """Queue a new run. It abandons a pause, and so releases the runs that the pause held back."""
+    if if_busy in ("interrupt", "rollback"):
+        for earlier in reversed(tx.open_runs(thread)):
+            cancel(tx, thread, earlier, rollback=if_busy == "rollback")
+    waits = is_busy(thread)
+    _add(tx, thread, run)
+    if not waits:
+        _hand_to(tx, thread, run)
+        return
+    thread.queued += 1
+    if thread.holder is None:
+        _release_next(tx, thread)
+
+
+def jump_queue(tx: Transaction, thread: Thread, run: Run) -> None:
+    """Give a thread that nobody holds to its resume, ahead of what is queued."""
+    _add(tx, thread, run)
+    _hand_to(tx, thread, run)
+
+
+def claim(tx: Transaction, thread: Thread, run: Run, max_crashes: int) -> bool:
+    """Begin an attempt at the thread's holder. If it must not have one, end it and say no."""
+    run.crashes += run.status == "running"
+    if run.cancel:
+        finish(tx, thread, run, _cut_short(tx, run, "cancelled"))
+        return False
+    if run.crashes >= max_crashes:
+        message = f"The server died {run.crashes} times in a row while this run made no progress."
+        finish(tx, thread, run, _cut_short(tx, run, "error", error_json("RunCrashed", message)))
+        return False
+    _move(run, "running")
+    thread.turn += 1
+    run.attempt += 1
+    run.first_turn = run.first_turn or thread.turn
+    run.started_at = run.started_at or now()
+    tx.touch(thread, run)
+    return True
+
+
+def suspend(tx: Transaction, thread: Thread, run: Run) -> None:
+    """Put a run that was drained for a shutdown back, still holding its thread."""
+    _move(run, "pending")
+    tx.touch(run)
+    tx.ready.append(run)
+
+
+def finish(tx: Transaction, thread: Thread, run: Run, ending: Ending) -> None:
+    """End a run, settle its thread, and release the next run unless this one asked a question."""
+    if run.cancel == "rollback":
+        if run.first_turn:
+            tx.delete_records(thread, since_turn=run.first_turn)
+        ending = Ending(status="cancelled", applied=False, end_id=ending.end_id)
+    _move(run, ending.status)
+    run.output, run.interrupts, run.error = ending.output, ending.interrupts, ending.error
+    run.end_id = ending.end_id or run.attempt * IDS_PER_ATTEMPT + 1
+    run.ended_at = now()
+    tx.touch(run)
+    if thread.holder != run.id:
+        thread.queued -= 1
+        _update(tx, thread)
+        return
+    thread.holder = None
+    if ending.applied:
+        thread.last_run, thread.error = run.id, ending.error
+        settle(tx, thread, _RESTS[ending.status], ending.interrupts)
+    elif ending.error and thread.rest == "idle":
+        thread.rest, thread.error = "error", ending.error
+    _release_unless_paused(tx, thread)
+
+
+def settle(tx: Transaction, thread: Thread, rest: Rest, interrupts: bytes) -> None:
+    """Record where a run or an edit has left the thread."""
+    thread.rest, thread.resumable, thread.interrupts = rest, rest != "idle", interrupts
+    _update(tx, thread)
+
+
+def edited(tx: Transaction, thread: Thread, rest: Rest, interrupts: bytes) -> None:
+    thread.error = None
+    settle(tx, thread, rest, interrupts)
+    _release_unless_paused(tx, thread)
+
+
+def request_drain(tx: Transaction, run: Run, reason: str) -> None:
+    if not run.ended and run.drain_reason is None:
+        run.drain_reason = dumps(reason)
+        tx.touch(run)
+
+
+def cancel(tx: Transaction, thread: Thread, run: Run, *, rollback: bool) -> None:
+    """End a run that is waiting. One that is executing is told to stop, and ends itself."""
+    if run.ended:
+        return
+    run.cancel = "rollback" if rollback else run.cancel or "keep"
+    tx.touch(run)
+    if run.status == "pending":
+        finish(tx, thread, run, _cut_short(tx, run, "cancelled"))
+
+
+def _cut_short(tx: Transaction, run: Run, status: RunStatus, error: bytes | None = None) -> Ending:
+    tx.flush()
+    wrote = run.first_turn and latest_checkpoint(tx.connection, run.thread_key, run.first_turn)
+    return Ending(status=status, applied=bool(wrote), error=error)
+
+
+def _add(tx: Transaction, thread: Thread, run: Run) -> None:
+    thread.posted += 1
+    run.number = thread.posted
+    tx.add_run(run)
+    _update(tx, thread)
+
+
+def _release_unless_paused(tx: Transaction, thread: Thread) -> None:
+    if thread.queued and thread.rest != "interrupted":
+        _release_next(tx, thread)
+    _update(tx, thread)
+
+
+def _release_next(tx: Transaction, thread: Thread) -> None:
+    (head,) = tx.open_runs(thread, limit=1)
+    thread.queued -= 1
+    _hand_to(tx, thread, head)
+
+
+def _hand_to(tx: Transaction, thread: Thread, run: Run) -> None:
+    thread.holder, thread.graph = run.id, run.graph
+    tx.ready.append(run)
+    _update(tx, thread)
+
+
+def _update(tx: Transaction, thread: Thread) -> None:
+    thread.status = "busy" if thread.holder else thread.rest
+    thread.updated_at = now()
+    tx.touch(thread)
+
+
+def _move(run: Run, status: RunStatus) -> None:
+    assert status in TRANSITIONS.get(run.status, ()), f"{run.status} can't become {status}"
+    run.status = status

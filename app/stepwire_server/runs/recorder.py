@@ -1,0 +1,208 @@
+"""Stores what one attempt produces: the engine's records, and the run's events.
+
+Whatever has piled up when a transaction starts goes into it, so an event is never stored later
+than the checkpoint that follows it. Each batch carries the attempt's turn, and is refused once
+the thread has moved on to another turn or has been deleted.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from threading import Lock, get_ident
+from typing import Any, TypeAlias
+
+from stepwire import Record, Span
+from stepwire_server.errors import Conflict
+from stepwire_server.runs.event_log import EventLog
+from stepwire_server.runs.savers import ThreadSaver
+from stepwire_server.storage.bundle import Storage
+from stepwire_server.storage.committer import Change
+from stepwire_server.storage.database import patiently
+from stepwire_server.storage.documents import LATEST, NO_DOCUMENT, DocumentWriter, load_document
+from stepwire_server.storage.events import BATCH_BYTES, Event, pack_events
+from stepwire_server.storage.rows import Run, Thread
+from stepwire_server.storage.transaction import Row, Transaction
+
+LastChange: TypeAlias = Callable[[Transaction, Thread, Run, bytes | None], None]
+"""Ends an attempt, given its output as it is to be stored."""
+
+
+class Superseded(Conflict):
+    def __init__(self) -> None:
+        super().__init__("superseded", "The run was taken over, or its thread was deleted.")
+
+
+class _Receipt(Future[None]):
+    def __init__(self, loop_thread: int) -> None:
+        super().__init__()
+        self._loop_thread = loop_thread
+
+    def result(self, timeout: float | None = None) -> None:
+        # An async node that calls a subgraph's blocking `invoke` holds up the loop that would
+        # commit. Its writes keep their order, and are stored as soon as it lets go.
+        if self.done() or get_ident() != self._loop_thread:
+            super().result(timeout)
+
+
+class _Batch:
+    """Open to more records until a transaction seals it."""
+
+    def __init__(self, loop_thread: int) -> None:
+        self.records: list[Record] = []
+        self.receipt = _Receipt(loop_thread)
+        self.events: list[Event] = []
+        self.output: bytes | None = None
+        self.rows: tuple[list[Row], list[Row]] | None = None
+
+
+class Recorder(ThreadSaver):
+    """The attempt's checkpointer. `on_failure` is called if a batch can't be stored."""
+
+    patient = True
+
+    def __init__(
+        self,
+        storage: Storage,
+        run: Run,
+        turn: int,
+        log: EventLog,
+        on_failure: Callable[[], None],
+    ) -> None:
+        super().__init__(storage, run.thread_key)
+        self.applied = False
+        """Whether the run has changed its thread's state."""
+        self.failure: Exception | None = None
+        self.trusted = asyncio.Event()
+        """Set unless the run has crashed and made no progress since."""
+        if not run.crashes:
+            self.trusted.set()
+        self.on_checkpoint: Callable[[], None] | None = None
+        self._documents = DocumentWriter(run.thread_key, NO_DOCUMENT)
+        self._run = run
+        self._turn = turn
+        self._log = log
+        self._on_failure = on_failure
+        self._thread_is_empty = turn == 1
+        self._saves = 0
+        self._open: _Batch | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._lock = Lock()
+        self._loop, self._loop_thread = asyncio.get_running_loop(), get_ident()
+
+    def load(self, thread_id: str, span: Span) -> Future[Sequence[Record]] | Sequence[Record]:
+        return [] if self._thread_is_empty else super().load(thread_id, span)
+
+    def save(self, thread_id: str, records: Sequence[Record]) -> Future[None]:
+        with self._lock:
+            batch, is_new = self._open or _Batch(self._loop_thread), self._open is None
+            batch.records += records
+            self._open, self._thread_is_empty = batch, False
+            self._saves += bool(records)
+        if records and not records[0].ns:
+            self.applied = True
+            if self.on_checkpoint and not records[0].task_id:
+                self.on_checkpoint()
+        if is_new and get_ident() == self._loop_thread:
+            self._submit(batch)
+        elif is_new:
+            with suppress(RuntimeError):  # The server has stopped, and the node runs on.
+                self._loop.call_soon_threadsafe(self._submit, batch)
+        return batch.receipt
+
+    def store_events_within(self, seconds: float) -> None:
+        """Events that no checkpoint follows are stored in good time, many to a row."""
+        if self._log.backlog >= BATCH_BYTES:
+            self.save("", ())
+        elif self._timer is None:
+            self._timer = self._loop.call_later(seconds, self._on_timer)
+
+    async def close(self, output: bytes | None, last: LastChange) -> None:
+        """Store what is left, and make the `last` change in the same transaction."""
+        if self._timer:
+            self._timer.cancel()
+        batch = _Batch(self._loop_thread)
+        batch.output = output
+
+        def apply(tx: Transaction) -> None:
+            thread, run = self._owned_thread(tx), tx.run(self._run.id)
+            assert run
+            if not self.failure:
+                self._write(tx, thread, batch)
+            last(tx, thread, run, None if self.failure else batch.output)
+
+        committer = self._storage.committer
+        await committer.change(apply, self._run.thread_key, self._run.id, patient=True)
+        if not self.failure:
+            self._storage.documents.put(self._run.thread_key, self._turn, self._documents.latest)
+
+    async def open(self) -> None:
+        """Find the document that the thread's next one is to be a delta from."""
+        key, storage = self._run.thread_key, self._storage
+        turn, latest = storage.documents.get(key)
+        if turn != self._turn - 1:
+            load = partial(load_document, thread_key=key, number=LATEST, known=latest)
+            latest = await patiently(partial(storage.database.read, load))
+        self._documents.latest = latest
+
+    def _seal(self, batch: _Batch) -> tuple[list[Row], list[Row]]:
+        """The batch's rows. They are made once, however often the transaction is tried."""
+        if batch.rows is None:
+            with self._lock:
+                self._open = None if self._open is batch else self._open
+            batch.events = self._log.take()
+            chunks = list(pack_events(self._run, batch.events, self._documents))
+            batch.output = batch.output and self._documents.pack_output(batch.output)
+            batch.rows = chunks, self._documents.take_rows()
+        return batch.rows
+
+    def _on_timer(self) -> None:
+        self._timer = None
+        if self._log.backlog:
+            self.save("", ())
+
+    def _submit(self, batch: _Batch) -> None:
+        run = self._run
+        apply, done = partial(self._apply, batch), partial(self._done, batch)
+        change = Change(
+            apply, done, run.thread_key, None if self.trusted.is_set() else run.id, patient=True
+        )
+        self._storage.committer.submit(change)
+
+    def _apply(self, batch: _Batch, tx: Transaction) -> None:
+        self._seal(batch)
+        if self.failure:
+            raise Superseded
+        self._write(tx, self._owned_thread(tx), batch)
+        # An attempt's first save may only note where it goes on from.
+        if (
+            not self.trusted.is_set()
+            and self._saves > 1
+            and batch.records
+            and (run := tx.run(self._run.id))
+        ):
+            run.crashes = 0
+            tx.touch(run)
+            tx.after_commit.append(self.trusted.set)
+
+    def _write(self, tx: Transaction, thread: Thread, batch: _Batch) -> None:
+        tx.add_events(self._run, *self._seal(batch))
+        tx.add_records(thread, batch.records)
+
+    def _owned_thread(self, tx: Transaction) -> Thread:
+        thread = tx.thread(self._run.thread_key)
+        if thread is None or thread.turn != self._turn or thread.holder != self._run.id:
+            raise Superseded
+        return thread
+
+    def _done(self, batch: _Batch, _: Any, error: Exception | None) -> None:
+        if error is None:
+            self._log.stored(batch.events)
+            batch.receipt.set_result(None)
+            return
+        self.failure = self.failure or error
+        batch.receipt.set_exception(self.failure)
+        self._on_failure()

@@ -1,0 +1,110 @@
+"""Runs that exist: finding them, waiting for them, following them and stopping them."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Iterable
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any
+
+from stepwire.codec import decode
+from stepwire_server.errors import NotFound
+from stepwire_server.runs import checks, lifecycle
+from stepwire_server.runs.following import EventFilter, Follower
+from stepwire_server.runs.parts import Parts
+from stepwire_server.runs.requests import Caller
+from stepwire_server.runs.worker import Worker
+from stepwire_server.storage import queries
+from stepwire_server.storage.events import Event
+from stepwire_server.storage.queries import RunFilter
+from stepwire_server.storage.rows import Run, Thread
+from stepwire_server.storage.transaction import Transaction
+
+
+class Runs:
+    def __init__(self, parts: Parts, worker: Worker) -> None:
+        self._parts = parts
+        self._worker = worker
+        self._storage = parts.storage
+
+    async def get(self, caller: Caller, run_id: str) -> Run:
+        execution = self._worker.executions.get(run_id)
+        if execution and execution.run.owner == caller.identity and not execution.events.closed:
+            return execution.run
+        return await self._read(caller.identity, run_id)
+
+    async def search(self, caller: Caller, wanted: RunFilter, limit: int) -> list[Run]:
+        names = (wanted.thread_id, wanted.graph, wanted.before)
+        if not all(checks.is_storable(name or "") for name in names):
+            return []
+        read = partial(queries.list_runs, owner=caller.identity, wanted=wanted, limit=limit)
+        return await self._storage.database.read(read)
+
+    async def wait(self, run: Run, seconds: float | None) -> Run:
+        """The run once it has ended, or as it is when the time is up or the server stops."""
+        if run.ended or seconds == 0:
+            return run
+        board, executions = self._parts.board, self._worker.executions
+        with board.watch(run.id) as watch, suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not watch.ended_run:
+                    execution = executions.get(run.id)
+                    run = execution.run if execution else await self._read(run.owner, run.id)
+                    if run.ended or board.closed:
+                        break
+                    await watch.wait(poll=execution is None)
+        return watch.ended_run or run
+
+    def follow(self, run: Run, after: int, wanted: EventFilter) -> AsyncGenerator[list[Event]]:
+        return Follower(self._parts, self._worker, run, after, wanted).batches()
+
+    async def output(self, run: Run) -> bytes | None:
+        """As JSON."""
+        if run.output is None:
+            return None
+        return await self._storage.document_reader(run.thread_key).unpack_output(run.output)
+
+    async def outputs(self, runs: Iterable[Run]) -> dict[str, bytes | None]:
+        """By run id. Each thread's are read oldest first, each onward from the one before."""
+        reader_for = cache(self._storage.document_reader)
+        return {
+            run.id: run.output and await reader_for(run.thread_key).unpack_output(run.output)
+            for run in sorted(runs, key=lambda run: run.number)
+        }
+
+    async def input(self, run: Run) -> Any:
+        encoded = run.input or await self._storage.database.read(
+            partial(queries.get_input, run=run)
+        )
+        return None if encoded is None else decode(encoded)
+
+    async def drain(self, run: Run, reason: str) -> Run:
+        return await self._change(run, lambda tx, _, run: lifecycle.request_drain(tx, run, reason))
+
+    async def cancel(self, run: Run, *, rollback: bool) -> Run:
+        return await self._change(run, partial(lifecycle.cancel, rollback=rollback))
+
+    async def _change(self, run: Run, rule: Callable[[Transaction, Thread, Run], None]) -> Run:
+        def apply(tx: Transaction) -> Run:
+            thread, current = tx.thread(run.thread_key), tx.run(run.id)
+            if thread is None or current is None:
+                raise _no_such_run(run.id)
+            rule(tx, thread, current)
+            return current
+
+        return (
+            run
+            if run.ended
+            else await self._storage.committer.change(apply, run.thread_key, run.id)
+        )
+
+    async def _read(self, owner: str, run_id: str) -> Run:
+        read = partial(queries.get_run, owner=owner, run_id=run_id)
+        if checks.is_storable(run_id) and (run := await self._storage.database.read(read)):
+            return run
+        raise _no_such_run(run_id)
+
+
+def _no_such_run(run_id: str) -> NotFound:
+    return NotFound("run_not_found", f"There is no run {run_id!r}.")
