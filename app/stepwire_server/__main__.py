@@ -1,0 +1,3 @@
+from stepwire_server.cli import main
+
+main(prog_name="stepwire")

@@ -1,0 +1,1 @@
+"""The native HTTP API. A route parses its request, calls `runs`, and renders the answer."""

@@ -1,0 +1,1 @@
+"""Graphs to try. All but `chat` need no network and no key."""

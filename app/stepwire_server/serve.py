@@ -1,0 +1,87 @@
+"""Runs the service as a process."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import logging
+import socket
+
+import uvicorn
+from sse_starlette.sse import AppStatus
+
+from stepwire_server.app import create_app
+from stepwire_server.errors import StartupError
+from stepwire_server.service import Service
+from stepwire_server.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_BACKLOG = 4096
+
+
+def serve(settings: Settings) -> None:
+    """Serve until SIGTERM or Ctrl-C. Raises `StartupError` if the service can't start."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    logging.getLogger("stepwire_server").setLevel(logging.INFO)
+    # Streams stay open while runs drain, so that one that ends in time gets its `end`.
+    AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
+    app = create_app(settings)
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        access_log=False,
+        log_config=None,
+        server_header=False,
+        backlog=_BACKLOG,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=2,
+    )
+    with (
+        _bind(settings) as listener,
+        asyncio.Runner(loop_factory=config.get_loop_factory()) as runner,
+    ):
+        runner.run(_Server(config, app.state.service).serve([listener]))
+
+
+class _Server(uvicorn.Server):
+    """Keeps answering while the runs drain, where uvicorn would stop listening first."""
+
+    def __init__(self, config: uvicorn.Config, service: Service) -> None:
+        super().__init__(config)
+        self._service = service
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        service = await self._service.__aenter__()
+        # What is loaded by now lives for ever, and the collector needn't walk it again and again.
+        gc.freeze()
+        await super().startup(sockets)
+        host, port = (sockets or [])[0].getsockname()[:2]
+        graphs = ", ".join(f"{name} ({graph.engine})" for name, graph in service.graphs.items())
+        log.info("Graphs, each with its engine: %s", graphs)
+        log.info("Database: %s", service.storage.database)
+        log.info("Listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        log.info("Draining the runs, for %g s at most.", self._service.settings.grace_seconds)
+        await self._service.drain()
+        await super().shutdown(sockets)
+        await self._service.__aexit__()
+
+    def handle_exit(self, sig: int, frame: object) -> None:
+        if self.should_exit:
+            raise SystemExit(128 + sig)  # Asked twice: the next start recovers the runs.
+        self.should_exit = True
+
+
+def _bind(settings: Settings) -> socket.socket:
+    """Before anything starts, so that a port that is taken stops the start, and no run."""
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        return socket.create_server((settings.host, settings.port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        raise StartupError(
+            f"Can't listen on {settings.host}:{settings.port}: {error.strerror}. "
+            "Choose another --port."
+        ) from None
