@@ -2,17 +2,35 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 MIB = 2**20
 
 
+def _split(value: Any) -> Any:
+    if isinstance(value, str):
+        return [item for part in re.split("[,\n]", value) if (item := part.strip())]
+    return value
+
+
+Items: TypeAlias = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+"""A list, or its items with commas between them."""
+
+_ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="STEPWIRE_", env_ignore_empty=True, use_attribute_docstrings=True, frozen=True
+        env_prefix="STEPWIRE_",
+        env_ignore_empty=True,
+        use_attribute_docstrings=True,
+        hide_input_in_errors=True,
+        frozen=True,
     )
 
     config: Path | None = None
@@ -25,6 +43,32 @@ class Settings(BaseSettings):
     """`sqlite:///path`, or `postgresql://user:password@host/database`."""
     direct_database_url: str | None = Field(default=None, repr=False)
     """Straight to PostgreSQL, for listening and locking, if `database_url` leads to a pooler."""
+
+    api_keys: Items = Field(default=(), repr=False)
+    """`owner:key` pairs. A key has 16 characters or more; a bare one belongs to `default`."""
+    jwt_secret: str | None = Field(default=None, repr=False)
+    """Accept tokens signed with this secret (HS256), of 32 characters or more."""
+    jwt_jwks_url: str | None = None
+    """Accept tokens signed with one of the public keys at this URL."""
+    jwt_audience: str | None = None
+    """The `aud` that a token must have. Without it, a token that has any is refused."""
+    jwt_issuer: str | None = None
+    """The `iss` that a token must have."""
+    jwt_owner_claim: str = "sub"
+    """The claim that names a token's owner."""
+    jwt_claims: Items = ("sub", "email", "name", "scope", "roles", "groups", "permissions")
+    """The claims that nodes can read. They are stored with each run."""
+    no_auth: bool = False
+    """Answer other machines without asking for credentials."""
+    allowed_hosts: Items = ()
+    """Names besides `localhost` that a server without credentials answers to, or `*` for any."""
+    cors_origins: Items = ()
+    """The origins of web pages that may call the API, such as `https://app.example.com`."""
+
+    log_format: Annotated[Literal["text", "json"], _ANY_CASE] = "text"
+    """`text`, or `json` for one object a line."""
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], _ANY_CASE] = "info"
+    """`debug`, `info`, `warning` or `error`. At `debug`, the end of every run is logged."""
 
     cluster: bool = False
     """Share the database, which must be PostgreSQL, with other servers and workers."""
