@@ -42,7 +42,15 @@ from stepwire.functional import entrypoint, task
 from stepwire.graph.builder import StateGraph
 from stepwire.graph.compiled import CompiledStateGraph
 from stepwire.graph.schemas import IsLastStep, RemainingSteps
-from stepwire.messages import REMOVE_ALL_MESSAGES, MessagesState, add_messages
+from stepwire.messages import (
+    REMOVE_ALL_MESSAGES,
+    MessagesState,
+    add_messages,
+    is_message,
+    message_to_openai,
+    message_to_wire,
+)
+from stepwire.plain_message import PlainMessage
 from stepwire.policies import CachePolicy, RetryPolicy, TimeoutPolicy
 from stepwire.pregel.edits import StateUpdate
 from stepwire.pregel.graph import GraphOutput, Pregel
@@ -54,6 +62,19 @@ from stepwire.pregel.snapshots import PregelTask, StateSnapshot
 from stepwire.runtime import ExecutionInfo, Runtime, ServerInfo, StreamWriter
 from stepwire.store import BaseStore, InMemoryStore, Item, SearchItem
 from stepwire.streams.listeners import Listener
+from stepwire.streams.tokens import stream_message
+from stepwire.streams.v3 import AsyncGraphRunStream, BlockEvents, GraphRunStream
+from stepwire.tools import (
+    InjectedState,
+    InjectedStore,
+    InjectedToolCallId,
+    ToolCallRequest,
+    ToolInvocationError,
+    ToolNode,
+    ToolRuntime,
+    tool_schema,
+    tools_condition,
+)
 from stepwire.tracebacks import failed_node
 
 MemorySaver = InMemorySaver
@@ -64,11 +85,13 @@ __all__ = [
     "REMOVE_ALL_MESSAGES",
     "START",
     "AnyValue",
+    "AsyncGraphRunStream",
     "BaseCache",
     "BaseChannel",
     "BaseCheckpointSaver",
     "BaseStore",
     "BinaryOperatorAggregate",
+    "BlockEvents",
     "CachePolicy",
     "CheckpointNotFoundError",
     "CodecError",
@@ -87,9 +110,13 @@ __all__ = [
     "GraphInterrupt",
     "GraphOutput",
     "GraphRecursionError",
+    "GraphRunStream",
     "InMemoryCache",
     "InMemorySaver",
     "InMemoryStore",
+    "InjectedState",
+    "InjectedStore",
+    "InjectedToolCallId",
     "Interrupt",
     "InvalidGraphError",
     "InvalidUpdateError",
@@ -105,6 +132,7 @@ __all__ = [
     "NodeTimeoutError",
     "Overwrite",
     "ParentCommand",
+    "PlainMessage",
     "Pregel",
     "PregelLoop",
     "PregelRunner",
@@ -129,6 +157,10 @@ __all__ = [
     "StreamWriter",
     "ThreadBusyError",
     "TimeoutPolicy",
+    "ToolCallRequest",
+    "ToolInvocationError",
+    "ToolNode",
+    "ToolRuntime",
     "Topic",
     "UnknownInterruptError",
     "UntrackedValue",
@@ -140,5 +172,11 @@ __all__ = [
     "get_store",
     "get_stream_writer",
     "interrupt",
+    "is_message",
+    "message_to_openai",
+    "message_to_wire",
+    "stream_message",
     "task",
+    "tool_schema",
+    "tools_condition",
 ]

@@ -14,12 +14,14 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from uuid import UUID
 
 from langchain_core.callbacks import AsyncCallbackManager, BaseCallbackHandler, CallbackManager
+from langchain_core.messages.tool import ToolOutputMixin
 from langchain_core.outputs import LLMResult
 from langchain_core.runnables.config import RunnableConfig, var_child_runnable_config
 from langchain_core.tracers.context import tracing_v2_callback_var
 from langsmith.utils import tracing_is_enabled
 
 from stepwire.constants import RETURN, Config, Write
+from stepwire.control import Command
 from stepwire.pregel.scope import CURRENT, Scope
 from stepwire.pregel.snapshots import task_result
 from stepwire.streams.messages import NOSTREAM, sent_ids
@@ -30,6 +32,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Attempt = Callable[[Scope], Awaitable[list[Write]]]
+
+# A LangChain tool turns whatever it returns into text, unless that has this empty base class.
+Command.__bases__ += (ToolOutputMixin,)
 
 
 class _CurrentConfig(Mapping[str, Any]):

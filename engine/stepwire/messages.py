@@ -6,23 +6,39 @@ whose keys can also be read as attributes.
 
 from __future__ import annotations
 
+import json
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from functools import cache, partial
 from importlib import import_module
 from operator import attrgetter, methodcaller
 from typing import Annotated, Any, Literal, TypedDict, overload
 
-from stepwire.plain_message import PlainMessage
+from stepwire.plain_message import MESSAGE_TYPES, PlainMessage
 
 REMOVE_ALL_MESSAGES = "__remove_all__"
 """As the id of a removal, it drops every message before that removal."""
 
+CHUNK = "AIMessageChunk"
+"""The type of a piece of a model's reply."""
+
 Format = Literal["langchain-openai"]
 
 _ROLES = ("user", "assistant", "system", "developer", "tool", "function", "human", "ai", "remove")
+_OPENAI_ROLES = {"human": "user", "ai": "assistant", CHUNK: "assistant"}
+_AI_FIELDS: dict[str, Any] = {
+    "tool_calls": None,
+    "invalid_tool_calls": None,
+    "usage_metadata": None,
+}
+_WIRE_FIELDS = {
+    "ai": _AI_FIELDS,
+    CHUNK: {**_AI_FIELDS, "tool_call_chunks": None, "chunk_position": None},
+    "tool": {"tool_call_id": None, "artifact": None, "status": "success"},
+}
+"""What a message of each type has besides the common fields, and the default of each."""
 
 
 class _PlainForm:
@@ -71,6 +87,8 @@ class _LangChainForm(_PlainForm):
             return message
         if isinstance(message, dict) and _is_removal(message):
             message = {"content": "", **message}
+        elif isinstance(message, dict) and message.get("tool_calls"):
+            message = {**message, **_tool_calls_of(message)}  # LangChain raises on broken JSON.
         [message] = self.library.convert_to_messages([message])
         return self.library.message_chunk_to_message(message)
 
@@ -81,6 +99,10 @@ class _LangChainForm(_PlainForm):
 
 _PLAIN_FORM = _PlainForm()
 _langchain_form = cache(_LangChainForm)
+
+
+def _current_form() -> _PlainForm:
+    return _langchain_form() if "langchain_core" in sys.modules else _PLAIN_FORM
 
 
 @overload
@@ -102,12 +124,12 @@ def add_messages(left: Any = None, right: Any = None, *, format: Format | None =
         )
     if format not in (None, "langchain-openai"):
         raise ValueError(f"Unrecognized format={format!r}. Expected 'langchain-openai' or None.")
-    form = _langchain_form() if "langchain_core" in sys.modules else _PLAIN_FORM
+    form = _current_form()
     updates = [form.convert(message) for message in _as_list(right)]
     start = 0
     for position, message in enumerate(updates):
         if message.id is None:
-            message.id = _new_id()
+            message.id = new_id()
         elif message.id == REMOVE_ALL_MESSAGES and _is_removal(message):
             start = position + 1
     merged = _merge([] if start else _as_list(left), updates[start:], form)
@@ -166,6 +188,85 @@ def is_message(value: Any) -> bool:
     return _is_langchain_message(value)
 
 
+def as_message(message: Any) -> Any:
+    """Return a message as a history would hold it, with an id."""
+    return with_ids(_current_form().convert(message))
+
+
+def message_to_wire(message: Any) -> dict[str, Any]:
+    """Return any message or chunk as the flat dict that LangGraph's clients read.
+
+    The copy is shallow. A dict's keys that are no field of its type go to `additional_kwargs`.
+    """
+    if _is_langchain_message(message):
+        return {**vars(message), **(message.model_extra or {})}
+    fields = _as_dict(message)
+    role = fields and (
+        CHUNK if fields.get("type") == CHUNK else fields.get("role", fields.get("type"))
+    )
+    if not fields or not isinstance(role, str):
+        raise ValueError(f"Expected a message, with a role and content, not {message!r:.200}.")
+    kind = MESSAGE_TYPES.get(role, role)
+    wire = {
+        "content": fields.get("content") or "",
+        "additional_kwargs": {},
+        "response_metadata": fields.get("response_metadata") or {},
+        "type": kind,
+        "name": fields.get("name"),
+        "id": fields.get("id"),
+    }
+    for key, default in _WIRE_FIELDS.get(kind, {}).items():
+        wire[key] = fields.get(key, default)
+    if "tool_calls" in wire:
+        wire |= _tool_calls_of(fields)
+    if kind == CHUNK:
+        wire["tool_call_chunks"] = wire["tool_call_chunks"] or []
+    others = {key: value for key, value in fields.items() if key not in wire and key != "role"}
+    wire["additional_kwargs"] = {**others, **(fields.get("additional_kwargs") or {})}
+    return wire
+
+
+def message_to_openai(message: Any) -> dict[str, Any]:
+    """Return any message as an item of `messages` in a request to OpenAI's chat completions."""
+    wire = message_to_wire(message)
+    item = {"role": _OPENAI_ROLES.get(wire["type"], wire["type"]), "content": wire["content"]}
+    if wire["type"] == "tool":
+        return item | {"tool_call_id": wire["tool_call_id"]}
+    if wire["name"]:
+        item["name"] = wire["name"]
+    for call in wire.get("tool_calls", ()):
+        function = {"name": call["name"], "arguments": json.dumps(call["args"], ensure_ascii=False)}
+        item.setdefault("tool_calls", []).append(
+            {"id": call["id"], "type": "function", "function": function}
+        )
+    return item
+
+
+def parse_tool_calls(calls: Iterable[Mapping[str, Any]]) -> dict[str, list[dict[str, Any]]]:
+    """Return calls, in OpenAI's form or LangChain's, as `tool_calls` and `invalid_tool_calls`."""
+    valid, invalid = [], []
+    for call in calls:
+        function = call.get("function") or {"name": call.get("name"), "arguments": call.get("args")}
+        args = function.get("arguments") or {}
+        parsed = {"name": function.get("name"), "args": args, "id": call.get("id")}
+        try:
+            args = json.loads(args, strict=False) if isinstance(args, str) else args
+            error = None if isinstance(args, dict) else "The arguments are not a JSON object."
+        except (ValueError, RecursionError) as problem:
+            error = f"The arguments are not valid JSON: {problem}"
+        if error:
+            invalid.append(parsed | {"error": error, "type": "invalid_tool_call"})
+        else:
+            valid.append(parsed | {"args": args, "type": "tool_call"})
+    return {"tool_calls": valid, "invalid_tool_calls": invalid}
+
+
+def _tool_calls_of(fields: Mapping[str, Any]) -> dict[str, list[dict[str, Any]]]:
+    calls = parse_tool_calls(fields.get("tool_calls") or ())
+    calls["invalid_tool_calls"] += fields.get("invalid_tool_calls") or ()
+    return calls
+
+
 def with_ids(update: Any) -> Any:
     """Return a write to a history with an id on each message, so that a replay gives the same.
 
@@ -180,12 +281,12 @@ def with_ids(update: Any) -> Any:
 def _with_id(message: Any) -> Any:
     if _is_langchain_message(message):
         if message.id is None:
-            message.id = _new_id()
+            message.id = new_id()
         return message
     fields = _as_dict(message)
     if fields is None or fields.get("id") is not None or not is_message(fields):
         return message
-    identified = {**fields, "id": _new_id()}
+    identified = {**fields, "id": new_id()}
     return PlainMessage(identified) if type(message) is PlainMessage else identified
 
 
@@ -215,11 +316,11 @@ def _as_dict(message: Any) -> Mapping[str, Any] | None:
 
 def _copy_with_id(message: Any) -> Any:
     message = copy(message)
-    message.id = _new_id()
+    message.id = new_id()
     return message
 
 
-def _new_id() -> str:
+def new_id() -> str:
     """Return a random UUID's text, in a third of the time that the `uuid` module takes."""
     digits = os.urandom(16).hex()
     return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"

@@ -20,7 +20,9 @@ class PlainMessage(dict[str, Any]):
             return MESSAGE_TYPES.get(self["role"], self["role"])
         if name in ("id", "name"):
             return None
-        if name == "tool_calls" and getattr(self, "type", None) == "ai":
+        if name == "text" and isinstance(self.get("content"), str | None):
+            return self.get("content") or ""
+        if name in ("tool_calls", "invalid_tool_calls") and _is_reply(self):
             return []
         raise AttributeError(
             f"This message has no {name!r}: it is a plain dict. "
@@ -29,3 +31,7 @@ class PlainMessage(dict[str, Any]):
 
     def __setattr__(self, name: str, value: Any) -> None:
         self[name] = value
+
+
+def _is_reply(message: PlainMessage) -> bool:
+    return message.get("role", message.get("type")) in ("assistant", "ai")

@@ -94,7 +94,7 @@ async def _perform(scope: Scope) -> list[Write]:
         if node.routers:
             writes = await route(scope, writes)
         if given is not None:
-            send_new_messages(scope, given, writes)
+            send_new_messages(scope, given, value, writes)
         return writes
     except BaseException as error:
         try:

@@ -22,6 +22,7 @@ from stepwire.pregel.nodes import NodeBuilder, PregelNode
 from stepwire.pregel.options import (
     STREAM_OPTIONS,
     HostOptions,
+    RunOptions,
     StreamOptions,
     merge_configs,
 )
@@ -33,6 +34,7 @@ from stepwire.scheduling import BLOCKING, AsyncioScheduler, Scheduler, finish, i
 from stepwire.store import BaseStore
 from stepwire.streams.listeners import Listener, Shape, mode_set, v1_shape, v2_shape
 from stepwire.streams.observed import new_run
+from stepwire.streams.v3 import AsyncGraphRunStream, GraphRunStream
 from stepwire.tracebacks import trim_traceback
 
 if TYPE_CHECKING:
@@ -132,6 +134,31 @@ class Pregel:
         self, input: Any, config: Config | None = None, **options: Unpack[StreamOptions]
     ) -> AsyncGenerator[Any]:
         return self._stream(input, config, options, AsyncioScheduler())
+
+    def stream_events(
+        self,
+        input: Any,
+        config: Config | None = None,
+        *,
+        version: str = "v2",
+        **options: Unpack[RunOptions],
+    ) -> GraphRunStream:
+        """With `version="v3"`, a run that advances as its projections are read."""
+        GraphRunStream.check(version, options)
+        run = self._prepare(input, config, options, BLOCKING, self.stream_channels)
+        return GraphRunStream.over(run, self._v2_shape())
+
+    def astream_events(
+        self,
+        input: Any,
+        config: Config | None = None,
+        *,
+        version: str = "v2",
+        **options: Unpack[RunOptions],
+    ) -> AsyncGraphRunStream:
+        AsyncGraphRunStream.check(version, options)
+        run = self._prepare(input, config, options, AsyncioScheduler(), self.stream_channels)
+        return AsyncGraphRunStream.over(run, self._v2_shape())
 
     async def arun(
         self, input: Any, config: Config, listener: Listener, **options: Unpack[HostOptions]
@@ -302,7 +329,7 @@ class Pregel:
         self,
         input: Any,
         config: Config | None,
-        options: StreamOptions,
+        options: Mapping[str, Any],
         scheduler: Scheduler,
         keys: str | Sequence[str],
     ) -> Run:
@@ -322,8 +349,11 @@ class Pregel:
     ) -> tuple[Listener, Shape]:
         listener = Listener(mode_set(modes), options.get("subgraphs", False))
         if options.get("version") == "v2":
-            return listener, v2_shape(lambda values: self._typed(values, output=False))
+            return listener, self._v2_shape()
         return listener, v1_shape(with_mode=not isinstance(modes, str), with_ns=listener.subgraphs)
+
+    def _v2_shape(self) -> Shape:
+        return v2_shape(lambda values: self._typed(values, output=False))
 
     def _history(
         self,

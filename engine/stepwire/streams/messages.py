@@ -40,8 +40,13 @@ def input_values(input: Any) -> list[Sequence[Any]]:
     return [tuple(_items(value)) for value in values]
 
 
-def send_new_messages(scope: Scope, given: list[Sequence[Any]], writes: Sequence[Write]) -> None:
-    """Send the messages that a task wrote, unless it was given them or they have been sent."""
+def send_new_messages(
+    scope: Scope, given: list[Sequence[Any]], result: Any, writes: Sequence[Write]
+) -> None:
+    """Send the messages that a task returned, unless it was given them or they have been sent."""
+    if type(result) is dict:
+        written = dict(writes)  # A message under a key that the state lacks is sent all the same.
+        writes = [*writes, *(item for item in result.items() if item[0] not in written)]
     sent = sent_ids(scope.run)
     unsent = [message for message in _messages_in(writes) if message.id not in sent]
     if not unsent:

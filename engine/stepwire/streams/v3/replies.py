@@ -1,0 +1,71 @@
+"""One message of a model, as `run.messages` yields it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from stepwire.messages import CHUNK, as_message
+from stepwire.streams.tokens import join_chunks
+from stepwire.streams.v3.blocks import BlockEvents, Event
+from stepwire.streams.v3.pump import Pump, Recording
+
+
+class MessageStream(Recording[Event]):
+    """Iterate it for its events, or `text`, `reasoning` or `tool_calls` for their deltas."""
+
+    def __init__(self, pump: Pump, message_id: str, node: str, namespace: Sequence[str]) -> None:
+        super().__init__(pump, self._message)
+        self.message_id = message_id
+        self.node = node
+        self.namespace = list(namespace)
+        self.text: Recording[str] = Recording(pump, "".join)
+        self.reasoning: Recording[str] = Recording(pump, "".join)
+        self.tool_calls: Recording[Event] = Recording(pump, self._finished_calls)
+        self._blocks = BlockEvents()
+        self._pieces: list[Any] = []
+        self._starts: dict[int, Event] = {}
+
+    @property
+    def output(self) -> Any:
+        """The whole message. In an async run, await it."""
+        return self.get() if self._pump.blocking else self
+
+    def feed(self, piece: Any, wire: Mapping[str, Any]) -> list[Event]:
+        self._pieces.append(piece)
+        return self._record(self._blocks.feed(wire))
+
+    def close(self, error: BaseException | None = None) -> None:
+        super().close(error)
+        for part in (self.text, self.reasoning, self.tool_calls):
+            part.close(error)
+
+    def _record(self, events: Iterable[Event]) -> list[Event]:
+        added = list(events)
+        self.items += added
+        for event in added:
+            if event["event"] == "content-block-start":
+                self._starts[event["index"]] = event["content"]
+            elif delta := event.get("delta"):
+                if "args" in delta:
+                    start = self._starts[event["index"]]
+                    self.tool_calls.items.append(start | {"args": delta["args"]})
+                elif "text" in delta:
+                    self.text.items.append(delta["text"])
+                else:
+                    self.reasoning.items.append(delta["reasoning"])
+        if self._blocks.done:
+            self.close()
+        return added
+
+    def _finished_calls(self, _: list[Event]) -> list[Event]:
+        blocks = [event["content"] for event in self.items if "content" in event]
+        return [block for block in blocks if block["type"] == "tool_call"]
+
+    def _message(self, _: list[Event]) -> Any:
+        first, *rest = self._pieces
+        if first.type != CHUNK:
+            return first
+        if isinstance(first, dict):
+            return join_chunks(self._pieces)
+        return as_message(first + rest if rest else first)

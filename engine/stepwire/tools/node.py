@@ -1,0 +1,266 @@
+"""The node that runs a model's tool calls.
+
+Each call is a task of its own, known by the call's id and not by its place. So an answer reaches
+only the call that asked, and a call that has finished is not repeated by a resume or a retry.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from hashlib import blake2b
+from importlib import import_module
+from typing import Any, Literal, Self
+
+from stepwire.channels import LastValue
+from stepwire.constants import END, RETURN, START, Config
+from stepwire.current import current_scope
+from stepwire.errors import GraphBubbleUp, InvalidGraphError
+from stepwire.messages import CHUNK, is_message, message_to_wire
+from stepwire.pregel.actions import Action
+from stepwire.pregel.graph import Pregel
+from stepwire.pregel.nodes import NodeBuilder, PregelNode, select
+from stepwire.pregel.scope import Scope, calling_scope
+from stepwire.pregel.signals import combined_signal
+from stepwire.pregel.tasks import Task
+from stepwire.scheduling import BLOCKING, Crew, Scheduler, finish
+from stepwire.tools.injection import ToolRuntime
+from stepwire.tools.results import (
+    ErrorPolicy,
+    as_answers,
+    as_update,
+    explain_bad_arguments,
+    explainer_for,
+    tool_message,
+)
+from stepwire.tools.tool import ToolCall, tool_for
+
+
+@dataclass(frozen=True)
+class ToolCallRequest:
+    """What `wrap_tool_call` is given. `tool` is None if the model named no known tool."""
+
+    tool_call: ToolCall
+    tool: Any
+    state: Any
+    runtime: ToolRuntime
+
+    def override(self, **fields: Any) -> Self:
+        return replace(self, **fields)
+
+
+def tools_condition(state: Any, messages_key: str = "messages") -> Literal["tools", "__end__"]:
+    """A router: to the node "tools" if the last message has tool calls, and else to the end."""
+    messages = _history(state, messages_key)
+    if not messages:
+        raise ValueError(f"No messages found in input state under {messages_key!r}.")
+    return "tools" if message_to_wire(messages[-1]).get("tool_calls") else END
+
+
+class ToolNode:
+    """Runs the tool calls of the latest AI message concurrently, and returns their messages.
+
+    By default the model is told of arguments that don't fit, and any other error fails the node.
+    """
+
+    def __init__(
+        self,
+        tools: Sequence[Any],
+        *,
+        name: str = "tools",
+        tags: Sequence[str] | None = None,
+        handle_tool_errors: ErrorPolicy = explain_bad_arguments,
+        messages_key: str = "messages",
+        wrap_tool_call: Callable[..., Any] | None = None,
+        awrap_tool_call: Callable[..., Awaitable[Any]] | None = None,
+    ) -> None:
+        self.name = name
+        self.tags = tuple(tags or ())
+        self._tools = {tool.name: tool for tool in map(tool_for, tools)}
+        if len(self._tools) < len(tools):
+            raise InvalidGraphError("Two tools have the same name, so a model can't choose one.")
+        self.tools_by_name = {name: tool.source for name, tool in self._tools.items()}
+        self._handled, self._explain = explainer_for(handle_tool_errors)
+        self._key = messages_key
+        self._wrap, self._awrap = wrap_tool_call, awrap_tool_call
+
+    def as_action(self) -> Action:
+        return Action(self, coroutine=self._run_as_node, portable=True)
+
+    def invoke(self, input: Any, config: Config | None = None) -> Any:
+        scope = calling_scope(config)
+        if scope and scope.runner and (scope.run.scheduler.blocking or not _on_event_loop()):
+            return finish(self._answer(input, scope, BLOCKING))
+        return self._as_graph(input).invoke(True, config)
+
+    async def ainvoke(self, input: Any, config: Config | None = None) -> Any:
+        scope = calling_scope(config)
+        if scope and scope.runner and not scope.run.scheduler.blocking:
+            return await self._answer(input, scope, scope.run.scheduler)
+        return await self._as_graph(input).ainvoke(True, config)
+
+    def with_fallbacks(self, fallbacks: Sequence[Any], **options: Any) -> Any:
+        """The node as a LangChain Runnable with fallbacks."""
+        as_runnable = import_module("langchain_core.runnables").RunnableLambda
+        runnable = as_runnable(self.invoke, afunc=self.ainvoke, name=self.name)
+        return runnable.with_fallbacks(fallbacks, **options)
+
+    def _as_graph(self, input: Any) -> Pregel:
+        """A run to own the calls, for a caller that is in none or can't wait for its tasks."""
+        node = NodeBuilder().subscribe_only(START).do(lambda _: input).do(self).write_to(END)
+        return Pregel(
+            nodes={self.name: node},
+            channels={START: LastValue(bool), END: LastValue(Any)},
+            input_channels=START,
+            output_channels=END,
+        )
+
+    async def _run_as_node(self, input: Any) -> Any:
+        scope = current_scope("a ToolNode")
+        return await self._answer(input, scope, scope.run.scheduler)
+
+    async def _answer(self, input: Any, scope: Scope, waiter: Scheduler) -> Any:
+        calls, state, key = self._read(input, scope)
+        node = PregelNode(
+            scope.task.node.name,
+            triggers=(),
+            read=select([]),
+            actions=(Action(self, coroutine=partial(self._run_call, state), portable=True),),
+            write=lambda answers: [(RETURN, answers)],
+            metadata=scope.task.node.metadata,
+            tags=(*scope.task.node.tags, *self.tags),
+            hidden=True,
+        )
+        scope.tool_rounds += 1
+        numbered = zip(calls, _numbers(calls, scope.tool_rounds), strict=True)
+        tasks = [scope.task.child(node, call, number) for call, number in numbered]
+        await _run_together(tasks, scope, waiter)
+        return as_update([answer for task in tasks for answer in _result(task)], key)
+
+    def _read(self, input: Any, scope: Scope) -> tuple[list[ToolCall], Any, str | None]:
+        """The calls, the state that tools are shown, and the key under which they are answered."""
+        messages = _history(input, self._key)
+        if not messages:
+            raise ValueError(f"No message found in input under {self._key!r}.")
+        if isinstance(messages[-1], dict) and messages[-1].get("type") == "tool_call":
+            state = select(scope.run.graph.stream_channels)(scope.task.channels.values)
+            return list(messages), {} if state is None else state, self._key
+        for message in filter(is_message, reversed(messages)):
+            if (wire := message_to_wire(message))["type"] in ("ai", CHUNK):
+                return wire["tool_calls"], input, None if messages is input else self._key
+        raise ValueError("No AIMessage found in input, so there are no tool calls to run.")
+
+    async def _run_call(self, state: Any, call: ToolCall) -> list[Any]:
+        scope = current_scope("a tool")
+        scheduler = scope.run.scheduler
+        runtime = _tool_runtime(scope, state, call, list(self.tools_by_name.values()))
+        request = ToolCallRequest(call, self.tools_by_name.get(call["name"]), state, runtime)
+        if self._awrap and not scheduler.blocking:
+            pending = self._awrap(request, partial(self._execute, scheduler=scheduler))
+        elif self._wrap:
+            wrapped = partial(self._wrap, request, lambda own: finish(self._execute(own, BLOCKING)))
+            pending = scheduler.call(wrapped)
+        elif self._awrap:
+            raise TypeError("awrap_tool_call is async: use ainvoke() or astream().")
+        else:
+            return _listed(await self._execute(request, scheduler))
+        return _listed(await self._explained(pending, call))
+
+    async def _execute(self, request: ToolCallRequest, scheduler: Scheduler) -> Any:
+        call = request.tool_call
+        if request.tool is None:
+            known = ", ".join(self._tools)
+            complaint = f"Error: {call['name']} is not a valid tool, try one of [{known}]."
+            return tool_message(call, complaint, "error")
+        tool = self._tools.get(call["name"])
+        if tool is None or tool.source is not request.tool:
+            tool = tool_for(request.tool)
+        runtime = replace(request.runtime, state=request.state)
+        return await self._explained(tool.run(call, runtime, scheduler), call)
+
+    async def _explained(self, pending: Awaitable[Any], call: ToolCall) -> Any:
+        """A call's answer, which for an error that the node handles is its explanation."""
+        try:
+            answers = as_answers(await pending, call, self._key)
+        except GraphBubbleUp:
+            raise
+        except self._handled as error:
+            return tool_message(call, self._explain(error), "error")
+        return answers[0] if len(answers) == 1 else answers
+
+
+async def _run_together(tasks: Sequence[Task], scope: Scope, waiter: Scheduler) -> None:
+    """Run the tasks that have no stored outcome. One that fails lets the others finish."""
+    runner = scope.runner
+    assert runner
+    crew = Crew(scope.run.scheduler, runner.concurrency(threaded=True), waiter.signal())
+
+    async def run(task: Task) -> None:
+        if scope.alive:
+            await runner.settle(task, scope)
+
+    try:
+        for task in tasks:
+            runner.admit(task)
+            if not task.ended:
+                crew.add(partial(run, task))
+        await crew.finish()
+    except BaseException:
+        if waiter is scope.run.scheduler:
+            await crew.stop()
+        raise
+    errors = [task.error for task in tasks if task.error]
+    if errors:
+        failures = [error for error in errors if not isinstance(error, GraphBubbleUp)]
+        raise failures[0] if failures else combined_signal(errors) or errors[0]
+
+
+def _numbers(calls: Sequence[ToolCall], round: int) -> Iterator[int]:
+    """For each call, a task index that outlasts an edit to the calls around it."""
+    seen: Counter[str] = Counter()
+    for call in calls:
+        identity = ascii((round, call["id"], call["name"]))
+        seen[identity] += 1
+        digest = blake2b(f"{identity}{seen[identity]}".encode(), digest_size=6).digest()
+        yield int.from_bytes(digest)
+
+
+def _result(task: Task) -> list[Any]:
+    if not task.writes:
+        raise asyncio.CancelledError
+    return _listed(task.writes[0][1])
+
+
+def _tool_runtime(scope: Scope, state: Any, call: ToolCall, tools: list[Any]) -> ToolRuntime:
+    runtime = scope.runtime
+    return ToolRuntime(
+        state=state,
+        context=runtime.context,
+        config=scope.config,
+        stream_writer=runtime.stream_writer,
+        tool_call_id=call["id"],
+        store=runtime.store,
+        tools=tools,
+        execution_info=runtime.execution_info,
+        server_info=runtime.server_info,
+    )
+
+
+def _history(state: Any, key: str) -> Any:
+    if isinstance(state, list):
+        return state
+    return state.get(key) if isinstance(state, Mapping) else getattr(state, key, None)
+
+
+def _listed(answers: Any) -> list[Any]:
+    return answers if isinstance(answers, list) else [answers]
+
+
+def _on_event_loop() -> bool:
+    try:
+        return asyncio.get_running_loop() is not None
+    except RuntimeError:
+        return False
