@@ -67,7 +67,8 @@ def attend(scope: Scope, attempt: Attempt) -> Awaitable[list[Write]]:
 
 def task_callbacks(scope: Scope) -> Any:
     """The callbacks of a task's config. Models stream if their tokens are wanted or are timed."""
-    timeout = scope.task.timeout or scope.task.node.timeout
+    timed = (scope.part_of or scope).task
+    timeout = timed.timeout or timed.node.timeout
     if "messages" not in scope.run.modes and not (timeout and timeout.idle_seconds):
         return scope.callbacks
     if scope.callbacks is None:

@@ -44,6 +44,8 @@ class Scope:
     """The `@task` calls that it has made."""
     callbacks: Any = None
     """In a traced run, the LangChain manager under which the task's own calls are reported."""
+    part_of: Scope | None = None
+    """For a tool call, the node whose progress it is."""
     tool_rounds = 0
     """How many times it has called a `ToolNode`."""
     progress_at = 0.0
@@ -83,7 +85,7 @@ class Scope:
             self.run.emit(mode, payload)
 
     def heartbeat(self) -> None:
-        self.progress_at = monotonic()
+        (self.part_of or self).progress_at = monotonic()
 
     def interrupt(self, value: Any, response_schema: Any = None) -> Any:
         """The answer to the task's next question, or a pause if it has none yet."""

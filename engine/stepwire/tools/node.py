@@ -128,7 +128,7 @@ class ToolNode:
             scope.task.node.name,
             triggers=(),
             read=select([]),
-            actions=(Action(self, coroutine=partial(self._run_call, state), portable=True),),
+            actions=(Action(self, coroutine=partial(self._run_call, scope, state), portable=True),),
             write=lambda answers: [(RETURN, answers)],
             metadata=scope.task.node.metadata,
             tags=(*scope.task.node.tags, *self.tags),
@@ -153,8 +153,9 @@ class ToolNode:
                 return wire["tool_calls"], input, None if messages is input else self._key
         raise ValueError("No AIMessage found in input, so there are no tool calls to run.")
 
-    async def _run_call(self, state: Any, call: ToolCall) -> list[Any]:
+    async def _run_call(self, caller: Scope, state: Any, call: ToolCall) -> list[Any]:
         scope = current_scope("a tool")
+        scope.part_of, scope.events_are_progress = caller, caller.events_are_progress
         scheduler = scope.run.scheduler
         runtime = _tool_runtime(scope, state, call, list(self.tools_by_name.values()))
         request = ToolCallRequest(call, self.tools_by_name.get(call["name"]), state, runtime)
@@ -201,6 +202,8 @@ async def _run_together(tasks: Sequence[Task], scope: Scope, waiter: Scheduler) 
     async def run(task: Task) -> None:
         if scope.alive:
             await runner.settle(task, scope)
+        if scope.events_are_progress:
+            scope.heartbeat()
 
     try:
         for task in tasks:

@@ -38,7 +38,7 @@ class _RunStream:
         self.path = path
         self.values: Projection[Any] = Projection(pump)
         self.messages: Projection[MessageStream] = Projection(pump)
-        self.subgraphs: Projection[Self] = Projection(pump)
+        self.subgraphs: Projection[_RunStream] = Projection(pump)
         self.lifecycle: Projection[dict[str, Any]] = Projection(pump)
         self.extensions: dict[str, Projection[Any]] = {
             name: getattr(self, name) for name in ("values", "messages", "lifecycle", "subgraphs")
@@ -95,7 +95,9 @@ class _RunStream:
             for ancestor in owner._lineage[:-1]:
                 ancestor.lifecycle.push(data)
                 ancestor._log("lifecycle", ancestor.path, data)
-            if data["event"] != "started" and self._children.pop(ns, None):
+            if data["event"] == "started":
+                owner._lineage[-2].subgraphs.push(owner)
+            elif self._children.pop(ns, None):
                 owner.status, owner.error = data["event"], data.get("error")
                 owner._close(None if owner.error is None else RuntimeError(owner.error))
 
@@ -105,7 +107,6 @@ class _RunStream:
         child = self._children[ns] = type(self)(self._pump, ns)
         child.graph_name, child.trigger_call_id = data["graph_name"], data["trigger_call_id"]
         child._lineage = (*parent._lineage, child)
-        parent.subgraphs.push(child)
 
     def _take_values(self, values: Any, interrupts: tuple[Interrupt, ...]) -> None:
         self._close_replies(None)
