@@ -10,22 +10,38 @@ from typing import Any
 from fastapi import FastAPI
 
 from stepwire_server import console, langgraph_api
+from stepwire_server.access.gate import guard
+from stepwire_server.access.policy import Authenticate, Policy
+from stepwire_server.access.spec import SecuredApp
 from stepwire_server.api import graphs as graph_routes
 from stepwire_server.api import health, runs, threads
 from stepwire_server.api.problems import handle_errors
-from stepwire_server.api.spec import DocumentedApp
+from stepwire_server.runs.requests import Caller
 from stepwire_server.service import Service
 from stepwire_server.settings import Settings
+from stepwire_server.telemetry import routes as telemetry_routes
+from stepwire_server.telemetry.monitor import Telemetry
+
+__all__ = ["Caller", "Settings", "create_app"]
+
+_PROBES = ("/health", "/ready", "/metrics")
 
 
 def create_app(
-    settings: Settings | None = None, graphs: Mapping[str, Any] | None = None
+    settings: Settings | None = None,
+    graphs: Mapping[str, Any] | None = None,
+    *,
+    authenticate: Authenticate | None = None,
 ) -> FastAPI:
     """Serve the given graphs, by name, or else those of the settings' config file.
 
-    An application that mounts this one enters `app.state.service` in its own lifespan.
+    An application that mounts this one enters `app.state.service` in its own lifespan. Its
+    `authenticate` is asked about each request that has none of the settings' keys or tokens.
     """
+    settings = settings or Settings()
+    policy = Policy(settings, authenticate)
     service = Service(settings, graphs)
+    service.parts.monitor = telemetry = Telemetry()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -33,7 +49,7 @@ def create_app(
             yield
 
     # FastAPI's documentation pages load their scripts from a CDN, so they are left out.
-    app = DocumentedApp(
+    app = SecuredApp(
         title="Stepwire",
         summary="Runs stateful agent graphs.",
         version=version("stepwire"),
@@ -42,13 +58,18 @@ def create_app(
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
+        telemetry={"operation_spans": False, "exclude": lambda scope: scope["path"] in _PROBES},
     )
     app.state.service = service
+    app.state.policy = policy
+    app.state.tally = telemetry.tally
     handle_errors(app)
-    if service.settings.serve_api:
+    guard(app, policy)
+    if settings.serve_api:
         for module in (runs, threads, graph_routes):
             app.include_router(module.router)
         app.mount("/langgraph", langgraph_api.create_app(service))
         app.include_router(console.router)
     app.include_router(health.router)
+    app.include_router(telemetry_routes.router)
     return app

@@ -14,6 +14,8 @@ from stepwire_server.app import create_app
 from stepwire_server.errors import StartupError
 from stepwire_server.service import Service
 from stepwire_server.settings import Settings
+from stepwire_server.telemetry.logs import set_up_logging
+from stepwire_server.telemetry.tracing import set_up_exporter
 
 log = logging.getLogger(__name__)
 
@@ -22,11 +24,13 @@ _BACKLOG = 4096
 
 def serve(settings: Settings) -> None:
     """Serve until SIGTERM or Ctrl-C. Raises `StartupError` if the service can't start."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
-    logging.getLogger("stepwire_server").setLevel(logging.INFO)
+    set_up_logging(settings)
     # Streams stay open while runs drain, so that one that ends in time gets its `end`.
     AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
     app = create_app(settings)
+    app.state.policy.check_address()
+    if settings.no_auth:
+        log.warning("No credentials are asked for: whoever reaches this server can do anything.")
     config = uvicorn.Config(
         app,
         lifespan="off",
@@ -54,6 +58,7 @@ class _Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         service = await self._service.__aenter__()
+        set_up_exporter()
         # What is loaded by now lives for ever, and the collector needn't walk it again and again.
         gc.freeze()
         await super().startup(sockets)

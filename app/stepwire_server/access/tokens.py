@@ -1,0 +1,80 @@
+"""JSON Web Tokens, signed with a shared secret or by an identity provider."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import jwt
+
+from stepwire_server.access.owners import LONGEST_NAME, identity
+from stepwire_server.errors import StartupError, Unauthenticated
+from stepwire_server.runs.requests import Caller
+from stepwire_server.settings import Settings
+
+if TYPE_CHECKING:
+    from stepwire_server.access.jwks import PublicKeys
+
+_SHORTEST_SECRET = 32
+_LONGEST_TOKEN = 16_384
+_CLOCK_SKEW_SECONDS = 30
+
+
+class Tokens:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._secret = settings.jwt_secret or ""
+        self._public_keys: PublicKeys | None = None
+        if settings.jwt_secret and settings.jwt_jwks_url:
+            raise StartupError(
+                "Set STEPWIRE_JWT_SECRET or STEPWIRE_JWT_JWKS_URL, not both: two issuers might "
+                "give one name to different people."
+            )
+        if settings.jwt_jwks_url:
+            from stepwire_server.access import jwks
+
+            self._public_keys = jwks.PublicKeys(settings.jwt_jwks_url)
+        elif len(self._secret) < _SHORTEST_SECRET or self._secret.startswith(("-----", "ssh-")):
+            raise StartupError(
+                f"STEPWIRE_JWT_SECRET must be a shared secret of {_SHORTEST_SECRET} characters or "
+                "more. For public keys, set STEPWIRE_JWT_JWKS_URL."
+            )
+
+    async def caller(self, token: str) -> Caller:
+        try:
+            claims = await self._verify(token)
+        except jwt.PyJWTError as error:
+            raise _refused(str(error)) from None
+        claim = self._settings.jwt_owner_claim
+        owner = identity("jwt", claims.get(claim))
+        if owner is None:
+            raise _refused(f"Its {claim!r} claim must be 1 to {LONGEST_NAME} printable characters")
+        # Only the listed claims: some providers put other services' tokens in theirs.
+        shown = {name: claims[name] for name in self._settings.jwt_claims if name in claims}
+        return Caller(owner, shown)
+
+    async def _verify(self, token: str) -> dict[str, Any]:
+        if len(token) > _LONGEST_TOKEN:
+            raise _refused(f"It is longer than {_LONGEST_TOKEN} characters")
+        key, algorithm = await self._key_for(token)
+        return jwt.decode(
+            token,
+            key,
+            [algorithm],
+            audience=self._settings.jwt_audience,
+            issuer=self._settings.jwt_issuer,
+            leeway=_CLOCK_SKEW_SECONDS,
+            options={"require": ["exp"], "enforce_minimum_key_length": True},
+        )
+
+    async def _key_for(self, token: str) -> tuple[jwt.PyJWK | str, str]:
+        """The algorithm comes with the key, and never from the token."""
+        if self._public_keys is None:
+            return self._secret, "HS256"
+        key = await self._public_keys.find(jwt.get_unverified_header(token).get("kid"))
+        if key is None:
+            raise _refused("The identity provider has no key with its 'kid'")
+        return key, key.algorithm_name
+
+
+def _refused(reason: str) -> Unauthenticated:
+    return Unauthenticated("invalid_token", f"The token is refused. {reason.rstrip('.')}.")

@@ -1,0 +1,1 @@
+"""Logs, metrics and traces. None of them holds what a run was given, or who started it."""

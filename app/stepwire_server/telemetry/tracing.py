@@ -1,0 +1,133 @@
+"""OpenTelemetry spans for each attempt at a run and its nodes, if there is a tracer provider."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+from opentelemetry import trace
+from opentelemetry.trace import Span, StatusCode
+
+from stepwire import Listener
+from stepwire_server.json_text import loads
+from stepwire_server.storage.rows import Run
+
+log = logging.getLogger(__name__)
+
+_ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+_TASKS = frozenset({"tasks"})
+
+
+def set_up_exporter() -> None:
+    """Export to the endpoint in OpenTelemetry's variables, unless a provider is set already."""
+    if _has_provider() or not any(map(os.environ.get, _ENDPOINTS)):
+        return
+    if os.environ.get("OTEL_TRACES_EXPORTER") == "none":
+        return
+    try:
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import BatchSpanProcessor
+    except ImportError:
+        log.warning("An OTLP endpoint is set, but traces need Stepwire's `otel` extra.")
+        return
+    if "service.name=" not in os.environ.get("OTEL_RESOURCE_ATTRIBUTES", ""):
+        os.environ.setdefault("OTEL_SERVICE_NAME", "stepwire")
+    provider = TracerProvider()
+    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    trace.set_tracer_provider(provider)
+
+
+def _has_provider() -> bool:
+    return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
+
+
+class Tracing:
+    def __init__(self) -> None:
+        self._tracer = trace.get_tracer("stepwire")
+        self._attempts: dict[tuple[str, int], _Attempt] = {}
+
+    def attempt(self, run: Run) -> AbstractContextManager[Listener | None]:
+        return self._traced(run) if _has_provider() else nullcontext()
+
+    def ended(self, run: Run) -> None:
+        if attempt := self._attempts.get((run.id, run.attempt)):
+            attempt.conclude(run)
+
+    @contextmanager
+    def _traced(self, run: Run) -> Iterator[Listener | None]:
+        attributes: dict[str, str | int] = {
+            "stepwire.graph": run.graph,
+            "stepwire.run.id": run.id,
+            "stepwire.run.attempt": run.attempt,
+            "stepwire.thread.id": run.thread_id,
+        }
+        with self._tracer.start_as_current_span(f"run {run.graph}", attributes=attributes) as span:
+            if not span.is_recording():
+                yield None
+                return
+            key = run.id, run.attempt
+            self._attempts[key] = attempt = _Attempt(self._tracer, span)
+            try:
+                yield Listener(_TASKS, subgraphs=True, put=attempt.hear)
+            finally:
+                del self._attempts[key]
+                attempt.close()
+
+
+class _Attempt:
+    """Makes spans of the `tasks` events."""
+
+    def __init__(self, tracer: trace.Tracer, span: Span) -> None:
+        self._tracer = tracer
+        self._span = span
+        self._open: dict[str, Span] = {}
+        self._parents: set[str] = set()
+        self._cut_short = True
+
+    def hear(self, ns: tuple[str, ...], _mode: str, task: Any) -> None:
+        if "result" not in task:
+            self._open[task["id"]] = self._tracer.start_span(
+                f"node {task['name']}",
+                trace.set_span_in_context(self._parent(ns)),
+                attributes={"stepwire.node": task["name"], "stepwire.task.id": task["id"]},
+            )
+        elif span := self._open.pop(task["id"], None):
+            if task["error"] is not None:
+                _fail(span, type(task["error"]).__name__)
+            paused = "interrupted" if task["interrupts"] else "success"
+            span.set_attribute("stepwire.status", paused if task["error"] is None else "error")
+            span.end()
+
+    def conclude(self, run: Run) -> None:
+        self._span.set_attribute("stepwire.status", run.status)
+        self._cut_short = run.status in ("cancelled", "error")
+        if run.error:
+            _fail(self._span, loads(run.error)["type"])
+
+    def close(self) -> None:
+        """A task without an end was cut short, or never ran because its result was stored.
+
+        The span of one that never ran is left open, and so is not exported.
+        """
+        for task_id, span in list(self._open.items()):
+            if self._cut_short or task_id in self._parents:
+                span.set_attribute("stepwire.status", "unfinished")
+                span.end()
+
+    def _parent(self, ns: tuple[str, ...]) -> Span:
+        """A subgraph's namespace names the tasks that it runs within, each as `node:id`."""
+        for segment in reversed(ns):
+            if span := self._open.get(task_id := segment.rpartition(":")[2]):
+                self._parents.add(task_id)
+                return span
+        return self._span
+
+
+def _fail(span: Span, kind: str) -> None:
+    """With the error's type alone, since its message may quote the run's data."""
+    span.set_attribute("error.type", kind)
+    span.set_status(StatusCode.ERROR)
