@@ -220,7 +220,7 @@ class AsyncClient:
         )
 
     async def _begin(self, path: str, body: dict[str, Any], wait: float | None = None) -> Run:
-        key = _header("idempotency key", body.pop("idempotency_key", None) or uuid4().hex)
+        key = _header("idempotency key", str(body.pop("idempotency_key", None) or uuid4()))
         call = Call("POST", path, {"wait": wait}, body, {"idempotency-key": key})
         return await self._session.ask(call, Run.from_json)
 

@@ -1,0 +1,64 @@
+"""The commands that work on the service itself: serve, worker and migrate."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
+
+from pydantic import ValidationError
+from sqlalchemy.exc import DBAPIError
+
+from stepwire_server.cli.presence import Host, Presence
+from stepwire_server.cli.terminal import CommandError, emit
+from stepwire_server.errors import Unavailable
+from stepwire_server.settings import Settings
+from stepwire_server.storage.database import Database
+
+_CLAIM_SECONDS = 1
+"""Long enough for a command that is only listing runs to finish."""
+_EVERY_ADDRESS = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+def read_settings(given: Mapping[str, Any]) -> Settings:
+    """The options that were given, over the environment."""
+    try:
+        return Settings(**given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0]) if problem["loc"] else "settings"
+        source = f"--{name.replace('_', '-')}" if name in given else f"STEPWIRE_{name.upper()}"
+        raise CommandError(f"{source}: {problem['msg']}.") from None
+
+
+def serve(settings: Settings) -> None:
+    from stepwire_server.serve import serve
+
+    presence = Presence(settings.database_url)
+    with ExitStack() as held:
+        if settings.port and settings.serve_api:  # Otherwise there is no URL to tell commands.
+            held.enter_context(presence.claim(_CLAIM_SECONDS))
+            host = _EVERY_ADDRESS.get(settings.host, settings.host)
+            url = f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
+            presence.announce(Host(url, lasting=True))
+        serve(settings)
+
+
+def migrate(settings: Settings) -> None:
+    asyncio.run(
+        _migrate(Database.open(settings.database_url, direct_url=settings.direct_database_url))
+    )
+
+
+async def _migrate(database: Database) -> None:
+    from stepwire_server.storage.migrate import migrate
+
+    try:
+        changed = await migrate(database)
+    except (Unavailable, DBAPIError) as error:
+        cause = error.cause if isinstance(error, Unavailable) else error.orig
+        raise CommandError(f"Can't migrate the database {database}: {cause}") from None
+    finally:
+        await database.close()
+    emit(f"The database {database} is {'now' if changed else 'already'} up to date.")
