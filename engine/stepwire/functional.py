@@ -63,7 +63,7 @@ def task(
     cache_policy: CachePolicy | None = None,
     timeout: Timeout | None = None,
 ) -> Any:
-    """Make a function a task: once a call has returned, a resume or a retry reuses its result."""
+    """Make a function a task: once a call has returned, a resume of its caller reuses its result."""
 
     def decorate(function: Callable[..., Any]) -> TaskFunction:
         action = action_for(function, accepts=())

@@ -62,6 +62,7 @@ class Journal:
         self._unsaved: Checkpoint | None = None
         self._replaced: dict[str, bytes | None] = {}
         self._records: list[Record] = []
+        self._sealed: list[Record] = []
         self._receipts: deque[Future[Any]] = deque()
         self._lock = Lock()
 
@@ -116,7 +117,13 @@ class Journal:
         if self._unsaved:
             records.insert(0, self._link(self._unsaved))
             self._unsaved = None
+        if self._sealed:
+            records, self._sealed = self._sealed + records, []
         return records
+
+    def seal(self) -> None:
+        """Make sure that the next flush stores what is new, even if the journal moves on first."""
+        self._sealed = self.take()
 
     def flush(self, *records: Record) -> None:
         """Hand all that is new to the saver, as one write. Safe from any thread."""
@@ -125,6 +132,11 @@ class Journal:
                 receipt = self._thread.saver.save(self._thread.thread_id, batch)
                 if receipt is not None:
                     self._receipts.append(receipt)
+
+    @property
+    def is_new(self) -> bool:
+        """Whether it continues no stored checkpoint, and has stored none."""
+        return self._stored is None
 
     @property
     def in_flight(self) -> int:

@@ -23,7 +23,7 @@ class Checkpoint:
     unseen: list[str]
     """The trigger channels whose version is newer than the one that their nodes last saw."""
     ran: list[str]
-    """The nodes of the last step that ran."""
+    """The nodes of the last step that had pull tasks."""
     seed: str
     """What its tasks' ids derive from: its own id, unless it takes over another's tasks."""
     since: str
@@ -42,7 +42,7 @@ class Provenance(NamedTuple):
 
 @dataclass(slots=True)
 class Outcome:
-    """How a task last ended. A task that went on after a pause remembers that pause."""
+    """How a task last ended. One that went on after a pause or an error remembers it."""
 
     status: Literal["done", "paused", "failed"]
     writes: Sequence[Write] = ()
@@ -50,6 +50,13 @@ class Outcome:
     interrupts: Sequence[Interrupt] = ()
     paused_at: dict[str, str] | None = None
     """The checkpoints at which its subgraphs paused, by namespace."""
+
+    def after(self, earlier: Outcome | None) -> Outcome:
+        if earlier is not None:
+            self.error = self.error or earlier.error
+            if self.status != "paused":
+                self.interrupts, self.paused_at = earlier.interrupts, earlier.paused_at
+        return self
 
 
 @dataclass(slots=True)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
+from operator import attrgetter
 
 from stepwire.checkpoints.model import Checkpoint
 from stepwire.constants import Write
 from stepwire.policies import timeout_policy
 from stepwire.pregel.channel_set import ChannelSet
+from stepwire.pregel.tables import Tables
 from stepwire.pregel.tasks import Task
 
 
@@ -26,14 +28,21 @@ def prepare_next_tasks(checkpoint: Checkpoint, channels: ChannelSet) -> list[Tas
             pulled[node.name] = node
     for name in sorted(pulled) if len(pulled) > 1 else pulled:
         tasks.append(Task(pulled[name], checkpoint, channels))
-    return tasks
+    return as_declared(tasks, tables) if checkpoint.source == "update" else tasks
+
+
+def as_declared(tasks: Iterable[Task], tables: Tables) -> list[Task]:
+    """Push tasks as they were sent, then pull tasks as their nodes were added."""
+    ranks = tables.ranks
+    return sorted(tasks, key=lambda task: ranks[task.node.name] if task.index is None else -1)
 
 
 def writes_of(tasks: Sequence[Task]) -> Sequence[Write]:
     """The tasks' writes, pull tasks first, in an order that ignores which task finished when."""
     if len(tasks) == 1:
         return (tasks[0].handler or tasks[0]).writes or ()
-    ordered = sorted(tasks, key=lambda task: task.index is not None)
+    ordered = sorted((task for task in tasks if task.index is None), key=attrgetter("node.name"))
+    ordered += [task for task in tasks if task.index is not None]
     return [write for task in ordered for write in (task.handler or task).writes or ()]
 
 
@@ -42,7 +51,7 @@ def apply_writes(channels: ChannelSet, writes: Iterable[Write]) -> list[str]:
     channels.consume()
     channels.sends = []
     updated = channels.write(writes, ends_step=True)
-    if not channels.unseen and not channels.sends:
+    if not channels.unseen:
         updated += channels.finish()
     if channels.tables.validate:
         channels.validate()

@@ -70,11 +70,11 @@ class ChannelSet:
 
     def consume(self) -> None:
         """The nodes that were triggered have run."""
-        for name in self.unseen:
+        seen, self.unseen = self.unseen, set()
+        for name in seen:
             channel = self._live.get(name)
             if channel is not None and channel.consume():
                 self._publish(name, channel)
-        self.unseen = set()
 
     def write(self, writes: Iterable[Write], *, ends_step: bool) -> list[str]:
         """Apply writes together. Returns the channels that now have a new value."""

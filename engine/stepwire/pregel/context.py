@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, get_args
 from stepwire.checkpoints.model import Provenance
 from stepwire.checkpoints.reader import ThreadReader
 from stepwire.checkpoints.saver import BaseCheckpointSaver
-from stepwire.constants import ID_SEPARATOR, NS_SEPARATOR, Config, Durability
+from stepwire.constants import NS_SEPARATOR, Config, Durability
 from stepwire.control import RunControl
 from stepwire.pregel.options import (
     DEFAULT_RECURSION_LIMIT,
     caller_metadata,
+    lasting_ns,
     merge_configs,
 )
 from stepwire.pregel.scope import Scope, calling_scope
@@ -72,10 +73,14 @@ class RunContext:
         thread_id = config["configurable"].get("thread_id")
         self.thread_id = None if thread_id is None else str(thread_id)
         self.thread: ThreadReader | None = None
+        self.saver: BaseCheckpointSaver | None = None
+        """The root graph's. A subgraph that stores nothing still hands it down."""
         if caller:
             self._nest_in(caller)
         elif graph.checkpointer:
-            self.thread = ThreadReader(self._saver(), self._required_thread_id(), scheduler)
+            self.saver = self._saver()
+        if self.saver and graph.checkpointer is not False:
+            self.thread = ThreadReader(self.saver, self._required_thread_id(), scheduler)
         self._check()
 
     @property
@@ -87,6 +92,13 @@ class RunContext:
     def remembers_calls(self) -> bool:
         """Whether this is a subgraph that keeps its state from one call to the next."""
         return self.graph.checkpointer is True
+
+    @property
+    def is_dispensable(self) -> bool:
+        """Under `exit`, a subgraph that runs from start to end leaves nothing behind."""
+        if self.durability != "exit" or not self.caller or self.remembers_calls:
+            return False
+        return self.journal is not None and self.journal.is_new
 
     def listen(self, listener: Listener) -> None:
         self.listeners = (*self.listeners, listener)
@@ -106,9 +118,7 @@ class RunContext:
         above, options = caller.run, self.options
         self.ns = caller.next_subgraph_ns()
         if self.remembers_calls:
-            self.ns = NS_SEPARATOR.join(
-                part.partition(ID_SEPARATOR)[0] for part in self.ns.split(NS_SEPARATOR)
-            )
+            self.ns = lasting_ns(self.ns)
         self.path = tuple(self.ns.split(NS_SEPARATOR))
         self.parents = {**above.parents, above.ns: caller.task.checkpoint.id}
         self.resumption = above.resumption
@@ -118,8 +128,9 @@ class RunContext:
         self.context = above.context if self.context is None else self.context
         self.store = self.store if above.store is None else above.store
         self.cache = self.cache if above.cache is None else above.cache
-        if above.thread and self.graph.checkpointer is not False:
-            self.thread = ThreadReader(above.thread.saver, above.thread.thread_id, self.scheduler)
+        self.saver = above.saver
+        if above.saver:
+            self.thread_id = above.thread_id
         for listener in above.listeners:
             if listener.subgraphs:
                 self.listen(listener)

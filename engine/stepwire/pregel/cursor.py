@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 
 from stepwire.checkpoints.ids import CheckpointIds
@@ -31,9 +30,12 @@ class Cursor:
         self.outcomes: dict[str, Outcome] = {}
         self.steering: Steering | None = None
         self.journal: Journal | None = None
-        self.ids: CheckpointIds | None = None
-        self.lineage: str | None = None
-        """Without a journal: what the ids of its checkpoints derive from."""
+        self.ids = CheckpointIds()
+        self.lineage: tuple[str, str] | None = None
+        """For a subgraph that stores nothing: its namespace, and its caller's `since`.
+
+        They give its tasks the same ids each time that it starts over.
+        """
         if stored:
             self.checkpoint = stored.checkpoint
             self.outcomes = stored.outcomes()
@@ -43,7 +45,6 @@ class Cursor:
 
     def open_journal(self, thread: ThreadReader, ns: str, after: Iterable[str]) -> Journal:
         """Record from here on, with ids that are newer than those in `after`."""
-        self.ids = CheckpointIds()
         for checkpoint_id in after:
             self.ids.stay_after(checkpoint_id)
         self.journal = Journal(thread, ns, self.stored, self.channels.tables.untracked)
@@ -60,15 +61,13 @@ class Cursor:
     def advance(self, source: Source, ran: list[str] | None = None) -> Checkpoint:
         """Make the next checkpoint from the channels as they are now."""
         last, channels = self.checkpoint, self.channels
-        if self.ids:
-            own = self.ids.next()
-        else:
-            self.lineage = self.lineage or os.urandom(16).hex()
-            own = f"{self.lineage}.{last.step + 1}"
+        own = self.ids.next()
         point = Checkpoint(own, last.id, last.step + 1, source, [], ran or last.ran, own, own)
         if self.journal:
             point.unseen = sorted(channels.unseen)
             self.journal.checkpoint(point, channels.take_changes(), channels.sends)
+        elif self.lineage:
+            point.seed, point.since = f"{self.lineage[0]}.{point.step}", self.lineage[1]
         self.checkpoint = point
         self.stored = self.steering = None
         if self.outcomes:
@@ -92,10 +91,11 @@ class Cursor:
         return outcome
 
     def open_interrupts(self, task: Task) -> tuple[Interrupt, ...]:
+        """The task's unanswered questions. One whose answer led to a failure is open again."""
         outcome = self.last_outcome(task)
-        if outcome is None or outcome.status != "paused":
+        if outcome is None or outcome.status == "done":
             return ()
-        answers = self.steering.answers if self.steering else {}
+        answers = self.steering.answers if self.steering and outcome.status == "paused" else {}
         return tuple(item for item in outcome.interrupts if item.id not in answers)
 
     @property

@@ -45,12 +45,11 @@ async def edit_state(
         run.parents = stored.provenance.parents
         cursor.journal.sign(stored.provenance._replace(metadata=run.provenance().metadata))
     is_latest = bool(stored and head and stored.checkpoint.id == head.checkpoint.id)
-    records = []
     for group in supersteps:
         updates = [StateUpdate(*copy_containers(tuple(update))) for update in group]
         await _edit(run, cursor, updates, is_latest=is_latest)
-        records += cursor.journal.take()
-    cursor.journal.flush(*records)
+        cursor.journal.seal()
+    cursor.journal.flush()
     await cursor.journal.settle()
     return checkpoint_config(thread.thread_id, run.ns, cursor.checkpoint.id, run.parents)
 
@@ -80,7 +79,8 @@ async def _edit(
     else:
         tasks = [await _as_task(run, cursor, planned, update) for update in updates]
         acted = {task.node.name for task in tasks}
-        _apply(cursor, [write for task in tasks for write in task.writes or ()], acted)
+        _credit(cursor, planned if is_latest else (), tasks)
+        _apply(cursor, [write for task in tasks for write in task.writes or ()])
         cursor.advance("update")
     cursor.steer().pause = steering.pause if unannounced else "passed"
     if is_latest and _takes_over(cursor, planned, acted, outcomes):
@@ -109,6 +109,20 @@ async def _as_task(
     return task
 
 
+def _credit(cursor: Cursor, planned: Sequence[Task], edits: Sequence[Task]) -> None:
+    """Show each edit, in history, as the result of the planned task that it stands in for."""
+    assert cursor.journal
+    waiting = list(planned)
+    for edit in edits:
+        if task := next((task for task in waiting if task.node is edit.node), None):
+            waiting.remove(task)
+            earlier = cursor.outcomes.get(task.id)
+            if earlier is None or earlier.status != "done":
+                outcome = Outcome("done", edit.writes or ()).after(earlier)
+                cursor.journal.add(cursor.journal.outcome(task.id, outcome))
+    cursor.journal.seal()
+
+
 def _last_writer(
     run: RunContext, cursor: Cursor, planned: Sequence[Task], task_id: str | None
 ) -> str:
@@ -122,15 +136,10 @@ def _last_writer(
     return candidates[0]
 
 
-def _apply(cursor: Cursor, writes: list[Write], acted: set[str]) -> None:
-    """End the step with the edit. A join that is full stays so, unless its node was acted for."""
-    channels, tables = cursor.channels, cursor.channels.tables
-    kept = {
-        name
-        for name in channels.unseen
-        if name in tables.channels
-        and not any(node.name in acted for node in tables.triggered.get(name, ()))
-    }
+def _apply(cursor: Cursor, writes: list[Write]) -> None:
+    """End the step with the edit. No node has run, so a join that is full stays so."""
+    channels = cursor.channels
+    kept = channels.unseen & channels.tables.channels.keys()
     channels.unseen -= kept
     apply_writes(channels, writes)
     channels.unseen |= kept & channels.values.keys()

@@ -125,17 +125,15 @@ async def _resume(
     _check_nodes_exist(cursor)
     answering = command.resume is not MISSING
     recovering = run.options.get("recovering", False)
-    replaying = (
-        bool(run.config["configurable"].get("checkpoint_id"))
-        and command == Command()
-        and levels[-1].checkpoint.source not in ("update", "fork")
-    )
-    undone = ("", "")
-    if replaying or not is_latest:
+    named = bool(run.config["configurable"].get("checkpoint_id"))
+    branched = levels[-1].checkpoint.source in ("update", "fork")
+    if (named and command == Command() and not branched) or not is_latest:
         waiting = await _fork(run, cursor, levels, answering=answering, is_latest=is_latest)
-        undone = (levels[0].checkpoint.id, cursor.checkpoint.id)
     else:
         waiting = [item for task in cursor.plan() for item in cursor.open_interrupts(task)]
+    point = cursor.checkpoint
+    left = named and point.source in ("update", "fork")
+    undone = (point.parent_id or "", point.id) if left else ("", "")
     steering = cursor.steer()
     if answering:
         steering.answers |= _match_answers(command.resume, waiting)
@@ -165,7 +163,7 @@ async def _fork(
 
     The tasks run afresh. To be answered, or to go on inside a subgraph, they keep their ids.
     """
-    assert run.thread and cursor.journal and cursor.ids and cursor.steering
+    assert run.thread and cursor.journal and cursor.steering
     origin, answers = cursor.checkpoint, cursor.steering.answers
     unannounced = is_latest and cursor.stopped_unannounced
     outcomes = levels[-1].outcomes().values()
@@ -186,7 +184,8 @@ async def _fork(
         own = forked[stored.ns] = cursor.ids.next()
         journal = Journal(run.thread, stored.ns, stored)
         provenance = stored.provenance
-        journal.sign(provenance._replace(parents={ns: forked[ns] for ns in provenance.parents}))
+        parents = {ns: forked.get(ns, old) for ns, old in provenance.parents.items()}
+        journal.sign(provenance._replace(parents=parents))
         step = stored.checkpoint.step + 1
         journal.move_to(replace(stored.checkpoint, id=own, step=step, source="fork", since=own))
         cursor.journal.add(*journal.take(), journal.steering(Steering(pause="passed")))
@@ -212,7 +211,7 @@ async def _enter_subgraph(run: RunContext, caller: Scope, input: Any) -> tuple[C
     if run.thread and head and run.remembers_calls and left_at < head.checkpoint.id < forked_at:
         head = await run.thread.latest(run.ns, newest=left_at)
     cursor = open_cursor(run, head if run.remembers_calls else None)
-    cursor.lineage = run.ns
+    cursor.lineage = run.ns, task.checkpoint.since
     if cursor.journal and caller.run.journal and not run.remembers_calls:
         cursor.journal.borrow_from(caller.run.journal)
     if input is None or isinstance(input, Command):

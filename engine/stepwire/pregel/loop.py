@@ -40,13 +40,13 @@ class PregelLoop:
         cursor, run = self.cursor, self._run
         pause = cursor.steering.pause if cursor.steering else None
         steps_left = self._last_step - cursor.checkpoint.step - 1
-        if steps_left < 0 and pause != "due":
-            return self._stop("out_of_steps")
         for name, compute in cursor.channels.tables.managed.items():
             cursor.channels.values[name] = compute(steps_left)
         self.tasks = tasks = cursor.plan()
         if run.modes:
             self._report.checkpoint(cursor, tasks)
+        if steps_left < 0 and pause != "due":
+            return self._stop("out_of_steps")
         if pause == "due" or pause == "reported":
             return self._stop("interrupt_after" if pause == "due" else "interrupt_before")
         if not tasks:
@@ -70,7 +70,7 @@ class PregelLoop:
         cursor, tasks = self.cursor, self.tasks
         try:
             updated = apply_writes(cursor.channels, writes_of(tasks))
-            cursor.advance("loop", list({task.node.name: None for task in tasks}))
+            cursor.advance("loop", [task.node.name for task in tasks if task.index is None])
         except Exception as error:
             self._reject(error)
             raise
@@ -92,10 +92,8 @@ class PregelLoop:
     def commit(self, task: Task) -> None:
         """Store how a task ended, and tell the stream."""
         journal, record = self.cursor.journal, None
-        if (journal or task.parent) and (outcome := self._outcome(task)):
-            record = journal and journal.outcome(task.id, outcome)
-            if task.parent and outcome.status == "done":
-                self.cursor.outcomes[task.id] = outcome  # A retry of the caller reuses it.
+        if journal and (outcome := self._outcome(task)):
+            record = journal.outcome(task.id, outcome)
         if self._run.modes:
             self._report.ended(task)
         if journal and record:
@@ -109,7 +107,8 @@ class PregelLoop:
             cursor.steer().pause = "reported"
             cursor.save_steering()
         if run.caller:
-            signal.checkpoints[run.ns] = cursor.checkpoint.id
+            if cursor.journal:
+                signal.checkpoints[run.ns] = cursor.checkpoint.id
             return
         if not at_breakpoint and (writes := writes_of(self.tasks)):
             # The caller sees the finished tasks' work, though their step is not over.
@@ -151,14 +150,12 @@ class PregelLoop:
         if error is None:
             outcome = Outcome("done", task.writes or ())
         elif isinstance(error, GraphInterrupt):
-            return Outcome("paused", (), None, error.interrupts, error.checkpoints or None)
+            outcome = Outcome("paused", (), None, error.interrupts, error.checkpoints or None)
         elif isinstance(error, GraphBubbleUp) or not isinstance(error, Exception):
             return None
         else:
             outcome = Outcome("failed", error=repr(error))
-        if self._resumed and (earlier := self.cursor.outcomes.get(task.id)):
-            outcome.interrupts, outcome.paused_at = earlier.interrupts, earlier.paused_at
-        return outcome
+        return outcome.after(self.cursor.outcomes.get(task.id)) if self._resumed else outcome
 
     def _reject(self, error: Exception) -> None:
         """Turn writes that can't be applied into failures, so that the thread stays readable."""

@@ -53,8 +53,9 @@ class PregelNode:
 
     @cached_property
     def subgraph(self) -> Pregel | None:
-        """The graph that the node is, or the first one that its body names."""
-        return next((value for value in self._mentions if _kind(value) == "graph"), None)
+        """The graph that the node is, or the first that its body names, if that keeps state."""
+        graphs = (value for value in self._mentions if _kind(value) == "graph")
+        return next((graph for graph in graphs if graph.checkpointer is not False), None)
 
     @cached_property
     def calls_tasks(self) -> bool:

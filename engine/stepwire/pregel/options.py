@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
-from stepwire.constants import Config, Durability, StreamMode
+from stepwire.constants import ID_SEPARATOR, NS_SEPARATOR, Config, Durability, StreamMode
 from stepwire.control import RunControl
 
 if TYPE_CHECKING:
@@ -84,6 +84,11 @@ def checkpoint_config(
     if parents:
         address["checkpoint_map"] = {**parents, ns: checkpoint_id}
     return {"configurable": address}
+
+
+def lasting_ns(ns: str) -> str:
+    """Where a subgraph that keeps its state between calls is stored: under no one task's id."""
+    return NS_SEPARATOR.join(part.partition(ID_SEPARATOR)[0] for part in ns.split(NS_SEPARATOR))
 
 
 def caller_metadata(config: Config) -> dict[str, Any]:

@@ -183,6 +183,8 @@ class Run:
                 self._pause, stop = stop, None
         elif isinstance(stop, ParentCommand) and self.context.caller:
             stop = ParentCommand(replace(stop.command, graph=None))
+        elif stop is None and self.context.is_dispensable:
+            self.context.journal = None
         await self._close()
         return stop
 

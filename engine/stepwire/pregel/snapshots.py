@@ -9,12 +9,12 @@ from stepwire.checkpoints.ids import created_at
 from stepwire.checkpoints.model import Checkpoint, Provenance
 from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
 from stepwire.checkpoints.saver import Span
-from stepwire.constants import ID_SEPARATOR, NS_SEPARATOR, Config, Write
+from stepwire.constants import Config, Write
 from stepwire.control import Interrupt
-from stepwire.pregel.algo import apply_writes, writes_of
+from stepwire.pregel.algo import apply_writes, as_declared, writes_of
 from stepwire.pregel.cursor import Cursor
 from stepwire.pregel.nodes import select
-from stepwire.pregel.options import checkpoint_config
+from stepwire.pregel.options import checkpoint_config, lasting_ns
 from stepwire.pregel.tasks import Task
 
 if TYPE_CHECKING:
@@ -50,9 +50,10 @@ async def read_state(
 ) -> StateSnapshot:
     """The named checkpoint as it was stored, or the latest with its finished tasks' writes."""
     address = config["configurable"]
-    ns, named = address.get("checkpoint_ns") or "", address.get("checkpoint_id")
+    ns, named = stored_ns(graph, address.get("checkpoint_ns")), address.get("checkpoint_id")
     stored = await (thread.named(ns, named) if named else thread.latest(ns))
     if stored is None:
+        config = config | {"configurable": address | {"checkpoint_ns": ns}} if ns else config
         return StateSnapshot({}, (), config, None, None, None, (), ())
     state = _snapshot(graph, thread.thread_id, stored, current=not named)
     if not subgraphs:
@@ -70,7 +71,7 @@ async def read_history(
     graph: Pregel, thread: ThreadReader, span: Span, wanted: Mapping[str, Any], before: str | None
 ) -> AsyncGenerator[StateSnapshot]:
     """The span's checkpoints whose metadata has the `wanted` items, newest first."""
-    remaining = span.limit
+    remaining, span = span.limit, span._replace(ns=stored_ns(graph, span.ns))
     while remaining is None or remaining > 0:
         size = _HISTORY_PAGE if wanted or remaining is None else min(remaining, _HISTORY_PAGE)
         page = await thread.read(span._replace(newest=before or span.newest, limit=size + 1))
@@ -88,6 +89,10 @@ async def read_history(
         before = page[-1].checkpoint.id
 
 
+def stored_ns(graph: Pregel, ns: str | None) -> str:
+    return lasting_ns(ns or "") if graph.checkpointer is True else ns or ""
+
+
 def checkpoint_metadata(point: Checkpoint, provenance: Provenance) -> dict[str, Any]:
     own = {"source": point.source, "step": point.step, "parents": provenance.parents}
     return own | {key: value for key, value in provenance.metadata.items() if key not in own}
@@ -103,11 +108,7 @@ def describe_task(
             dict(own.writes).get(keys) if isinstance(keys, str) else task_result(own.writes, keys)
         )
     if node.subgraph:
-        inner = [*ns.split(NS_SEPARATOR), f"{node.name}{ID_SEPARATOR}{task.id}"]
-        if node.subgraph.checkpointer is True:
-            inner = [part.partition(ID_SEPARATOR)[0] for part in inner]
-        inner_ns = NS_SEPARATOR.join(filter(None, inner))
-        state = {"configurable": {"thread_id": thread_id, "checkpoint_ns": inner_ns}}
+        state = {"configurable": {"thread_id": thread_id, "checkpoint_ns": task.ns_below(ns)}}
     interrupts = tuple(last.interrupts) if last else ()
     error = own.error if own else None
     return PregelTask(task.id, node.name, task.path, error, interrupts, state, result)
@@ -129,13 +130,14 @@ def _snapshot(
 ) -> StateSnapshot:
     cursor, point, provenance = Cursor(graph.tables, stored), stored.checkpoint, stored.provenance
     planned, keys = cursor.plan(), graph.stream_channels
-    tasks = [describe_task(cursor, task, keys, thread_id, stored.ns) for task in planned]
+    listed = as_declared(planned, graph.tables)
+    tasks = [describe_task(cursor, task, keys, thread_id, stored.ns) for task in listed]
     channels = cursor.channels
     if current and cursor.outcomes:
-        for index, task in enumerate(planned):
+        for index, task in enumerate(listed):
             tasks[index] = tasks[index]._replace(interrupts=cursor.open_interrupts(task))
-            if (last := cursor.last_outcome(task)) and last.status == "done":
-                task.writes = list(last.writes)
+            if (own := cursor.outcomes.get(task.id)) and own.status == "done":
+                task.writes = list(own.writes)
         if any(task.writes is not None for task in planned):
             # On a second copy, since a reducer that raises may have edited its value by then.
             channels = Cursor(graph.tables, stored).channels
@@ -149,7 +151,7 @@ def _snapshot(
 
     return StateSnapshot(
         values=select(keys)(channels.values),
-        next=tuple(task.node.name for task in planned if task.writes is None),
+        next=tuple(task.node.name for task in listed if task.writes is None),
         config=config(point.id),
         metadata=checkpoint_metadata(point, provenance),
         created_at=created_at(point.id).isoformat(),

@@ -31,11 +31,14 @@ class Tables:
     """Raises if the channels' values are not a valid state."""
 
     triggered: dict[str, list[PregelNode]] = field(init=False)
+    ranks: dict[str, int] = field(init=False)
+    """Each node's place in the order in which they were added."""
     prefilled: list[str] = field(init=False)
     """Channels that have a value before anything is written."""
     untracked: frozenset[str] = field(init=False)
 
     def __post_init__(self) -> None:
+        self.ranks = {name: rank for rank, name in enumerate(self.nodes)}
         self.triggered = {}
         for node in self.nodes.values():
             for name in (*node.triggers, *node.writes_to):

@@ -6,7 +6,7 @@ from typing import Any
 
 from stepwire.checkpoints import ids
 from stepwire.checkpoints.model import Checkpoint
-from stepwire.constants import MISSING, PULL, PUSH, Write
+from stepwire.constants import ID_SEPARATOR, MISSING, NS_SEPARATOR, PULL, PUSH, Write
 from stepwire.policies import TimeoutPolicy
 from stepwire.pregel.channel_set import ChannelSet
 from stepwire.pregel.nodes import PregelNode
@@ -66,6 +66,11 @@ class Task:
     @property
     def ended(self) -> bool:
         return self.writes is not None or self.error is not None
+
+    def ns_below(self, ns: str) -> str:
+        """The namespace of its subgraph, given that of its own graph."""
+        own = f"{self.node.name}{ID_SEPARATOR}{self.id}"
+        return f"{ns}{NS_SEPARATOR}{own}" if ns else own
 
     def read(self) -> Any:
         return self.node.read(self.channels.values) if self.arg is MISSING else self.arg
