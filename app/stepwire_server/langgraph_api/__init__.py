@@ -1,11 +1,33 @@
-"""The API that LangGraph's clients speak."""
+"""The API that LangGraph's clients speak: a translation over the same runs, threads and events."""
 
-from fastapi import FastAPI
+from __future__ import annotations
 
+from collections.abc import Mapping
+
+from fastapi import FastAPI, Response
+
+from stepwire_server.api.problems import handle_errors
+from stepwire_server.api.rendering import json_response
+from stepwire_server.langgraph_api.routes import (
+    assistants,
+    following,
+    runs,
+    store,
+    threads,
+    unsupported,
+)
 from stepwire_server.service import Service
 
 
 def create_app(service: Service) -> FastAPI:
-    app = FastAPI(openapi_url=None)
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.state.service = service
+    handle_errors(app, _refusal)
+    # Routes are tried in order, so those that start runs come first.
+    for module in (runs, threads, following, assistants, store, unsupported):
+        app.include_router(module.router)
     return app
+
+
+def _refusal(status: int, code: str, detail: str, headers: Mapping[str, str]) -> Response:
+    return json_response({"detail": detail, "code": code}, status, headers)

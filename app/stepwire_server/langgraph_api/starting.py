@@ -1,0 +1,155 @@
+"""Turns a client's request for a run, in either protocol, into a new run or a resume."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from stepwire import MISSING, Command, Send
+from stepwire_server.errors import Conflict, Invalid, NotFound
+from stepwire_server.graphs.served import ServedGraph
+from stepwire_server.langgraph_api.assistants import assistant_id
+from stepwire_server.langgraph_api.bodies import RunConfig, RunSettings, Steering
+from stepwire_server.langgraph_api.modes import modes_to_record
+from stepwire_server.runs import lifecycle
+from stepwire_server.runs.requests import Caller, Idempotency, NewRun, Resume, RunOptions
+from stepwire_server.service import Service
+from stepwire_server.storage.rows import Run, Thread
+
+_INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
+_NO_CONFIG = RunConfig()
+_PATIENCE_SECONDS = 30
+_ADDRESS_KEYS = frozenset(
+    {"thread_id", "run_id", "graph_id", "assistant_id"}
+    | {"checkpoint_id", "checkpoint_ns", "checkpoint_map"}
+)
+"""What clients repeat in `configurable` of where the run is. The server supplies these."""
+
+
+def run_options(
+    given: RunSettings, modes: Sequence[str], *, subgraphs: bool, cancel_on_disconnect: bool = False
+) -> RunOptions:
+    config = given.config or _NO_CONFIG
+    configurable = config.configurable or {}
+    checkpoint_id, ns = given.address
+    if checkpoint_id is None and configurable.get("checkpoint_id"):
+        checkpoint_id = str(configurable["checkpoint_id"])
+        ns = str(configurable.get("checkpoint_ns") or "")
+    return RunOptions(
+        stream_mode=modes_to_record(modes),
+        subgraphs=subgraphs,
+        recursion_limit=config.recursion_limit,
+        max_concurrency=config.max_concurrency,
+        configurable={key: item for key, item in configurable.items() if key not in _ADDRESS_KEYS},
+        tags=config.tags or [],
+        context=given.context or None,
+        metadata=(config.metadata or {}) | (given.metadata or {}),
+        durability=given.durability or ("async" if given.checkpoint_during else "exit"),
+        interrupt_before=given.interrupt_before,
+        interrupt_after=given.interrupt_after,
+        checkpoint_id=checkpoint_id,
+        checkpoint_ns=ns if checkpoint_id else "",
+        if_busy=given.multitask_strategy,
+        extra={"stream_mode": list(modes), "cancel_on_disconnect": cancel_on_disconnect},
+    )
+
+
+def as_command(given: Steering) -> Command[Any]:
+    update = given.update
+    if isinstance(update, list) and all(map(_is_pair, update)):
+        pairs, update = update, dict(update)
+        if len(update) < len(pairs):
+            raise Invalid("invalid_request", "command.update: Write each key once.")
+    goto = (to if isinstance(to, str) else Send(to.node, to.input) for to in given.goto or ())
+    return Command(update=update or None, goto=tuple(goto))
+
+
+def _is_pair(item: Any) -> bool:
+    return isinstance(item, list) and len(item) == 2 and isinstance(item[0], str)
+
+
+def as_resume(command: Command[Any], answer: Any) -> Resume:
+    """As in the engine, a dict maps ids to answers only if it has keys, and all look like ids."""
+    by_id = isinstance(answer, dict) and answer and all(map(_INTERRUPT_ID.fullmatch, answer))
+    resume = Resume(update=command.update, goto=command.goto)
+    return replace(resume, answers=answer) if by_id else replace(resume, answer=answer)
+
+
+@dataclass(frozen=True)
+class Starter:
+    service: Service
+    caller: Caller
+    thread_id: str | None
+    options: RunOptions
+    idempotency: Idempotency | None
+
+    async def start(self, graph: ServedGraph, input: Any, *, create_thread: bool) -> Run:
+        if input is None and self.thread_id and await self._holds_back_runs(self.thread_id):
+            return await self.resume(graph, Resume())
+        labels = {"graph_id": graph.name, "assistant_id": assistant_id(graph.name)}
+        new = NewRun(
+            graph=graph.name,
+            input=_without_foreign_keys(input, graph.input_shape.keys),
+            thread_id=self.thread_id,
+            options=self.options,
+            # Chat lists find their threads by these labels, and a threadless run is no chat.
+            thread_metadata=labels if self.thread_id else {},
+            create_thread=create_thread or self.thread_id is None,
+            idempotency=self.idempotency,
+        )
+        return await self.service.intake.submit(self.caller, new)
+
+    async def resume(self, graph: ServedGraph | None, resume: Resume) -> Run:
+        if self.thread_id is None:
+            raise Invalid("invalid_request", "command.resume: Send it to the thread that asked.")
+        thread = await self.service.threads.get(self.caller, self.thread_id)
+        if graph and thread.graph not in (None, graph.name):
+            raise Conflict(
+                "graph_mismatch",
+                f"Thread {thread.id!r} stopped in the graph {thread.graph!r}, not {graph.name!r}.",
+            )
+        if thread.holder and self.options.if_busy != "reject":
+            resume = await self._outwait(thread, resume)
+        # What may hold credentials is kept from the run that stopped, unless it is given again.
+        overrides = {
+            name: value
+            for name, value in vars(self.options).items()
+            if name != "claims" and (value or name not in ("configurable", "context"))
+        }
+        resume = replace(resume, overrides=overrides, idempotency=self.idempotency)
+        return await self.service.intake.resume(self.caller, thread.id, resume)
+
+    async def _holds_back_runs(self, thread_id: str) -> bool:
+        """Whether runs are queued behind a breakpoint, so that going on must come before them."""
+        try:
+            thread = await self.service.threads.get(self.caller, thread_id)
+        except NotFound:
+            return False
+        return bool(thread.queued) and not thread.holder and thread.interrupts == b"[]"
+
+    async def _outwait(self, thread: Thread, resume: Resume) -> Resume:
+        """A stream shows a question before its run has ended, and clients answer at once.
+
+        The answer is tied to the question that is open now, so that it can't reach a later one.
+        """
+        service = self.service
+        # The question was handed in for storing as it was streamed. This commit comes after that.
+        await service.storage.committer.change(lambda _: None, None)
+        asked = [item.id for item in (await service.threads.state(thread)).interrupts]
+        if resume.answer is not MISSING:
+            if len(asked) != 1:
+                lifecycle.refuse_if_busy(thread, "Answer once it has asked, or answer by id.")
+            resume = replace(resume, answer=MISSING, answers={asked[0]: resume.answer})
+        if resume.answers and resume.answers.keys() <= set(asked):
+            holder = await service.runs.get(self.caller, thread.holder or "")
+            await service.runs.wait(holder, _PATIENCE_SECONDS)
+        return resume
+
+
+def _without_foreign_keys(input: Any, keys: Mapping[str, Any] | None) -> Any:
+    """`RemoteGraph` sends its parent's whole state. With no key in common, the check refuses it."""
+    if keys is None or not isinstance(input, dict):
+        return input
+    return {key: value for key, value in input.items() if key in keys} or input

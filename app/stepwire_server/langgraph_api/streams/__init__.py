@@ -1,0 +1,1 @@
+"""Views of a run's event log, one for each protocol that the clients speak."""

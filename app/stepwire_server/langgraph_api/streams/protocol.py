@@ -1,0 +1,191 @@
+"""A run's events as those of the event protocol.
+
+Clients drop repeats by an event's id, and go on from its `seq`, so both must come out the same
+on every stream. A run is therefore always translated whole and from its start, whatever has been
+subscribed to. `seq` is the thread's turn, which each attempt raises, followed by a count.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from time import time_ns
+from typing import Any
+
+from stepwire import Command
+from stepwire_server.json_text import Fragment, dumps, loads
+from stepwire_server.langgraph_api.bodies import Subscription
+from stepwire_server.langgraph_api.messages import wire_json
+from stepwire_server.langgraph_api.objects import failure_of
+from stepwire_server.langgraph_api.streams.notes import Namespace, Note, Speakers
+from stepwire_server.runs.execution import RESTART
+from stepwire_server.storage.events import Event
+from stepwire_server.storage.rows import Run
+
+SEQS_PER_TURN = 2**32
+
+_RESERVED = 2**24
+"""A turn's last numbers go to the events that end it, however many others a crash has lost."""
+_OUTCOMES = {"success": "completed", "error": "failed"}
+
+
+class RunEvents:
+    """One subscription's view of one run."""
+
+    def __init__(self, run: Run, subscription: Subscription, *, has_checkpoints: bool) -> None:
+        self._run = run
+        self._subscription = subscription
+        self._channels = frozenset(subscription.channels)
+        self._seq = (run.first_turn or 0) * SEQS_PER_TURN
+        self._has_checkpoints = has_checkpoints
+        self._held_values: Note | None = None
+        self._subgraphs: dict[Namespace, None] = {}
+        self._speakers = Speakers()
+
+    def opening(self, input: Any) -> bytes:
+        notes = [Note("lifecycle", (), {"event": "running", "graph_name": self._run.graph})]
+        if isinstance(input, Command) and isinstance(input.resume, dict):
+            notes.append(Note("input.answered", (), {"interrupt_ids": list(input.resume)}))
+        return b"".join(map(self._frame, notes))
+
+    def render(self, batch: list[Event]) -> bytes:
+        return b"".join([self._frame(note) for event in batch for note in self._notes(event)])
+
+    def ending(self, run: Run) -> bytes:
+        outcome, failure = _OUTCOMES.get(run.status, "interrupted"), failure_of(run)
+        loose = [
+            *self._release_values(),
+            *self._speakers.close(failure["message"] if failure else None),
+            *self._close_subgraphs(list(self._subgraphs), outcome),
+        ]
+        frames = list(map(self._frame, loose))
+        self._seq = (last_turn(run) + 1) * SEQS_PER_TURN - _RESERVED
+        for asked in loads(run.interrupts or b"[]"):
+            question = {"interrupt_id": asked["id"], "payload": asked["value"]}
+            frames.append(self._frame(Note("input.requested", (), question)))
+        last = {"event": outcome, "graph_name": run.graph}
+        if failure and outcome == "failed":
+            last["error"] = f"{failure['error']}: {failure['message']}"
+        return b"".join([*frames, self._frame(Note("lifecycle", (), last))])
+
+    def _notes(self, event: Event) -> Iterator[Note]:
+        mode, ns = event.mode, event.ns
+        # Clients take a checkpoint to be that of the values which follow it. The log has them the
+        # other way round, and in a run that records checkpoints something always follows at once.
+        if mode == "checkpoints":
+            yield from self._open_subgraphs(ns)
+            yield Note(mode, ns, event)
+        yield from self._release_values()
+        if mode == RESTART:
+            yield from self._restart(loads(event.data))
+            return
+        yield from self._open_subgraphs(ns)
+        if mode == "messages":
+            yield from self._speakers.add(event)
+        elif mode == "values":
+            yield from self._values(event)
+        elif mode == "updates":
+            for node, update in loads(wire_json(mode, event.data)).items():
+                if not node.startswith("__"):
+                    yield Note(mode, ns, {"node": node, "values": update}, node)
+        elif mode in ("custom", "tasks"):
+            yield from self._subgraph_results(event) if mode == "tasks" else ()
+            yield Note(mode, ns, event)
+
+    def _values(self, event: Event) -> Iterator[Note]:
+        if b'"__interrupt__":' in event.data and "__interrupt__" in loads(event.data):
+            return  # The state is unchanged, and the question is asked once it can be answered.
+        yield from self._speakers.close(None, event.ns)
+        self._held_values = Note("values", event.ns, event)
+        if not self._has_checkpoints:
+            yield from self._release_values()
+
+    def _release_values(self) -> Iterator[Note]:
+        held, self._held_values = self._held_values, None
+        if held:
+            yield held
+
+    def _restart(self, notice: dict[str, Any]) -> Iterator[Note]:
+        """Streams differ in how much of a crashed attempt they had. What follows must not."""
+        turn = (self._run.first_turn or 0) + notice["attempt"] - 1
+        self._seq = turn * SEQS_PER_TURN - _RESERVED
+        yield from self._speakers.close("The server restarted, and the step runs again.")
+        self._subgraphs.clear()
+        self._seq = turn * SEQS_PER_TURN
+
+    def _open_subgraphs(self, ns: Namespace) -> Iterator[Note]:
+        if ns and ns not in self._subgraphs:
+            yield from self._open_subgraphs(ns[:-1])
+            self._subgraphs[ns] = None
+            name, _, task_id = ns[-1].rpartition(":")
+            about = {"graph_name": name or task_id, "trigger_call_id": task_id}
+            yield Note("lifecycle", ns, {"event": "started", **about})
+
+    def _subgraph_results(self, event: Event) -> Iterator[Note]:
+        if self._subgraphs and "result" in (task := loads(event.data)):
+            own = (*event.ns, f"{task['name']}:{task['id']}")
+            outcome = "failed" if task["error"] else "interrupted" if task["interrupts"] else None
+            ended = [ns for ns in self._subgraphs if ns[: len(own)] == own]
+            yield from self._close_subgraphs(ended, outcome or "completed")
+
+    def _close_subgraphs(self, ended: list[Namespace], outcome: str) -> Iterator[Note]:
+        for ns in reversed(ended):
+            del self._subgraphs[ns]
+            name = ns[-1].rpartition(":")[0] or ns[-1]
+            yield Note("lifecycle", ns, {"event": outcome, "graph_name": name})
+
+    def _frame(self, note: Note) -> bytes:
+        self._seq = seq = self._seq + 1
+        if seq <= self._subscription.since or not self._is_wanted(note):
+            return b""
+        data = _translated(note.data) if isinstance(note.data, Event) else note.data
+        params = {"namespace": note.ns, "timestamp": time_ns() // 10**6, "data": data}
+        event = {
+            "type": "event",
+            "event_id": f"synth:{self._run.id}:{seq}",  # Clients read the run's id from this form.
+            "seq": seq,
+            "method": note.method,
+            "params": params | {"node": note.node} if note.node else params,
+        }
+        return b"event: %b\ndata: %b\nid: %d\n\n" % (note.method.encode(), dumps(event), seq)
+
+    def _is_wanted(self, note: Note) -> bool:
+        if note.method.partition(".")[0] not in self._channels and (
+            note.method != "custom" or f"custom:{_custom_name(note.data)}" not in self._channels
+        ):
+            return False
+        depth = self._subscription.depth
+        return any(
+            _starts_with(note.ns, prefix) and (depth is None or len(note.ns) - len(prefix) <= depth)
+            for prefix in self._subscription.namespaces or [()]
+        )
+
+
+def last_turn(run: Run) -> int:
+    return (run.first_turn or 0) + run.attempt - 1
+
+
+def _starts_with(ns: Namespace, prefix: Namespace) -> bool:
+    """A segment of the prefix without a task's id stands for every task of that node."""
+    return len(ns) >= len(prefix) and all(
+        wanted in (own, own.partition(":")[0]) for own, wanted in zip(ns, prefix, strict=False)
+    )
+
+
+def _custom_name(event: Event) -> str | None:
+    name = loads(event.data).get("name") if event.data.startswith(b"{") else None
+    return name if isinstance(name, str) else None
+
+
+def _translated(event: Event) -> Any:
+    if event.mode == "custom":
+        name = _custom_name(event) if b'"name":' in event.data else None
+        return {"payload": Fragment(event.data)} | ({"name": name} if name else {})
+    if event.mode != "checkpoints":
+        return Fragment(wire_json(event.mode, event.data))
+    report = loads(event.data)
+    ids = {
+        name: report[key]["configurable"]["checkpoint_id"]
+        for name, key in (("id", "config"), ("parent_id", "parent_config"))
+        if report.get(key)
+    }
+    return ids | {name: report["metadata"][name] for name in ("step", "source")}

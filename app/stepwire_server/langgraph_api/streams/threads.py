@@ -1,0 +1,80 @@
+"""Streams that follow a thread from run to run, in either protocol."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from stepwire_server.langgraph_api.bodies import Subscription
+from stepwire_server.langgraph_api.modes import requested_modes
+from stepwire_server.langgraph_api.streams.classic import BEFORE_START, RunFrames, ended_run
+from stepwire_server.langgraph_api.streams.protocol import SEQS_PER_TURN, RunEvents, last_turn
+from stepwire_server.runs.browsing import runs_in_order
+from stepwire_server.runs.following import END, EventFilter
+from stepwire_server.runs.requests import Caller, RunOptions
+from stepwire_server.service import Service
+from stepwire_server.storage.rows import Run, Thread
+
+AFTER_END = 2**62
+"""The position within a run of a client that has had all of it."""
+
+
+async def classic_frames(
+    service: Service, thread: Thread, cursor: tuple[int, int], *, with_modes: bool
+) -> AsyncGenerator[bytes]:
+    """`cursor` is the turn in which a run started, and a position among that run's events."""
+    turn, position = cursor
+    async with aclosing(
+        runs_in_order(service.parts, Caller(thread.owner), thread.id, turn)
+    ) as runs:
+        async for _, run in runs:
+            first_turn = run.first_turn or 0
+            after = position if first_turn <= turn else BEFORE_START
+            if after == AFTER_END:
+                continue
+            options = RunOptions.decoded(run.options)
+            modes = requested_modes(options) if with_modes else ()
+            frames = RunFrames(run, modes, after, b"%d-" % first_turn)
+            done = frames.numbered("metadata", {"status": "run_done", "run_id": run.id}, AFTER_END)
+            async with aclosing(
+                frames.chunks(service, subgraphs=options.subgraphs, closing=done)
+            ) as chunks:
+                async for chunk in chunks:
+                    yield chunk
+
+
+async def protocol_frames(
+    service: Service, caller: Caller, thread_id: str, subscription: Subscription
+) -> AsyncGenerator[bytes]:
+    """A new stream replays the latest run. All that earlier ones left is in that run's state."""
+    turn = subscription.since // SEQS_PER_TURN if subscription.since else None
+    async with aclosing(runs_in_order(service.parts, caller, thread_id, turn)) as runs:
+        async for thread, run in runs:
+            replay = not run.events_expired and (turn is not None or not _is_outdated(thread, run))
+            async with aclosing(_run_events(service, run, subscription, replay=replay)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
+            turn = last_turn(run)
+
+
+def _is_outdated(thread: Thread, run: Run) -> bool:
+    """Whether its values would replace newer ones: it was rolled back, or the state was edited."""
+    was_edited = thread.turn > last_turn(run) and thread.last_run == run.id and not thread.holder
+    return run.ended and (run.cancel == "rollback" or was_edited)
+
+
+async def _run_events(
+    service: Service, run: Run, subscription: Subscription, *, replay: bool
+) -> AsyncGenerator[bytes]:
+    modes = RunOptions.decoded(run.options).recorded_modes - {"debug"}
+    events = RunEvents(run, subscription, has_checkpoints={"checkpoints", "tasks"} <= modes)
+    yield events.opening(await service.runs.input(run))
+    if not replay:
+        yield events.ending(run)
+        return
+    async with aclosing(service.runs.follow(run, 0, EventFilter(modes, subgraphs=True))) as batches:
+        async for batch in batches:
+            if batch[-1].mode == END:
+                yield events.ending(await ended_run(service, run, batch[-1]))
+            else:
+                yield events.render(batch)
