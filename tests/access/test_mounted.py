@@ -73,5 +73,5 @@ async def test_the_application_can_say_who_is_calling(mounted):
 async def test_paths_count_from_the_mount_point(mounted):
     async with mounted(REMOTE, by_cookie) as client:
         assert (await client.get("/health")).status_code == 200
-        assert list((await client.get("/langgraph/threads/a")).json()) == ["detail"]
+        assert list((await client.get("/langgraph/threads/a")).json()) == ["detail", "code"]
         assert (await client.get("/metrics", headers={"cookie": "user=a"})).status_code == 403

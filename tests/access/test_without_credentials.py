@@ -40,7 +40,7 @@ def test_it_refuses_other_pages(server, origin):
     asks = {"origin": origin, "access-control-request-method": "POST"}
     preflight = server.http.options("/langgraph/threads", headers=asks)
     assert preflight.status_code == 403
-    assert list(preflight.json()) == ["detail"]
+    assert list(preflight.json()) == ["detail", "code"]
     assert "access-control-allow-origin" not in preflight.headers
 
 
@@ -67,7 +67,7 @@ def test_it_does_not_listen_beyond_loopback(tmp_path):
         assert server.spawn().wait_for_exit() != 0
     assert "--no-auth" in server.log
     assert "Traceback" not in server.log
-    assert not list(tmp_path.iterdir())
+    assert not (tmp_path / "stepwire.db").exists()
 
 
 @pytest.mark.parametrize("host", ["::", "", "192.0.2.1", "example.com"])

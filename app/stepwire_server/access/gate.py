@@ -56,8 +56,9 @@ class Gate:
 
 
 def _answer(refusal: Refusal, path: str) -> Response:
+    """In the form of the API that was called."""
     return refuse(refusal, _bare_detail if path.startswith("/langgraph/") else problem)
 
 
-def _bare_detail(status: int, _code: str, detail: str, headers: Mapping[str, str]) -> Response:
-    return json_response({"detail": detail}, status, headers)
+def _bare_detail(status: int, code: str, detail: str, headers: Mapping[str, str]) -> Response:
+    return json_response({"detail": detail, "code": code}, status, headers)
