@@ -1,5 +1,6 @@
 """A Pregel engine for stateful agent graphs."""
 
+from stepwire.answers import is_invalid_resume
 from stepwire.cache import BaseCache, InMemoryCache
 from stepwire.channels import (
     AnyValue,
@@ -30,6 +31,7 @@ from stepwire.errors import (
     GraphRecursionError,
     InvalidGraphError,
     InvalidUpdateError,
+    NodeCancelledError,
     NodeError,
     NodeTimeoutError,
     ParentCommand,
@@ -128,6 +130,7 @@ __all__ = [
     "MessagesState",
     "NamedBarrierValue",
     "NodeBuilder",
+    "NodeCancelledError",
     "NodeError",
     "NodeTimeoutError",
     "Overwrite",
@@ -172,6 +175,7 @@ __all__ = [
     "get_store",
     "get_stream_writer",
     "interrupt",
+    "is_invalid_resume",
     "is_message",
     "message_to_openai",
     "message_to_wire",

@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections import abc
 from collections.abc import Callable, Sequence
 from operator import add, concat
+from types import GenericAlias
 from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar, get_args, get_origin
 
 from stepwire.constants import MISSING
@@ -130,7 +131,13 @@ class _Cell(BaseChannel[Value, Any, Any]):
         return channel
 
     def fresh(self) -> Self:
-        return self.from_checkpoint(self.value)
+        return self.from_checkpoint(MISSING)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Cell) and (type(self), self.rule) == (type(other), other.rule)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
 
     def copy(self) -> Self:
         return self.from_checkpoint(self.value)
@@ -183,6 +190,10 @@ class EphemeralValue(_Cell[Value]):
     def __init__(self, typ: Any, guard: bool = True) -> None:
         super().__init__(typ, rule=guard)
 
+    @property
+    def guard(self) -> bool:
+        return bool(self.rule)
+
     def update(self, values: Sequence[Any]) -> bool:
         if self.rule and len(values) > 1:
             raise self._conflict()
@@ -215,8 +226,8 @@ class BinaryOperatorAggregate(_Cell[Value]):
     def operator(self) -> Any:
         return self.rule[0]
 
-    def fresh(self) -> Self:
-        return self.from_checkpoint(self.rule[1]())
+    def from_checkpoint(self, checkpoint: Any) -> Self:
+        return super().from_checkpoint(self.rule[1]() if checkpoint is MISSING else checkpoint)
 
     def detached(self) -> Self:
         # The functions of the `operator` module whose names don't start with "i" edit nothing.
@@ -278,6 +289,14 @@ class Topic(_Cell[Sequence[Value]]):
     def __init__(self, typ: Any, accumulate: bool = False) -> None:
         super().__init__(typ, rule=accumulate)
 
+    @property
+    def accumulate(self) -> bool:
+        return bool(self.rule)
+
+    @property
+    def ValueType(self) -> Any:
+        return GenericAlias(Sequence, self.typ)
+
     def update(self, values: Sequence[Any]) -> bool:
         items = [item for value in values for item in (value if type(value) is list else [value])]
         if not self.rule:
@@ -292,6 +311,10 @@ class NamedBarrierValue(_Cell[None]):
 
     def __init__(self, typ: Any, names: abc.Set[Any]) -> None:
         super().__init__(typ, rule=frozenset(names))
+
+    @property
+    def names(self) -> set[Any]:
+        return set(self.rule)
 
     def peek(self) -> Any:
         return None if self.value is not MISSING and len(self.value) == len(self.rule) else MISSING
@@ -341,6 +364,8 @@ def _overwritten(write: Any) -> Any:
         return write.value
     if type(write) is dict and len(write) == 1:
         return write.get("__overwrite__", MISSING)
+    if type(write) is dict and len(write) == 2 and write.get("type") == "__overwrite__":
+        return write.get("value", MISSING)
     return MISSING
 
 

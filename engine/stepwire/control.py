@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import KW_ONLY, dataclass, fields
-from typing import Any, ClassVar, Generic, TypeVar
+from dataclasses import KW_ONLY, dataclass, field, fields
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from stepwire.constants import MISSING
 from stepwire.policies import Timeout
@@ -41,8 +41,8 @@ class Command(Generic[Destination]):
     goto: Send | Destination | Sequence[Send | Destination] = ()
 
     def __repr__(self) -> str:
-        given = ((field, getattr(self, field.name)) for field in fields(self))
-        shown = (f"{field.name}={value!r}" for field, value in given if value is not field.default)
+        given = ((item, getattr(self, item.name)) for item in fields(self))
+        shown = (f"{item.name}={value!r}" for item, value in given if value is not item.default)
         return f"Command({', '.join(shown)})"
 
 
@@ -51,7 +51,7 @@ class Interrupt:
     """A question that a node asked. Its id is the same each time that question is asked again."""
 
     value: Any
-    id: str = ""
+    id: str = "placeholder-id"
     _: KW_ONLY
     response_schema: Any = None
 
@@ -61,6 +61,7 @@ class Overwrite:
     """Replace a key's value, bypassing its reducer."""
 
     value: Any
+    type: Literal["__overwrite__"] = field(default="__overwrite__", repr=False)
 
 
 class RunControl:

@@ -61,7 +61,7 @@ class UnknownInterruptError(StepwireError, RuntimeError):
         self,
         message: str,
         *,
-        reason: Literal["none_pending", "unknown_id", "ambiguous"] = "unknown_id",
+        reason: Literal["not_pending", "ambiguous"] = "not_pending",
         interrupt_ids: Sequence[str] = (),
         pending_ids: Sequence[str] = (),
     ) -> None:
@@ -69,6 +69,16 @@ class UnknownInterruptError(StepwireError, RuntimeError):
         self.reason = reason
         self.interrupt_ids = tuple(interrupt_ids)
         self.pending_ids = tuple(pending_ids)
+
+
+class NodeCancelledError(StepwireError, RuntimeError):
+    """A node raised `CancelledError`, though nobody had cancelled its run."""
+
+    def __init__(self, node: str, message: str | None = None) -> None:
+        super().__init__(
+            message or f"Node {node!r} raised CancelledError, though its run was not cancelled."
+        )
+        self.node = node
 
 
 class NodeTimeoutError(StepwireError):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial, update_wrapper
+from functools import update_wrapper
 from types import MethodType
 from typing import Any, Generic, TypeVar, get_args, get_origin
 
@@ -16,10 +16,11 @@ from stepwire.constants import END, PREVIOUS, RETURN, START, Write
 from stepwire.current import current_scope
 from stepwire.graph.schemas import signature_hints
 from stepwire.policies import CachePolicy, Retries, Timeout, retry_policies, timeout_policy
-from stepwire.pregel.actions import action_for, name_of
+from stepwire.pregel.actions import INJECTED, action_for, name_of
 from stepwire.pregel.calls import Calls
-from stepwire.pregel.graph import Checkpointer, Pregel
+from stepwire.pregel.graph import Pregel
 from stepwire.pregel.nodes import PregelNode, select
+from stepwire.pregel.structure import Checkpointer
 from stepwire.scheduling import Promise
 from stepwire.store import BaseStore
 
@@ -63,11 +64,11 @@ def task(
     cache_policy: CachePolicy | None = None,
     timeout: Timeout | None = None,
 ) -> Any:
-    """Make a function a task: once a call has returned, a resume of its caller reuses its result."""
+    """Make a function a task: a resume of its caller reuses the results of its calls."""
 
     def decorate(function: Callable[..., Any]) -> TaskFunction:
-        action = action_for(function, accepts=())
-        spread = partial(_spread, function)
+        action = action_for(function, skip=0)
+        spread = _spreader(function, action.needs)
         register_types(signature_hints(function)[1])
         node = PregelNode(
             name or name_of(function) or name_of(getattr(function, "func", None)) or "task",
@@ -86,8 +87,17 @@ def task(
     return decorate if function is None else decorate(function)
 
 
-def _spread(function: Callable[..., Any], call: tuple[tuple[Any, ...], dict[str, Any]]) -> Any:
-    return function(*call[0], **call[1])
+def _spreader(function: Callable[..., Any], needs: tuple[str, ...]) -> Callable[..., Any]:
+    """Calls a function with a task's arguments, and with what they leave open of its `needs`."""
+    signature = inspect.signature(function) if needs else None
+
+    def spread(call: tuple[tuple[Any, ...], dict[str, Any]], **supplied: Any) -> Any:
+        args, kwargs = call
+        for name in signature.bind_partial(*args, **kwargs).arguments if signature else ():
+            supplied.pop(name, None)
+        return function(*args, **kwargs, **supplied)
+
+    return spread
 
 
 @dataclass(frozen=True)
@@ -120,12 +130,11 @@ class entrypoint:
         register_types(takes, returns)
         returned, saved = get_args(returns) if get_origin(returns) is self.final else [returns] * 2
         name = name_of(function) or "entrypoint"
-        accepts = ("config", "runtime", "writer", "store", "previous")
         node = PregelNode(
             name,
             triggers=(START,),
             read=select(START),
-            actions=(action_for(function, accepts=accepts),),
+            actions=(action_for(function, accepts=(*INJECTED, "previous")),),
             write=_final_writes,
             timeout=timeout_policy(self.timeout),
             writes_to=(END, PREVIOUS),

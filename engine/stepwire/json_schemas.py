@@ -1,4 +1,4 @@
-"""JSON schemas of a graph's input, output and context. The engine's only use of pydantic."""
+"""JSON schemas of a graph's input, output and context. Loaded only when one is asked for."""
 
 from __future__ import annotations
 
@@ -26,7 +26,10 @@ def schema_of_channels(
 ) -> dict[str, Any]:
     if isinstance(keys, str):
         return schema_of_type(channels[keys].ValueType) | {"title": title}
-    return _object(title, {key: channels[key].ValueType for key in keys}, ())
+    schema = _object(title, {key: channels[key].ValueType for key in keys}, ())
+    for optional in schema["properties"].values():
+        optional["default"] = None
+    return schema
 
 
 def _object(title: str, types: Mapping[str, Any], required: Sequence[str]) -> dict[str, Any]:
@@ -35,7 +38,7 @@ def _object(title: str, types: Mapping[str, Any], required: Sequence[str]) -> di
         schema = schema_of_type(annotation)
         definitions.update(schema.pop("$defs", {}))
         properties[key] = {**schema, "title": key.replace("_", " ").title()}
-    whole = {"properties": properties, "title": title, "type": "object"}
+    whole: dict[str, Any] = {"properties": properties, "title": title, "type": "object"}
     return (
         whole
         | ({"required": list(required)} if required else {})

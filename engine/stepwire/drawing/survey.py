@@ -50,7 +50,7 @@ def _draw(graph: Pregel, xray: bool | int, around: tuple[Pregel, ...]) -> Graph:
 
 
 def _nodes(graph: Pregel, links: _Links) -> Iterator[Node]:
-    pauses = ("before", graph.interrupt_before), ("after", graph.interrupt_after)
+    pauses = ("before", graph.interrupt_before_nodes), ("after", graph.interrupt_after_nodes)
     for name, node in graph.nodes.items():
         metadata = dict(node.metadata)
         if name in links.deferred:

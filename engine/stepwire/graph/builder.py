@@ -16,7 +16,7 @@ from stepwire.graph.compiled import CompiledStateGraph
 from stepwire.graph.schemas import Schema, is_state_class, signature_hints
 from stepwire.policies import CachePolicy, Retries, Timeout, TimeoutPolicy, timeout_policy
 from stepwire.pregel.actions import Action, action_for, name_of
-from stepwire.pregel.graph import Checkpointer
+from stepwire.pregel.structure import Checkpointer
 from stepwire.pregel.tables import Channel
 from stepwire.store import BaseStore
 
@@ -46,6 +46,10 @@ class NodeSpec:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     destinations: Mapping[str, str | None] = field(default_factory=dict)
     """The nodes that its `Command`s go to, each with a label for drawings."""
+
+    @property
+    def input_schema(self) -> Any:
+        return self.schema.declared
 
 
 @dataclass(frozen=True, slots=True)
@@ -215,8 +219,8 @@ class StateGraph:
             checkpointer=checkpointer,
             cache=cache,
             store=store,
-            interrupt_before_nodes=interrupt_before or (),
-            interrupt_after_nodes=interrupt_after or (),
+            interrupt_before_nodes=interrupt_before or [],
+            interrupt_after_nodes=interrupt_after or [],
             debug=debug,
             name=name or "LangGraph",
         )

@@ -17,7 +17,7 @@ from stepwire.errors import InvalidUpdateError
 from stepwire.graph.schemas import Schema
 from stepwire.messages import add_messages, with_ids
 from stepwire.policies import retry_policies
-from stepwire.pregel.actions import action_for, cannot_block
+from stepwire.pregel.actions import INJECTED, action_for, cannot_block
 from stepwire.pregel.commands import Translator
 from stepwire.pregel.graph import Pregel
 from stepwire.pregel.nodes import PregelNode, Router, Writer, select
@@ -158,7 +158,7 @@ class _Wiring:
         def write(result: Any) -> list[Write]:
             # Ids are given before the write is stored, so that its replay gives the same ones.
             return [
-                (key, with_ids(value) if key in message_keys else value)
+                (key, with_ids(_spelled_out(value)) if key in message_keys else value)
                 for key, value in writes(result)
             ] + exits
 
@@ -168,12 +168,11 @@ class _Wiring:
         if policies.error_handler is None:
             return None
         own, defaults = spec.policies.error_handler is not None, self._builder.defaults
-        accepts = ("config", "runtime", "writer", "store", "error")
         return PregelNode(
             f"__error_handler__{name}" if own else "__default_error_handler__",
             triggers=(),
             read=spec.schema.reader,
-            actions=(action_for(policies.error_handler, accepts=accepts),),
+            actions=(action_for(policies.error_handler, accepts=(*INJECTED, "error")),),
             write=self._writer(self.translator, []),
             retry=retry_policies(defaults.retry),
             timeout=defaults.timeout,
@@ -211,6 +210,13 @@ class _Wiring:
 
 class _UnmappedRouteError(InvalidUpdateError, KeyError):
     __str__ = Exception.__str__
+
+
+def _spelled_out(update: Any) -> Any:
+    """A write to a history, with each string or `(role, content)` pair made a message."""
+    if type(update) is list:
+        return [_spelled_out(item) for item in update]
+    return add_messages([], update)[0] if isinstance(update, str | tuple) else update
 
 
 def _holds_messages(channel: Channel) -> bool:

@@ -12,7 +12,9 @@ from typing import Any
 from stepwire.control import Send
 from stepwire.errors import InvalidGraphError
 
-_INJECTED = ("config", "runtime", "writer", "store", "previous", "error")
+INJECTED = ("config", "runtime", "writer", "store")
+_INJECTED_TYPES = {"config": "Config", "writer": "Writer", "store": "Store", "error": "Error"}
+"""A parameter that has a default, and a type whose name lacks this word, is the user's own."""
 
 _HARMLESS_BUILTINS = "abs all any bool dict enumerate float getattr hasattr int isinstance len list"
 _HARMLESS_METHODS = "content endswith get items keys lower startswith strip tool_calls values"
@@ -35,8 +37,11 @@ class Action:
     """Its coroutine waits only through the run's scheduler, so a blocking run can call it too."""
 
 
-def action_for(source: Any, *, accepts: tuple[str, ...] = _INJECTED[:4]) -> Action:
-    """How to call a function, a compiled graph, or anything with `invoke` and `ainvoke`."""
+def action_for(source: Any, *, accepts: tuple[str, ...] = INJECTED, skip: int = 1) -> Action:
+    """How to call a function, a compiled graph, or anything with `invoke` and `ainvoke`.
+
+    Past its first `skip` parameters, those named in `accepts` are filled in by the engine.
+    """
     if hasattr(source, "as_action"):
         own: Action = source.as_action()
         return own
@@ -47,7 +52,7 @@ def action_for(source: Any, *, accepts: tuple[str, ...] = _INJECTED[:4]) -> Acti
         raise InvalidGraphError(
             f"Expected a function, a compiled graph or a Runnable, not {type(source)}.{hint}"
         )
-    needs = tuple(name for name in _later_parameters(source) if name in accepts)
+    needs = tuple(name for name in _open_parameters(source, skip) if name in accepts)
     if inspect.iscoroutinefunction(source) or inspect.iscoroutinefunction(type(source).__call__):
         return Action(source, coroutine=source, needs=needs)
     return Action(source, sync=source, needs=needs)
@@ -100,7 +105,7 @@ def _instance_attributes(value: Any) -> dict[str, Any]:
     return attributes
 
 
-def _later_parameters(function: Callable[..., Any]) -> list[str]:
+def _open_parameters(function: Callable[..., Any], skip: int) -> list[str]:
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):  # Some builtins have no signature.
@@ -108,10 +113,18 @@ def _later_parameters(function: Callable[..., Any]) -> list[str]:
     bound = function.keywords if isinstance(function, partial) else {}
     return [
         parameter.name
-        for parameter in parameters[1:]
+        for parameter in parameters[skip:]
         if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
         and parameter.name not in bound
+        and not _is_users_own(parameter)
     ]
+
+
+def _is_users_own(parameter: inspect.Parameter) -> bool:
+    if parameter.default is parameter.empty or parameter.annotation is parameter.empty:
+        return False
+    typed = str(parameter.annotation)
+    return _INJECTED_TYPES.get(parameter.name, "") not in typed and "Callable" not in typed
 
 
 def _names(code: CodeType) -> Iterator[str]:

@@ -8,6 +8,7 @@ from math import inf
 from time import monotonic, time
 from typing import TYPE_CHECKING, Literal
 
+from stepwire.answers import is_invalid_resume
 from stepwire.checkpoints.format import decode_writes, encode_writes
 from stepwire.constants import Write
 from stepwire.copying import copy_containers
@@ -33,15 +34,20 @@ async def run_with_retry(task: Task, run: RunContext, runner: PregelRunner) -> l
         scope.attempt, scope.first_attempt_at = failures + 1, started
         try:
             return await (_attempt_within(timeout, scope) if timeout else _attempt(scope))
-        except GraphBubbleUp:
-            raise
         except Exception as error:
+            if not is_recoverable(error):
+                raise
             failures += 1
             policy = next((policy for policy in task.node.retry if policy.covers(error)), None)
             if policy is None or failures >= policy.max_attempts or not run.alive:
                 raise
-        task.repeated = True
         await run.scheduler.sleep(policy.delay(failures))
+
+
+def is_recoverable(error: BaseException) -> bool:
+    """Whether it is a failure that a retry or an error handler may deal with."""
+    is_failure = isinstance(error, Exception) and not isinstance(error, GraphBubbleUp)
+    return is_failure and not is_invalid_resume(error)
 
 
 async def run_cached(
@@ -147,7 +153,7 @@ def _time_left(policy: TimeoutPolicy, scope: Scope, started: float) -> float:
 
 
 def _cache_key(task: Task, key_func: Callable[..., str | bytes]) -> bytes:
-    if task.parent and task.index is not None:
+    if task.is_call:
         args, kwargs = task.arg
         key = key_func(*args, **kwargs)
     else:

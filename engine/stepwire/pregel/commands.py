@@ -6,9 +6,9 @@ import dataclasses
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from stepwire.constants import END, MISSING, ROOT, SENDS, Write
+from stepwire.constants import END, MISSING, ROOT, SENDS, START, Write
 from stepwire.control import Command, Send
-from stepwire.errors import InvalidUpdateError, ParentCommand
+from stepwire.errors import InvalidGraphError, InvalidUpdateError, ParentCommand
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -45,7 +45,8 @@ class Translator:
     def _entrance(self, node: Any, verb: str) -> Write:
         if isinstance(node, str) and node in self.entrances:
             return self.entrances[node]
-        raise InvalidUpdateError(
+        never_a_node = node is None or node == START
+        raise (InvalidGraphError if never_a_node else InvalidUpdateError)(
             f"Can't {verb} to {node!r}: the graph has no such node. "
             f"Its nodes are {sorted(self.entrances)}."
         )

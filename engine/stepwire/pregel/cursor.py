@@ -99,6 +99,13 @@ class Cursor:
         return tuple(item for item in outcome.interrupts if item.id not in answers)
 
     @property
+    def is_at_breakpoint(self) -> bool:
+        """Whether the thread waits only to be told to go on."""
+        pause, tasks = self.steering.pause if self.steering else None, self.plan()
+        waits = pause == "reported" or (pause == "passed" and bool(tasks) and not self.outcomes)
+        return waits and not any(map(self.open_interrupts, tasks))
+
+    @property
     def stopped_unannounced(self) -> bool:
         """Whether a drain or a crash stopped the thread here, before any breakpoint was shown."""
         pause = self.steering.pause if self.steering else None

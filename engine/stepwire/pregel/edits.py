@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from stepwire.checkpoints.model import Outcome
@@ -17,10 +17,12 @@ from stepwire.pregel.cursor import Cursor
 from stepwire.pregel.entry import input_writes, open_cursor
 from stepwire.pregel.options import checkpoint_config
 from stepwire.pregel.scope import CURRENT, Scope
+from stepwire.pregel.snapshots import stored_ns
 from stepwire.pregel.tasks import Task
 
 AS_INPUT = "__input__"
 AS_COPY = "__copy__"
+_ALONE = (None, END, AS_INPUT, AS_COPY)
 
 
 class StateUpdate(NamedTuple):
@@ -36,7 +38,7 @@ async def edit_state(
     if not supersteps or not all(supersteps):
         raise ValueError("No updates provided: each superstep needs at least one.")
     address = run.config["configurable"]
-    run.thread, run.ns = thread, address.get("checkpoint_ns") or ""
+    run.thread, run.ns = thread, stored_ns(run.graph, address.get("checkpoint_ns"))
     head, named = await thread.latest(run.ns), address.get("checkpoint_id")
     stored = await thread.named(run.ns, named) if named else head
     cursor = open_cursor(run, stored)
@@ -44,14 +46,27 @@ async def edit_state(
     if stored and run.ns:
         run.parents = stored.provenance.parents
         cursor.journal.sign(stored.provenance._replace(metadata=run.provenance().metadata))
-    is_latest = bool(stored and head and stored.checkpoint.id == head.checkpoint.id)
-    for group in supersteps:
-        updates = [StateUpdate(*copy_containers(tuple(update))) for update in group]
+    is_latest = not (stored and head) or stored.checkpoint.id == head.checkpoint.id
+    for updates in _steps(supersteps):
         await _edit(run, cursor, updates, is_latest=is_latest)
         cursor.journal.seal()
+        is_latest = True
     cursor.journal.flush()
     await cursor.journal.settle()
     return checkpoint_config(thread.thread_id, run.ns, cursor.checkpoint.id, run.parents)
+
+
+def _steps(supersteps: Sequence[Sequence[StateUpdate]]) -> Iterator[list[StateUpdate]]:
+    """Each checkpoint's updates. A copy's values, if it has any, are the updates that follow it."""
+    for group in supersteps:
+        updates = [StateUpdate(*copy_containers(tuple(update))) for update in group]
+        if len(updates) > 1 and any(update.as_node in _ALONE for update in updates):
+            raise InvalidUpdateError(
+                "Each of several updates in one superstep needs a node's name as its as_node."
+            )
+        yield updates
+        if updates[0].as_node == AS_COPY and updates[0].values:
+            yield from _steps([updates[0].values])
 
 
 async def _edit(
@@ -61,8 +76,6 @@ async def _edit(
     outcomes, steering = cursor.outcomes, cursor.steer()
     unannounced = is_latest and cursor.stored is not None and cursor.stopped_unannounced
     values, as_node, _ = updates[0]
-    if as_node in (END, AS_INPUT, AS_COPY) and len(updates) > 1:
-        raise InvalidUpdateError(f"An update as {as_node!r} must be alone in its superstep.")
     acted: set[str] = set()
     if as_node == AS_COPY:
         cursor.advance("fork")
@@ -73,15 +86,14 @@ async def _edit(
         for task in planned:
             task.writes = list(last.writes) if (last := cursor.last_outcome(task)) else []
         apply_writes(cursor.channels, writes_of(planned))
-        cursor.channels.consume()
-        cursor.channels.sends = []
         cursor.advance("update")
     else:
         tasks = [await _as_task(run, cursor, planned, update) for update in updates]
         acted = {task.node.name for task in tasks}
-        _credit(cursor, planned if is_latest else (), tasks)
+        _credit(cursor, planned if is_latest else (), zip(updates, tasks, strict=True))
         _apply(cursor, [write for task in tasks for write in task.writes or ()])
-        cursor.advance("update")
+        edited = cursor.advance("update")
+        edited.step = max(edited.step, 0)
     cursor.steer().pause = steering.pause if unannounced else "passed"
     if is_latest and _takes_over(cursor, planned, acted, outcomes):
         cursor.checkpoint.seed, cursor.checkpoint.since = origin.seed, origin.since
@@ -109,12 +121,15 @@ async def _as_task(
     return task
 
 
-def _credit(cursor: Cursor, planned: Sequence[Task], edits: Sequence[Task]) -> None:
+def _credit(
+    cursor: Cursor, planned: Sequence[Task], edits: Iterable[tuple[StateUpdate, Task]]
+) -> None:
     """Show each edit, in history, as the result of the planned task that it stands in for."""
     assert cursor.journal
     waiting = list(planned)
-    for edit in edits:
-        if task := next((task for task in waiting if task.node is edit.node), None):
+    for update, edit in edits:
+        alike = (task for task in waiting if task.node is edit.node)
+        if task := next((task for task in alike if update.task_id in (None, task.id)), None):
             waiting.remove(task)
             earlier = cursor.outcomes.get(task.id)
             if earlier is None or earlier.status != "done":

@@ -6,22 +6,21 @@ is refused leaves the thread untouched, and one that is cut off is either whole 
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from stepwire.checkpoints.ids import is_interrupt_id
+from stepwire.answers import maps_ids, match_answers
 from stepwire.checkpoints.journal import Journal
 from stepwire.checkpoints.model import Steering
 from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
-from stepwire.constants import ID_SEPARATOR, MISSING, Write
+from stepwire.constants import ID_SEPARATOR, MISSING, START, Write
 from stepwire.control import Command, Interrupt
 from stepwire.copying import copy_containers
 from stepwire.errors import (
     EmptyInputError,
     GraphChangedError,
     InvalidUpdateError,
-    UnknownInterruptError,
 )
 from stepwire.pregel.context import Resumption, RunContext
 from stepwire.pregel.cursor import Cursor
@@ -105,8 +104,14 @@ def _start_from_command(run: RunContext, cursor: Cursor, command: Command[Any] |
     if command.resume is not MISSING:
         if run.thread is None:
             raise RuntimeError("Cannot use Command(resume=...) without checkpointer.")
-        _match_answers(command.resume, [])
-    cursor.add_writes(_command_writes(run, command))
+        match_answers(command.resume, [])
+    writes = _command_writes(run, command)
+    if START in run.graph.nodes:
+        # The graph begins as usual, and its first step is joined by the nodes of the `goto`.
+        state = run.graph.stream_channels
+        writes = [write for write in writes if write[0] in state]
+        writes.append((START, Command(goto=command.goto)))
+    cursor.add_writes(writes)
     cursor.channels.validate()
     cursor.advance("input")
     if cursor.journal:
@@ -124,6 +129,8 @@ async def _resume(
     assert cursor.journal
     _check_nodes_exist(cursor)
     answering = command.resume is not MISSING
+    if answering and cursor.is_at_breakpoint and not maps_ids(command.resume):
+        answering = False  # At a breakpoint, any bare answer means "go on".
     recovering = run.options.get("recovering", False)
     named = bool(run.config["configurable"].get("checkpoint_id"))
     branched = levels[-1].checkpoint.source in ("update", "fork")
@@ -136,7 +143,7 @@ async def _resume(
     undone = (point.parent_id or "", point.id) if left else ("", "")
     steering = cursor.steer()
     if answering:
-        steering.answers |= _match_answers(command.resume, waiting)
+        steering.answers |= match_answers(command.resume, waiting)
     writes = _command_writes(run, command)
     steering.writes += writes
     reported = steering.pause == "reported" and not recovering
@@ -225,33 +232,6 @@ def _command_writes(run: RunContext, command: Command[Any]) -> list[Write]:
     if command.graph == Command.PARENT:
         raise InvalidUpdateError("There is no parent graph for a Command that is a run's input.")
     return run.graph.tables.translator.writes(command)
-
-
-def _match_answers(resume: Any, waiting: Sequence[Interrupt]) -> dict[str, Any]:
-    """Answers by interrupt id. A dict maps ids only if it has keys, and they all look like ids."""
-    open_ids = [item.id for item in waiting]
-    by_id = isinstance(resume, dict) and bool(resume) and all(map(is_interrupt_id, resume))
-    unknown = [own for own in resume if own not in open_ids] if by_id else []
-    if by_id and not unknown:
-        return dict(resume)
-    if not by_id and len(open_ids) == 1:
-        return {open_ids[0]: resume}
-    listing = ", ".join(f"{item.id} ({item.value!r:.80})" for item in waiting)
-    if not waiting:
-        raise UnknownInterruptError(
-            "No interrupt is open on this thread, so there is nothing to answer. To go on after "
-            "a breakpoint, a drain or an error, give no answer.",
-            reason="none_pending",
-            interrupt_ids=unknown,
-        )
-    raise UnknownInterruptError(
-        f"No open interrupt has the id {', '.join(unknown)}. The open ones are: {listing}."
-        if by_id
-        else f"There are multiple pending interrupts, so answer by id. They are: {listing}.",
-        reason="unknown_id" if by_id else "ambiguous",
-        interrupt_ids=unknown,
-        pending_ids=open_ids,
-    )
 
 
 def _check_nodes_exist(cursor: Cursor) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
+from stepwire.answers import refused_for
 from stepwire.checkpoints.model import Outcome
 from stepwire.errors import GraphBubbleUp, GraphInterrupt, RecordedError
 from stepwire.pregel.algo import apply_writes, should_interrupt, writes_of
@@ -30,8 +31,12 @@ class PregelLoop:
         self._run = run
         self._report = reporter
         self._last_step = first_step + run.recursion_limit + 1
-        self._before = _breakpoints(run.options.get("interrupt_before"), run.graph.interrupt_before)
-        self._after = _breakpoints(run.options.get("interrupt_after"), run.graph.interrupt_after)
+        self._before = _breakpoints(
+            run.options.get("interrupt_before"), run.graph.interrupt_before_nodes
+        )
+        self._after = _breakpoints(
+            run.options.get("interrupt_after"), run.graph.interrupt_after_nodes
+        )
         self._eager = run.durability != "exit"
         self._resumed = cursor.checkpoint.source == "fork" or cursor.stored is not None
 
@@ -92,7 +97,9 @@ class PregelLoop:
     def commit(self, task: Task) -> None:
         """Store how a task ended, and tell the stream."""
         journal, record = self.cursor.journal, None
-        if journal and (outcome := self._outcome(task)):
+        if task.error is not None and (interrupt_id := refused_for(task.error)):
+            self._withdraw(interrupt_id)
+        elif journal and (outcome := self._outcome(task)):
             record = journal.outcome(task.id, outcome)
         if self._run.modes:
             self._report.ended(task)
@@ -118,12 +125,18 @@ class PregelLoop:
                 self._reject(error)
                 raise
             self._report.values_changed(cursor.channels, updated)
-        if not signal.interrupts:
-            self._report.breakpoint()
+        self._report.paused(signal.interrupts)
 
     def _stop(self, status: Status) -> bool:
         self.status = status
         return False
+
+    def _withdraw(self, interrupt_id: str) -> None:
+        """Forget an answer that was refused, which leaves its task paused as it was."""
+        steering = self.cursor.steering
+        if steering and interrupt_id in steering.answers:
+            del steering.answers[interrupt_id]
+            self.cursor.save_steering()
 
     def _restore(self, task: Task) -> None:
         stored = self.cursor.outcomes.get(task.id) if self.cursor.outcomes else None

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
-from stepwire.constants import Write
+from stepwire.channels import LastValue
+from stepwire.constants import END, START, Config, Write
 from stepwire.errors import InvalidGraphError
 from stepwire.policies import CachePolicy, RetryPolicy, Timeout, TimeoutPolicy, timeout_policy
 from stepwire.pregel.actions import Action, action_for, referenced
@@ -50,6 +51,28 @@ class PregelNode:
     writes_to: tuple[str, ...] = ()
     """The channels that a low-level node declares it writes."""
     is_entrypoint: bool = False
+
+    def invoke(self, input: Any, config: Config | None = None) -> Any:
+        """Call the node by itself, as a unit test would, and return what it returns."""
+        return self._alone().invoke([input], config)
+
+    async def ainvoke(self, input: Any, config: Config | None = None) -> Any:
+        return await self._alone().ainvoke([input], config)
+
+    def _alone(self) -> Pregel:
+        from stepwire.pregel.graph import Pregel
+
+        node = PregelNode(
+            self.name,
+            triggers=(START,),
+            read=lambda values: values[START][0],
+            actions=self.actions,
+            write=lambda result: [(END, result)],
+        )
+        channels: dict[str, Any] = {START: LastValue(Any), END: LastValue(Any)}
+        return Pregel(
+            nodes={self.name: node}, channels=channels, input_channels=START, output_channels=END
+        )
 
     @cached_property
     def subgraph(self) -> Pregel | None:

@@ -47,6 +47,10 @@ class StreamOptions(RunOptions, total=False):
     version: Literal["v1", "v2"]
 
 
+class BatchOptions(StreamOptions, total=False):
+    return_exceptions: bool
+
+
 class HostOptions(RunOptions, total=False):
     recovering: bool
     """This run has been cut off before: report its stored pauses again, and pass none of them."""

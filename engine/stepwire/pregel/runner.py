@@ -8,8 +8,8 @@ from functools import partial
 from math import inf
 from time import monotonic
 
-from stepwire.errors import GraphBubbleUp
-from stepwire.pregel.attempts import run_cached, run_with_retry
+from stepwire.errors import GraphBubbleUp, NodeCancelledError
+from stepwire.pregel.attempts import is_recoverable, run_cached, run_with_retry
 from stepwire.pregel.context import RunContext
 from stepwire.pregel.scope import Scope
 from stepwire.pregel.signals import combined_signal
@@ -106,7 +106,9 @@ class PregelRunner:
                 self._commit(task)
         except asyncio.CancelledError as error:
             if owner.alive and not _being_cancelled(run):
-                self._fail(task, _raised_by(node.name, error))
+                failure = NodeCancelledError(node.name)
+                failure.__cause__ = error
+                self._fail(task, failure)
             elif not run.scheduler.blocking:
                 raise
         except GeneratorExit:
@@ -120,7 +122,7 @@ class PregelRunner:
             await self.settle(task)
         if task.error is None:
             return
-        if task.node.handler and _is_failure(task.error) and isinstance(task.error, Exception):
+        if task.node.handler and is_recoverable(task.error):
             task.handler = task.child(task.node.handler, task.arg)
             task = task.handler
             self.admit(task)
@@ -155,9 +157,3 @@ def _is_failure(error: BaseException) -> bool:
 def _being_cancelled(run: RunContext) -> bool:
     current = None if run.scheduler.blocking else asyncio.current_task()
     return current is not None and current.cancelling() > 0
-
-
-def _raised_by(node: str, cancellation: asyncio.CancelledError) -> RuntimeError:
-    error = RuntimeError(f"Node {node!r} raised CancelledError, though its run was not cancelled.")
-    error.__cause__ = cancellation
-    return error

@@ -10,8 +10,9 @@ from importlib import import_module
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
+from stepwire.answers import published, validated
 from stepwire.checkpoints import ids
-from stepwire.constants import ID_SEPARATOR, NS_SEPARATOR, PREVIOUS, Config
+from stepwire.constants import NS_SEPARATOR, PREVIOUS, Config
 from stepwire.control import Interrupt
 from stepwire.errors import GraphInterrupt, NodeError
 from stepwire.pregel.actions import Action
@@ -93,8 +94,8 @@ class Scope:
         self._interrupts += 1
         answers = self.run.resumption.answers
         if own in answers:
-            return answers[own]
-        raise GraphInterrupt((Interrupt(value, own, response_schema=response_schema),))
+            return validated(answers[own], response_schema, own)
+        raise GraphInterrupt((Interrupt(value, own, response_schema=published(response_schema)),))
 
     def next_subgraph_ns(self) -> str:
         count = self._subgraphs
@@ -103,8 +104,7 @@ class Scope:
 
     @property
     def ns(self) -> str:
-        own = f"{self.task.node.name}{ID_SEPARATOR}{self.task.id}"
-        return f"{self.run.ns}{NS_SEPARATOR}{own}" if self.run.ns else own
+        return self.task.ns_below(self.run.ns)
 
     @property
     def writer(self) -> Callable[[Any], None]:

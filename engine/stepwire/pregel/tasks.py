@@ -64,11 +64,18 @@ class Task:
         return (PUSH,) if pushed else tuple(sorted(self.node.triggers))
 
     @property
+    def is_call(self) -> bool:
+        """Whether it is the call of a `@task`."""
+        return self.parent is not None and self.index is not None
+
+    @property
     def ended(self) -> bool:
         return self.writes is not None or self.error is not None
 
     def ns_below(self, ns: str) -> str:
         """The namespace of its subgraph, given that of its own graph."""
+        if self.parent and self.is_call:
+            ns = self.parent.ns_below(ns)
         own = f"{self.node.name}{ID_SEPARATOR}{self.id}"
         return f"{ns}{NS_SEPARATOR}{own}" if ns else own
 

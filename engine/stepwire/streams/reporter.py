@@ -46,8 +46,11 @@ class Reporter:
         if "values" in self._run.modes:
             self._run.emit("values", self.output(channels))
 
-    def breakpoint(self) -> None:
-        self._run.emit("updates", {INTERRUPT: ()})
+    def paused(self, interrupts: Sequence[Interrupt]) -> None:
+        if interrupts:
+            self._has_output = True
+        else:
+            self._run.emit("updates", {INTERRUPT: ()})
 
     def checkpoint(self, cursor: Cursor, tasks: Sequence[Task]) -> None:
         run, point = self._run, cursor.checkpoint
@@ -87,7 +90,7 @@ class Reporter:
                 self._trace("tasks", "task", task.step, payload)
 
     def restored(self, task: Task) -> None:
-        if task.index is None or task.parent is None:
+        if not task.is_call:
             self._update(task)
 
     def ended(self, task: Task) -> None:
@@ -95,7 +98,7 @@ class Reporter:
             return
         self._update(task)
         error = task.error
-        silent = isinstance(error, GraphBubbleUp) and not _interrupts(error)
+        silent = isinstance(error, GraphBubbleUp) and (task.is_call or not _interrupts(error))
         if self._wants("tasks") and not task.cached and not silent:
             keys = (RETURN, *self._visible)
             payload = {
@@ -116,7 +119,7 @@ class Reporter:
                     "updates",
                     update | {"__metadata__": {"cached": True}} if task.cached else update,
                 )
-        elif (interrupts := _interrupts(task.error)) and (task.index is None or not task.parent):
+        elif (interrupts := _interrupts(task.error)) and not task.is_call:
             run.emit("updates", {INTERRUPT: interrupts})
             if "values" in run.modes:
                 values = select(self._keys)(task.channels.values)

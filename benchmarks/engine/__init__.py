@@ -1,0 +1,1 @@
+"""Times the engine beside LangGraph. Run it with `python -m benchmarks.engine`."""

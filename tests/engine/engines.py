@@ -1,0 +1,21 @@
+"""LangGraph's public names in one namespace, so that a program can run on either engine."""
+
+from functools import cache
+from importlib import import_module
+from types import SimpleNamespace
+
+import pytest
+
+_MODULES = (
+    "cache.memory channels checkpoint.memory config errors func graph graph.message graph.state "
+    "managed pregel runtime store.base store.memory types"
+)
+
+
+@cache
+def langgraph():
+    pytest.importorskip("langgraph")
+    names = {}
+    for module in _MODULES.split():
+        names |= vars(import_module(f"langgraph.{module}"))
+    return SimpleNamespace(**{name: value for name, value in names.items() if name[0] != "_"})
