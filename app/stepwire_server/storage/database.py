@@ -9,12 +9,11 @@ import asyncio
 import json
 import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
-from uuid import uuid4
 
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError
@@ -31,6 +30,8 @@ RETRY_SECONDS = 0.2
 
 SERVER_LOCK = 0x53746570_00000001
 MIGRATION_LOCK = 0x53746570_00000002
+APPLICATION_NAME = "stepwire"
+"""Marks our sessions in `pg_stat_activity`."""
 
 
 class Database(ABC):
@@ -62,7 +63,11 @@ class Database(ABC):
         return Postgres(parsed, parse_url(direct_url) if direct_url else None)
 
     def __str__(self) -> str:
-        return self.url.set(query={}).render_as_string(hide_password=True)
+        return _printable(self.url)
+
+
+def _printable(url: sa.URL) -> str:
+    return url.set(query={}).render_as_string(hide_password=True)
 
 
 def parse_url(text: str) -> sa.URL:
@@ -220,7 +225,20 @@ class Postgres(Database):
     # SQLSTATE classes: connection, authorization, no such database, resources, operator
     # intervention, system; then a read-only standby, and a transaction left idle for too long.
     _OUTAGES = ("08", "28", "3D", "53", "55", "57", "58", "25006", "25P03")
+    # Hosted databases put these in their URLs for other clients. asyncpg would take them for
+    # settings of the server, which refuses them.
+    _IGNORED_PARAMETERS = (
+        "channel_binding",
+        "connect_timeout",
+        "gssencmode",
+        "keepalives",
+        "keepalives_count",
+        "keepalives_idle",
+        "keepalives_interval",
+        "pgbouncer",
+    )
     _CONNECT_SECONDS = 5
+    _PROBE_SECONDS = 3
     _STATEMENT_SECONDS = 60
 
     def __init__(self, url: sa.URL, direct_url: sa.URL | None) -> None:
@@ -230,6 +248,7 @@ class Postgres(Database):
         self._writers = self._engine(url, pool_size=2)
         self._keeper = self._engine(self.direct_url, pool_size=1, isolation_level="AUTOCOMMIT")
         self._server_lock: AsyncConnection | None = None
+        self._is_checked = False
 
     async def read(self, query: Query[T]) -> T:
         try:
@@ -247,6 +266,9 @@ class Postgres(Database):
 
     async def lock(self, *, shared: bool = False) -> bool:
         take = sa.func.pg_try_advisory_lock_shared if shared else sa.func.pg_try_advisory_lock
+        if not self._is_checked:
+            await self._check_direct()
+            self._is_checked = True
         try:
             with self._translated():
                 self._server_lock = self._server_lock or await self._keeper.connect()
@@ -263,10 +285,58 @@ class Postgres(Database):
         for engine in (self._readers, self._writers, self._keeper):
             await engine.dispose()
 
+    @asynccontextmanager
+    async def direct_connection(self) -> AsyncIterator[Any]:
+        """An asyncpg connection past any pooler, for listening."""
+        import asyncpg
+
+        with self._translated():
+            try:
+                connection = await asyncpg.connect(**self._connect_arguments(self.direct_url))
+            except (asyncpg.PostgresError, ValueError) as refusal:  # Of a parameter in the URL.
+                raise Unavailable(str(refusal)) from refusal
+            try:
+                yield connection
+            except (asyncpg.InterfaceError, asyncpg.InternalClientError) as closed:
+                raise Unavailable(str(closed)) from closed
+            finally:
+                connection.terminate()
+
     async def _read_once(self, query: Query[T]) -> T:
         with self._translated():
             async with self._readers.connect() as connection:
                 return await connection.run_sync(query)
+
+    async def _check_direct(self) -> None:
+        """Refuse a pooler in transaction mode, where locks and listening would silently fail."""
+        async with self.direct_connection() as listener:
+            # Only through a proxy does the process id differ from the one given at connecting.
+            # A statement without parameters is not prepared, so any pooler passes it on.
+            same = f"SELECT WHERE pg_backend_pid() = {listener.get_server_pid()}"
+            if await listener.execute(same) == "SELECT 1":
+                return
+            heard = asyncio.Event()
+            await listener.add_listener("stepwire_probe", lambda *_: heard.set())
+            async with self.direct_connection() as notifier:
+                await notifier.execute("NOTIFY stepwire_probe")
+            with suppress(TimeoutError):
+                await asyncio.wait_for(heard.wait(), self._PROBE_SECONDS)
+                return
+        raise StartupError(
+            f"{_printable(self.direct_url)} leads to a pooler in transaction mode, which can't "
+            "hold a lock or listen. Keep it as the database URL, and set "
+            "STEPWIRE_DIRECT_DATABASE_URL to PostgreSQL's own address."
+        )
+
+    def _connect_arguments(self, url: sa.URL) -> dict[str, Any]:
+        # asyncpg reads the URL itself, since it knows most of libpq's parameters, such as sslmode.
+        known = url.difference_update_query(self._IGNORED_PARAMETERS)
+        return {
+            "dsn": known.render_as_string(hide_password=False),
+            "timeout": self._CONNECT_SECONDS,
+            "command_timeout": self._STATEMENT_SECONDS,
+            "server_settings": {"application_name": APPLICATION_NAME},
+        }
 
     def _engine(self, url: sa.URL, **options: Any) -> AsyncEngine:
         try:
@@ -276,18 +346,14 @@ class Postgres(Database):
             raise StartupError(
                 "PostgreSQL needs Stepwire's extra `postgres`: install it."
             ) from None
-        # asyncpg reads the URL itself, since it knows libpq's parameters, such as sslmode.
-        dsn = url.difference_update_query(["channel_binding"]).render_as_string(hide_password=False)
-        arguments: dict[str, Any] = {
-            "dsn": dsn,
-            "timeout": self._CONNECT_SECONDS,
-            "command_timeout": self._STATEMENT_SECONDS,
-        }
-        if url != self.direct_url:  # A pooler may run each transaction on another connection.
+        arguments = self._connect_arguments(url)
+        if url != self.direct_url:
+            # A pooler may run each transaction on another connection, where a named statement
+            # would be unknown, and leave it behind on the last one.
             arguments |= {
                 "statement_cache_size": 0,
                 "prepared_statement_cache_size": 0,
-                "prepared_statement_name_func": lambda: f"stepwire_{uuid4().hex}",
+                "prepared_statement_name_func": lambda: "",
             }
         return create_async_engine(
             "postgresql+asyncpg://",
