@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from stepwire_server.errors import Unavailable
+from stepwire_server.errors import StartupError, Unavailable
 from stepwire_server.graphs.loading import load_graphs, serve_graph
 from stepwire_server.graphs.served import ServedGraph
 from stepwire_server.runs.dispatch import Dispatcher, LocalDispatcher
@@ -22,6 +22,7 @@ from stepwire_server.runs.worker import Worker
 from stepwire_server.settings import Settings
 from stepwire_server.storage import queries
 from stepwire_server.storage.bundle import Storage
+from stepwire_server.storage.database import Postgres
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ class Service:
         self.storage = Storage(settings.database_url, settings.direct_database_url)
         self.parts = parts = Parts(settings, self.storage, self.graphs)
         self.worker = Worker(parts)
-        self.dispatcher: Dispatcher = LocalDispatcher(parts, self.worker)
+        self.dispatcher = _choose_dispatcher(parts, self.worker)
         self.threads = Threads(parts)
         self.runs = Runs(parts, self.worker)
         self.intake = Intake(parts, self.dispatcher, self.threads)
@@ -102,3 +103,17 @@ class Service:
                     log.error("Another server has taken the database, so this one stops working.")
                     await self.drain()
                     return
+
+
+def _choose_dispatcher(parts: Parts, worker: Worker) -> Dispatcher:
+    if not parts.settings.cluster:
+        return LocalDispatcher(parts, worker)
+    database = parts.storage.database
+    if not isinstance(database, Postgres):
+        raise StartupError(
+            f"A cluster needs PostgreSQL, and the database is {database}. Give every server and "
+            "worker the same --database-url postgresql://user@host/database."
+        )
+    from stepwire_server.cluster.dispatcher import ClusterDispatcher
+
+    return ClusterDispatcher(parts, worker, database)

@@ -1,0 +1,1 @@
+"""Many servers and workers on one PostgreSQL database. Needs the extra `postgres`."""

@@ -1,0 +1,44 @@
+"""Work that is done again and again, through outages, for as long as the process lives."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import NoReturn
+
+from stepwire_server.storage.database import patiently
+
+log = logging.getLogger(__name__)
+
+
+class Chore:
+    """Done at once, whenever it is asked for, and otherwise every so many seconds."""
+
+    def __init__(self, work: Callable[[], Awaitable[object]], seconds: float) -> None:
+        self._work = work
+        self._seconds = seconds
+        self._asked = asyncio.Event()
+        self._working = asyncio.Lock()
+
+    def ask(self) -> None:
+        self._asked.set()
+
+    async def run(self) -> NoReturn:
+        while True:
+            self._asked.clear()
+            try:
+                async with self._working:
+                    await patiently(self._work)
+            except Exception:
+                log.exception("The cluster's upkeep failed, and will be tried again.")
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._seconds):
+                    await self._asked.wait()
+
+    async def idle(self, seconds: float) -> None:
+        """Wait until it is not being done, or the time is up."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds), self._working:
+                pass

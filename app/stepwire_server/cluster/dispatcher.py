@@ -1,0 +1,167 @@
+"""Shares runs and news with every other process on the database.
+
+Which worker has a job decides only who tries. Who may write is settled by the thread's turn, as
+in a single process, so two workers that both believe a run is theirs can't both store it.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Collection, Coroutine
+from contextvars import Context
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+import sqlalchemy as sa
+
+from stepwire_server.cluster import jobs
+from stepwire_server.cluster.chores import Chore
+from stepwire_server.cluster.keeper import Keeper
+from stepwire_server.cluster.news import News, listen
+from stepwire_server.cluster.suspects import Suspects
+from stepwire_server.cluster.timing import Timing
+from stepwire_server.runs.dispatch import Dispatcher
+from stepwire_server.runs.parts import Parts
+from stepwire_server.runs.worker import Worker
+from stepwire_server.storage.database import Postgres, patiently
+from stepwire_server.storage.queries import list_holders
+from stepwire_server.storage.rows import OPEN, Run, Thread
+from stepwire_server.storage.tables import runs
+from stepwire_server.storage.transaction import Transaction
+
+_EVENT_DELAY_SECONDS = 0.05
+_LARGEST_PICK = 32
+"""Small enough that a burst of runs is spread over the workers."""
+_NEVER = timedelta(days=365)
+
+_STOP_REQUESTS = sa.select(
+    runs.c.id, runs.c.status, runs.c.attempt, runs.c.cancel, runs.c.drain_reason
+).where(runs.c.id == sa.any_(sa.bindparam("ids", type_=sa.ARRAY(sa.Text))))
+
+
+class ClusterDispatcher(Dispatcher):
+    shares_database = True
+
+    def __init__(self, parts: Parts, worker: Worker, database: Postgres) -> None:
+        super().__init__(parts, worker)
+        self._database = database
+        self._timing = Timing(parts.settings.takeover_seconds)
+        self._consumer = jobs.Consumer(parts.graphs)
+        self._name = self._consumer.id.hex
+        self._suspects = Suspects(worker)
+        self._offered: list[Run] = []
+        self._picking = Chore(self._pick, self._timing.look)
+        self._checking = Chore(self._check_executions, self._timing.look)
+        self._chores: set[asyncio.Task[None]] = set()
+        self._jobs: set[asyncio.Task[None]] = set()
+        parts.board.poll_seconds = self._timing.poll
+        parts.event_delay = _EVENT_DELAY_SECONDS
+
+    async def start(self) -> None:
+        await self._database.read(self._adopt_runs)
+        url = self.parts.settings.direct_database_url or self.parts.settings.database_url
+        self._keeper = Keeper(url, self._consumer, self._timing)
+        _spawn(self._chores, listen(self._database, self._on_news, self.in_doubt))
+        _spawn(self._chores, self._picking.run())
+        _spawn(self._chores, self._checking.run())
+
+    async def stop(self) -> None:
+        await self.worker.stop()
+        await self._picking.idle(seconds=1)
+        if tasks := self._chores | self._jobs:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+        await self._keeper.close()
+
+    def offer(self, tx: Transaction, thread: Thread, run: Run) -> None:
+        self._offered.append(run)
+
+    def before_commit(self, tx: Transaction) -> None:
+        super().before_commit(tx)
+        offered, self._offered = self._offered, []
+        if offered:
+            jobs.enqueue(tx.connection, offered)
+        topics = {*tx.changed_runs, *tx.deleted_runs, *tx.runs_with_events}
+        topics.update(thread.address for thread in tx.changed_threads.values())
+        if topics:
+            News(self._name, bool(offered), list(topics)).send(tx.connection)
+
+    def in_doubt(self) -> None:
+        """Anything may have happened unheard, so everything is looked at again."""
+        self.parts.board.post_all()
+        self._picking.ask()
+        self._checking.ask()
+
+    def _adopt_runs(self, connection: sa.Connection) -> None:
+        """A server outside a cluster leaves its runs without jobs."""
+        if holders := list_holders(connection):
+            jobs.enqueue(connection, holders)
+
+    def _on_news(self, news: News) -> None:
+        if news.has_jobs:
+            self._picking.ask()
+        if news.sender != self._name:
+            for topic in news.topics:
+                self.parts.board.post(topic)
+                if topic in self.worker.executions:
+                    self._checking.ask()
+
+    @property
+    def _vacancies(self) -> int:
+        if self.worker.stopping:
+            return 0
+        return self.parts.settings.max_running_runs - len(self._keeper.held)
+
+    async def _pick(self) -> None:
+        """This is on the service's loop, so the busier a worker is, the less it takes."""
+        limit = min(self._vacancies, _LARGEST_PICK)
+        if limit <= 0:
+            return
+        takeover = timedelta(seconds=self._timing.takeover)
+        stale_after = takeover if self._keeper.trusts_heartbeats else _NEVER
+        pick = partial(self._consumer.pick, limit=limit, stale_after=stale_after)
+        picked = await self._database.read(pick)
+        if len(picked) == limit:
+            self._picking.ask()
+        # A worker whose heartbeats were late may pick its own jobs.
+        if new := {job: run_id for job, run_id in picked.items() if job not in self._keeper.held}:
+            read = partial(self._database.read, partial(self._consumer.read_runs, job_ids=new))
+            found: dict[str, Run] = await patiently(read)
+            self._keeper.held.update(new)
+            for job_id, run_id in new.items():
+                _spawn(self._jobs, self._advance(job_id, found.get(run_id)))
+
+    async def _advance(self, job_id: int, run: Run | None) -> None:
+        try:
+            if run and not run.ended and (execution := await self._suspects.take(run)):
+                await self.worker.join(execution)
+        finally:
+            if self._vacancies == 0:
+                self._picking.ask()
+            self._keeper.release(job_id, at_once=self.worker.stopping)
+
+    async def _check_executions(self) -> None:
+        """Act on what other processes have done to the runs that are executing here."""
+        executions = dict(self.worker.executions)
+        if not executions:
+            return
+        rows = await self._database.read(partial(_read_stop_requests, run_ids=executions))
+        for run_id, execution in executions.items():
+            row = rows.get(run_id)
+            if row is None or row.status not in OPEN:
+                execution.abort()
+            elif row.attempt != execution.run.attempt or row.cancel or row.drain_reason:
+                execution.notice(replace(execution.run, **row._asdict()))
+
+
+def _read_stop_requests(connection: sa.Connection, run_ids: Collection[str]) -> dict[str, Any]:
+    return {row.id: row for row in connection.execute(_STOP_REQUESTS, {"ids": list(run_ids)})}
+
+
+def _spawn(tasks: set[asyncio.Task[None]], work: Coroutine[Any, Any, None]) -> None:
+    task = asyncio.create_task(work, context=Context())
+    tasks.add(task)
+    task.add_done_callback(tasks.discard)

@@ -1,0 +1,115 @@
+"""Keeps a worker's jobs its own, and clears up after processes that have fallen silent.
+
+It has a thread, an event loop and connections of its own, so that a node which blocks the
+service's loop doesn't make its worker look dead.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections import deque
+from contextlib import suppress
+from functools import partial
+from math import inf
+from time import monotonic
+
+import sqlalchemy as sa
+
+from stepwire_server.cluster import jobs
+from stepwire_server.cluster.chores import Chore
+from stepwire_server.cluster.news import News
+from stepwire_server.cluster.timing import Timing
+from stepwire_server.errors import Unavailable
+from stepwire_server.storage.background import BackgroundDatabase
+from stepwire_server.storage.database import APPLICATION_NAME, Database
+
+log = logging.getLogger(__name__)
+
+_CLEAR_LOG_SECONDS = 60
+_LAST_RELEASE_SECONDS = 2
+
+# `idle_in_transaction_session_timeout` would miss a client that stopped halfway through sending a
+# statement or reading its answer, and a listener that no longer reads its notifications.
+_END_SILENT_SESSIONS = sa.text(f"""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = session_user
+      AND application_name = '{APPLICATION_NAME}'
+      AND (wait_event = 'ClientWrite' OR wait_event = 'ClientRead' AND xact_start IS NOT NULL)
+      AND state_change < now() - make_interval(secs => :in_the_way)
+      AND (state_change < now() - make_interval(secs => :abandoned) OR pid IN (
+          SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity WHERE wait_event_type = 'Lock'
+      ))
+""")
+
+
+class Keeper:
+    """Its public methods are for the service's event loop."""
+
+    def __init__(self, url: str, consumer: jobs.Consumer, timing: Timing) -> None:
+        self.held: set[int] = set()
+        """The jobs that get heartbeats."""
+        self._consumer = consumer
+        self._timing = timing
+        self._released: deque[int] = deque()
+        self._last_contact = monotonic()
+        self._last_outage = -inf
+        # Two statements that each change many jobs could deadlock.
+        self._changing_jobs = asyncio.Lock()
+        self._background = BackgroundDatabase(url)
+        self._background.submit(self._keep)
+
+    @property
+    def trusts_heartbeats(self) -> bool:
+        """After an outage every heartbeat is stale, until the living have had time to send one."""
+        now, outage = monotonic(), self._timing.outage
+        return now - self._last_contact < outage < now - self._last_outage
+
+    def release(self, job_id: int, *, at_once: bool) -> None:
+        """Unless `at_once`, it is let go with others, at the next heartbeat."""
+        self.held.discard(job_id)
+        self._released.append(job_id)
+        if at_once:
+            self._background.submit(self._release)
+
+    async def close(self) -> None:
+        """Jobs that can't be released now are taken over once they are stale."""
+        with suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(_LAST_RELEASE_SECONDS):
+                await asyncio.wrap_future(self._background.submit(self._release))
+        await asyncio.to_thread(self._background.close)
+
+    async def _keep(self, database: Database) -> None:
+        await asyncio.gather(
+            Chore(partial(self._beat, database), self._timing.heartbeat).run(),
+            Chore(partial(self._end_silent_sessions, database), self._timing.look).run(),
+            Chore(partial(database.read, jobs.clear_log), _CLEAR_LOG_SECONDS).run(),
+        )
+
+    async def _beat(self, database: Database) -> None:
+        if held := self.held.copy():
+            async with self._changing_jobs:
+                await database.read(partial(jobs.send_heartbeats, job_ids=held))
+        await self._release(database)
+
+    async def _release(self, database: Database) -> None:
+        async with self._changing_jobs:
+            released = {self._released.popleft() for _ in range(len(self._released))}
+            job_ids = released - self.held.copy()  # One may have been picked again since.
+            if not job_ids:
+                return
+            if await database.read(partial(self._consumer.release, job_ids=job_ids)):
+                await database.read(News(self._consumer.id.hex, has_jobs=True).send)
+
+    async def _end_silent_sessions(self, database: Database) -> None:
+        """A process that is frozen or blocked inside a transaction would keep its row locks."""
+        limits = {"in_the_way": self._timing.in_the_way, "abandoned": self._timing.abandoned}
+        ended = await database.read(lambda sql: sql.execute(_END_SILENT_SESSIONS, limits).all())
+        if ended:
+            log.warning(
+                "Closed %d connections of frozen or blocked processes.", len(ended)
+            )
+        now = monotonic()
+        if now - self._last_contact > self._timing.outage:
+            self._last_outage = now
+        self._last_contact = now

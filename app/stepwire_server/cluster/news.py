@@ -1,0 +1,89 @@
+"""Tells every process what a commit has changed, through PostgreSQL's notifications.
+
+News names runs and threads and says nothing about them: whoever cares reads the database. So news
+that is lost, late or repeated can do no more than delay.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NoReturn
+
+import sqlalchemy as sa
+
+from stepwire_server.errors import Unavailable
+from stepwire_server.storage.database import RETRY_SECONDS, Postgres
+
+CHANNEL = "stepwire_news"
+_TOPIC_BYTES = 7900
+"""A notification must be shorter than 8000 bytes."""
+_PING_SECONDS = 5
+
+_NOTIFY = sa.text(
+    f"SELECT pg_notify('{CHANNEL}', payload) FROM unnest(CAST(:payloads AS text[])) AS payload"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class News:
+    sender: str
+    has_jobs: bool
+    topics: Sequence[str] = ()
+    """Those of the `Board`: ids of runs, and addresses of threads."""
+
+    def send(self, connection: sa.Connection) -> None:
+        """It is delivered if the transaction commits, and only then."""
+        connection.execute(_NOTIFY, {"payloads": self.encoded()})
+
+    def encoded(self) -> list[str]:
+        return [json.dumps([self.sender, self.has_jobs, part]) for part in _parts(self.topics)]
+
+    @staticmethod
+    def decoded(payload: str) -> News:
+        return News(*json.loads(payload))
+
+
+async def listen(
+    database: Postgres, on_news: Callable[[News], None], on_gap: Callable[[], None]
+) -> NoReturn:
+    """Listen for ever. `on_gap` is called whenever listening begins, as news may have been lost."""
+    while True:
+        with suppress(Unavailable):
+            await _listen_until_cut_off(database, on_news, on_gap)
+        await asyncio.sleep(RETRY_SECONDS)
+
+
+async def _listen_until_cut_off(
+    database: Postgres, on_news: Callable[[News], None], on_gap: Callable[[], None]
+) -> None:
+    closed = asyncio.Event()
+    async with database.direct_connection() as connection:
+        connection.add_termination_listener(lambda _: closed.set())
+        await connection.add_listener(CHANNEL, lambda *heard: on_news(News.decoded(heard[-1])))
+        on_gap()
+        while not closed.is_set():
+            # A connection that only listens would never notice that its network path is gone.
+            await connection.execute("SELECT", timeout=_PING_SECONDS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_PING_SECONDS):
+                    await closed.wait()
+
+
+def _parts(topics: Iterable[str]) -> Iterator[list[str]]:
+    """A topic too long for any notification is left to its watchers' polling."""
+    part: list[str] = []
+    room = _TOPIC_BYTES
+    for topic in topics:
+        size = len(json.dumps(topic)) + len(", ")
+        if size > _TOPIC_BYTES:
+            continue
+        if size > room:
+            yield part
+            part, room = [], _TOPIC_BYTES
+        part.append(topic)
+        room -= size
+    yield part
