@@ -8,8 +8,10 @@ from typing import Any
 from stepwire import (
     END,
     START,
+    BinaryOperatorAggregate,
     CompiledStateGraph,
     Config,
+    DeltaChannel,
     LastValue,
     Pregel,
     RunResult,
@@ -18,7 +20,7 @@ from stepwire import (
     StateUpdate,
 )
 from stepwire_server.graphs.served import Invocation, Place, ServedGraph
-from stepwire_server.graphs.shape import InputShape
+from stepwire_server.graphs.shape import InputShape, mark_reducers, shape_of
 
 
 class NativeGraph(ServedGraph):
@@ -73,10 +75,12 @@ class NativeGraph(ServedGraph):
         graph = whole = self._graph
         if isinstance(graph, CompiledStateGraph):
             whole = StateGraph(graph.builder.state_schema).add_edge(START, END).compile()
+        state = whole.get_output_jsonschema()
+        mark_reducers(state, graph.channels, (BinaryOperatorAggregate, DeltaChannel))
         return {
             "input": graph.get_input_jsonschema(),
             "output": graph.get_output_jsonschema(),
-            "state": whole.get_output_jsonschema(),
+            "state": state,
             "context": graph.get_context_jsonschema(),
         }
 
@@ -84,12 +88,4 @@ class NativeGraph(ServedGraph):
         return self._graph.copy({"checkpointer": place.saver, "store": place.store})
 
     def _shape(self, keys: str | Sequence[str], schema: Any = Any) -> InputShape:
-        channels = self._graph.channels
-
-        def type_of(key: str) -> Any:
-            plain = key == START or isinstance(channels[key], LastValue)
-            return channels[key].ValueType if plain else Any
-
-        if isinstance(keys, str):
-            return InputShape(whole=type_of(keys))
-        return InputShape({key: type_of(key) for key in keys}, schema)
+        return shape_of(self._graph.channels, LastValue, keys, schema)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +10,7 @@ from typing import Any, get_origin
 
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
+from stepwire import START
 from stepwire_server.errors import Invalid
 from stepwire_server.json_text import dumps
 
@@ -57,6 +58,29 @@ class InputShape:
     def _adapters(self) -> dict[str, TypeAdapter[Any] | None]:
         types = {"": self.whole} if self.keys is None else self.keys
         return {key: _adapter(annotation) for key, annotation in types.items()}
+
+
+def shape_of(
+    channels: Mapping[str, Any], plain: type, keys: str | Sequence[str], schema: Any = Any
+) -> InputShape:
+    """`plain` is the engine's class of channel that takes a value of its key's own type."""
+
+    def type_of(key: str) -> Any:
+        is_plain = key == START or isinstance(channels[key], plain)
+        return channels[key].ValueType if is_plain else Any
+
+    if isinstance(keys, str):
+        return InputShape(whole=type_of(keys))
+    return InputShape({key: type_of(key) for key in keys}, schema)
+
+
+def mark_reducers(
+    schema: dict[str, Any] | None, channels: Mapping[str, Any], reducing: tuple[type, ...]
+) -> None:
+    """Tell a client which keys of a state's JSON schema add an update to what they hold."""
+    for key, described in (schema or {}).get("properties", {}).items():
+        if isinstance(channels.get(key), reducing):
+            described["x-reducer"] = True
 
 
 def _adapter(annotation: Any) -> TypeAdapter[Any] | None:

@@ -1,0 +1,147 @@
+"""Turns what a config names into a served graph: a graph, a builder, or a factory of either."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager
+from functools import partial
+from typing import Any
+
+from stepwire import Config, Pregel, RunResult, StateGraph, StateSnapshot, StateUpdate
+from stepwire_server.errors import StartupError
+from stepwire_server.graphs.native import NativeGraph
+from stepwire_server.graphs.served import Invocation, Place, ServedGraph
+
+INSTALL_EXTRA = "To serve LangGraph's graphs, run: pip install 'stepwire[langgraph]'"
+
+
+async def from_source(name: str, source: Any) -> ServedGraph:
+    if not inspect.isroutine(source) and not isinstance(source, partial):
+        return _adopt(name, source)
+    factory = _Factory(source)
+    try:
+        async with factory.build({"configurable": {"graph_id": name}}) as built:
+            graph = _adopt(name, built)
+    except KeyError as error:
+        if factory.takes_config:
+            error.add_note(
+                "A factory is called at start too, without a run's config: use defaults."
+            )
+        raise
+    # LangGraph's own server calls every factory for every run, and its projects count on that.
+    once = isinstance(graph, NativeGraph) and not factory.takes_config and not factory.manages
+    return graph if once else RebuiltGraph(graph, factory)
+
+
+def _adopt(name: str, source: Any) -> ServedGraph:
+    if isinstance(source, StateGraph):
+        source = source.compile()
+    if isinstance(source, Pregel):
+        return NativeGraph(name, source)
+    if any(base.__module__.startswith("langgraph.") for base in type(source).__mro__):
+        try:
+            from stepwire_server.graphs.hosted.graph import host
+        except ImportError as error:
+            raise StartupError(f"LangGraph 1.3 is needed ({error}). {INSTALL_EXTRA}") from error
+        if graph := host(name, source):
+            return graph
+    raise StartupError(
+        f"It is a {type(source).__module__}.{type(source).__name__}, not a compiled graph, a "
+        "StateGraph or a function that returns one."
+    )
+
+
+class _Factory:
+    """A function, or a context manager, that makes a graph, perhaps from a run's config."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self.manages = False
+        """Whether it has turned out to be a context manager."""
+        parameters = inspect.signature(function).parameters.values()
+        wanted = [item for item in parameters if _is_required(item) or _is_config(item)]
+        if len(wanted) > 1 or any(map(_is_runtime, wanted)):
+            raise StartupError(
+                f"A factory may take the run's config and nothing else, but this one takes "
+                f"{[item.name for item in wanted]}. Read the runtime in the nodes."
+            )
+        self._parameter = wanted[0] if wanted else None
+        self.takes_config = bool(wanted)
+
+    @asynccontextmanager
+    async def build(self, config: Config) -> AsyncIterator[Any]:
+        call, parameter = self._function, self._parameter
+        if parameter and parameter.kind is parameter.POSITIONAL_ONLY:
+            call = partial(call, config)
+        elif parameter:
+            call = partial(call, **{parameter.name: config})
+        made = await asyncio.to_thread(call)  # A plain function may block.
+        made = await made if inspect.isawaitable(made) else made
+        self.manages = isinstance(made, AbstractAsyncContextManager | AbstractContextManager)
+        if isinstance(made, AbstractAsyncContextManager):
+            async with made as graph:
+                yield graph
+        elif isinstance(made, AbstractContextManager):
+            with made as graph:
+                yield graph
+        else:
+            yield made
+
+
+def _is_required(parameter: inspect.Parameter) -> bool:
+    variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    return parameter.default is parameter.empty and not variadic
+
+
+def _is_config(parameter: inspect.Parameter) -> bool:
+    return parameter.name == "config" or "RunnableConfig" in str(parameter.annotation)
+
+
+def _is_runtime(parameter: inspect.Parameter) -> bool:
+    return parameter.name == "runtime" or "Runtime" in str(parameter.annotation)
+
+
+class RebuiltGraph(ServedGraph):
+    """Built anew for each run. The one built at start describes the graph and reads its threads."""
+
+    def __init__(self, model: ServedGraph, factory: _Factory) -> None:
+        self._model, self._factory = model, factory
+        self.name, self.engine, self.node_names = model.name, model.engine, model.node_names
+        self.input_shape, self.state_shape = model.input_shape, model.state_shape
+        self.context_shape = model.context_shape
+
+    async def run(self, place: Place, invocation: Invocation) -> RunResult:
+        config = {key: value for key, value in place.config.items() if value is not None}
+        config["configurable"] = config["configurable"] | {"graph_id": self.name}
+        async with self._factory.build(config) as built:
+            graph = _adopt(self.name, built)
+            if _outline(graph) != _outline(self):
+                raise ValueError(
+                    f"The factory of {self.name!r} built {_outline(graph)} for this run, but "
+                    f"{_outline(self)} at start. Keep those the same, or serve two graphs."
+                )
+            return await graph.run(place, invocation)
+
+    async def state(self, place: Place, *, subgraphs: bool = False) -> StateSnapshot:
+        return await self._model.state(place, subgraphs=subgraphs)
+
+    async def history(
+        self, place: Place, limit: int, before: str | None, metadata: Mapping[str, Any] | None
+    ) -> list[StateSnapshot]:
+        return await self._model.history(place, limit, before, metadata)
+
+    async def edit(self, place: Place, supersteps: Sequence[Sequence[StateUpdate]]) -> Config:
+        return await self._model.edit(place, supersteps)
+
+    def drawing(self, xray: bool | int = False) -> Any:
+        return self._model.drawing(xray)
+
+    def schemas(self) -> dict[str, Any]:
+        return self._model.schemas()
+
+
+def _outline(graph: ServedGraph) -> str:
+    keys = sorted(graph.state_shape.keys or ())
+    return f"the nodes {sorted(graph.node_names)} and the keys {keys} on {graph.engine}"
