@@ -7,7 +7,7 @@ import pytest
 
 from tests.service.helpers import refusal
 from tests.support.server import PATIENCE
-from tests.support.stored_size import stored_bytes
+from tests.support.stored_size import growth_of
 
 
 def chat(server, graph, turns):
@@ -22,11 +22,12 @@ def chat(server, graph, turns):
 
 def test_a_chat_stores_in_line_with_its_content(own_server):
     server = own_server()
+    growth = growth_of(server.settings["database_url"])
     assert len(chat(server, "chat", 200)["output"]["messages"]) == 400
-    short = stored_bytes(server.settings["database_url"])
+    short = growth()
     assert short < 1.4 * 10**6
     last = chat(server, "chat", 400)
-    assert stored_bytes(server.settings["database_url"]) < 3.3 * short
+    assert growth() < 3.6 * short
 
     server.restart()
     assert server.wait(last) == last
@@ -36,10 +37,11 @@ def test_a_chat_stores_in_line_with_its_content(own_server):
 
 def test_so_does_a_chat_through_a_subgraph(start_server, config):
     server = start_server(config=config)
+    growth = growth_of(server.settings["database_url"])
     chat(server, "nested_chat", 100)
-    short = stored_bytes(server.settings["database_url"])
+    short = growth()
     chat(server, "nested_chat", 200)
-    assert stored_bytes(server.settings["database_url"]) < 3.3 * short
+    assert growth() < 3.6 * short
 
 
 def once_it_is(status, server, path):

@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 _POSTGRES = """
@@ -10,12 +11,19 @@ _POSTGRES = """
 """
 
 
+def growth_of(url):
+    """A function that says by how many bytes the database has grown since now."""
+    empty = stored_bytes(url)
+    return lambda: stored_bytes(url) - empty
+
+
 def stored_bytes(url):
     if url.startswith("sqlite"):
         with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as database:
             query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
             return database.execute(query).fetchone()[0]
-    return asyncio.run(_postgres_bytes(url))
+    with ThreadPoolExecutor(1) as thread:  # The caller may be inside an event loop.
+        return thread.submit(asyncio.run, _postgres_bytes(url)).result()
 
 
 async def _postgres_bytes(url):

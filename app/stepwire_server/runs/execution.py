@@ -10,7 +10,6 @@ from time import monotonic
 from typing import Any
 
 from stepwire import Config, GraphDrained, Listener, RunControl, RunResult, ServerInfo, failed_node
-from stepwire.codec import decode
 from stepwire_server.graphs.served import Invocation, Place, ServedGraph
 from stepwire_server.json_text import dumps, loads
 from stepwire_server.runs import lifecycle
@@ -19,13 +18,15 @@ from stepwire_server.runs.lifecycle import Ending, error_json
 from stepwire_server.runs.parts import Parts
 from stepwire_server.runs.recorder import Recorder, Superseded
 from stepwire_server.runs.requests import Caller, RunOptions
-from stepwire_server.storage.checkpoints import latest_checkpoint
 from stepwire_server.storage.database import Query, patiently
 from stepwire_server.storage.queries import get_input
-from stepwire_server.storage.rows import Run, Thread
+from stepwire_server.storage.records import latest_checkpoint
+from stepwire_server.storage.rows import Run, Thread, unpack_input
 from stepwire_server.storage.transaction import Transaction
 
 log = logging.getLogger(__name__)
+
+_OUR_MODULES = ("stepwire.", "stepwire_server.runs.", "stepwire_server.graphs.")
 
 RESTART = "restart"
 """The mode of the event with which every attempt but the first begins."""
@@ -147,7 +148,7 @@ class Execution:
         if encoded is None:
             raise Superseded
         run.input = None
-        return decode(encoded)
+        return unpack_input(encoded)
 
     def _failed(self, error: BaseException) -> Ending:
         applied = self.recorder.applied
@@ -156,7 +157,7 @@ class Execution:
             raise error
         if self._aborted and not self.recorder.failure:
             return Ending(status="cancelled", applied=applied)
-        log.error("Run %s failed.", self.run.id, exc_info=error)
+        log.error("Run %s failed.", self.run.id, exc_info=_from_the_node(error))
         report = error_json(type(error).__name__, _message(error), failed_node(error))
         return Ending(status="error", applied=applied, error=report)
 
@@ -237,6 +238,14 @@ def _combined(recorded: Listener, spy: Listener | None) -> Listener:
                 listener.put(ns, mode, payload)
 
     return Listener(recorded.modes | spy.modes, recorded.subgraphs or spy.subgraphs, put)
+
+
+def _from_the_node(error: BaseException) -> BaseException:
+    """A node's error, without our frames above it."""
+    entry = error.__traceback__ if failed_node(error) else None
+    while entry and entry.tb_frame.f_globals.get("__name__", "").startswith(_OUR_MODULES):
+        entry = entry.tb_next
+    return error.with_traceback(entry) if entry else error
 
 
 def _message(error: BaseException) -> str:

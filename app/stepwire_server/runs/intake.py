@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 from stepwire import MISSING, Command
-from stepwire.codec import encode
 from stepwire_server.errors import Conflict, Invalid, Overloaded
 from stepwire_server.json_text import loads
 from stepwire_server.runs import checks, lifecycle
@@ -17,7 +16,7 @@ from stepwire_server.runs.parts import Parts
 from stepwire_server.runs.requests import Caller, Idempotency, NewRun, Resume, RunOptions
 from stepwire_server.runs.threads import Threads, no_such_thread
 from stepwire_server.storage import queries
-from stepwire_server.storage.rows import Run, Thread, address_of, new_id
+from stepwire_server.storage.rows import Run, Thread, address_of, new_id, pack_input
 from stepwire_server.storage.transaction import Transaction
 
 
@@ -36,7 +35,7 @@ class Intake:
             checks.check_thread_id(request.thread_id)
         await self._check_fork_point(caller, request.thread_id, options)
         address = address_of(caller.identity, request.thread_id or new_id())
-        encoded = options.encoded(), encode(request.input)
+        encoded = options.encoded(), pack_input(request.input)
 
         def accept(tx: Transaction) -> Run:
             if earlier := _repeated(tx, caller, request.idempotency):
@@ -80,7 +79,7 @@ class Intake:
                 raise Conflict("thread_changed", "The thread has just moved on. Read it again.")
             answers = _fork_answers(request) if options.checkpoint_id else _answers(thread, request)
             input = replace(command, resume=answers)
-            encoded = encode(None if input == Command() else input)
+            encoded = pack_input(None if input == Command() else input)
             run = _new_run(thread, graph.name, options.encoded(), encoded, request.idempotency)
             lifecycle.jump_queue(tx, thread, run)
             return run

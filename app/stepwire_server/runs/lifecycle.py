@@ -15,8 +15,8 @@ from stepwire_server.errors import Conflict
 from stepwire_server.json_text import dumps, loads
 from stepwire_server.runs.checks import check_metadata
 from stepwire_server.runs.requests import IfBusy
-from stepwire_server.storage.checkpoints import latest_checkpoint
 from stepwire_server.storage.events import IDS_PER_ATTEMPT
+from stepwire_server.storage.records import latest_checkpoint
 from stepwire_server.storage.rows import Rest, Run, RunStatus, Thread, now
 from stepwire_server.storage.transaction import Transaction
 

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
+from itertools import count
 from threading import Lock, get_ident
 from typing import Any, TypeAlias
 
@@ -51,7 +52,8 @@ class _Receipt(Future[None]):
 class _Batch:
     """Open to more records until a transaction seals it."""
 
-    def __init__(self, loop_thread: int) -> None:
+    def __init__(self, number: int, loop_thread: int) -> None:
+        self.number = number
         self.records: list[Record] = []
         self.receipt = _Receipt(loop_thread)
         self.events: list[Event] = []
@@ -88,6 +90,7 @@ class Recorder(ThreadSaver):
         self._on_failure = on_failure
         self._thread_is_empty = turn == 1
         self._saves = 0
+        self._batch_numbers = count()
         self._open: _Batch | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._lock = Lock()
@@ -98,7 +101,7 @@ class Recorder(ThreadSaver):
 
     def save(self, thread_id: str, records: Sequence[Record]) -> Future[None]:
         with self._lock:
-            batch, is_new = self._open or _Batch(self._loop_thread), self._open is None
+            batch, is_new = self._open or self._new_batch(), self._open is None
             batch.records += records
             self._open, self._thread_is_empty = batch, False
             self._saves += bool(records)
@@ -124,7 +127,7 @@ class Recorder(ThreadSaver):
         """Store what is left, and make the `last` change in the same transaction."""
         if self._timer:
             self._timer.cancel()
-        batch = _Batch(self._loop_thread)
+        batch = self._new_batch()
         batch.output = output
 
         def apply(tx: Transaction) -> None:
@@ -147,6 +150,9 @@ class Recorder(ThreadSaver):
             load = partial(load_document, thread_key=key, number=LATEST, known=latest)
             latest = await patiently(partial(storage.database.read, load))
         self._documents.latest = latest
+
+    def _new_batch(self) -> _Batch:
+        return _Batch(next(self._batch_numbers), self._loop_thread)
 
     def _seal(self, batch: _Batch) -> tuple[list[Row], list[Row]]:
         """The batch's rows. They are made once, however often the transaction is tried."""
@@ -190,7 +196,7 @@ class Recorder(ThreadSaver):
 
     def _write(self, tx: Transaction, thread: Thread, batch: _Batch) -> None:
         tx.add_events(self._run, *self._seal(batch))
-        tx.add_records(thread, batch.records)
+        tx.add_records(thread, batch.records, batch.number)
 
     def _owned_thread(self, tx: Transaction) -> Thread:
         thread = tx.thread(self._run.thread_key)

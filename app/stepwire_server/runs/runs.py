@@ -8,7 +8,6 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
-from stepwire.codec import decode
 from stepwire_server.errors import NotFound
 from stepwire_server.runs import checks, lifecycle
 from stepwire_server.runs.following import EventFilter, Follower
@@ -18,7 +17,7 @@ from stepwire_server.runs.worker import Worker
 from stepwire_server.storage import queries
 from stepwire_server.storage.events import Event
 from stepwire_server.storage.queries import RunFilter
-from stepwire_server.storage.rows import Run, Thread
+from stepwire_server.storage.rows import Run, Thread, unpack_input
 from stepwire_server.storage.transaction import Transaction
 
 
@@ -77,7 +76,7 @@ class Runs:
         encoded = run.input or await self._storage.database.read(
             partial(queries.get_input, run=run)
         )
-        return None if encoded is None else decode(encoded)
+        return None if encoded is None else unpack_input(encoded)
 
     async def drain(self, run: Run, reason: str) -> Run:
         return await self._change(run, lambda tx, _, run: lifecycle.request_drain(tx, run, reason))

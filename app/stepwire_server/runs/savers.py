@@ -8,8 +8,8 @@ from functools import partial
 
 from stepwire import BaseCheckpointSaver, Record, Span
 from stepwire_server.storage.bundle import Storage
-from stepwire_server.storage.checkpoints import load_records
 from stepwire_server.storage.database import Database, patiently
+from stepwire_server.storage.records import load_records, within
 
 
 class ThreadSaver(BaseCheckpointSaver):
@@ -34,22 +34,9 @@ class ThreadSaver(BaseCheckpointSaver):
         async def read(database: Database) -> Sequence[Record]:
             attempt = partial(database.read, query)
             stored: list[Record] = await (patiently(attempt) if self.patient else attempt())
-            return _overlay(stored, draft, span) if draft else stored
+            return within(span, stored + draft) if draft else stored
 
         return self._storage.background.submit(read)
 
     def delete_thread(self, thread_id: str) -> None:
         raise NotImplementedError("A served thread is deleted through the API.")
-
-
-def _overlay(stored: list[Record], draft: list[Record], span: Span) -> list[Record]:
-    drafted = [
-        record
-        for record in draft
-        if record.ns == span.ns
-        and (span.oldest or "") <= record.checkpoint_id <= (span.newest or record.checkpoint_id)
-        and (span.with_steps or not record.task_id)
-    ]
-    merged = {record[:3]: record for record in (*stored, *drafted)}.values()
-    newest = sorted({record.checkpoint_id for record in merged}, reverse=True)[: span.limit]
-    return [record for record in merged if record.checkpoint_id in newest]

@@ -10,12 +10,12 @@ from __future__ import annotations
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
-import msgpack
 import sqlalchemy as sa
 
-from stepwire.deltas import diff, patch
+from stepwire.deltas import Splice, diff, patch
 from stepwire_server.errors import Gone
 from stepwire_server.storage.database import Database
+from stepwire_server.storage.packing import pack, unpack
 from stepwire_server.storage.tables import documents
 from stepwire_server.storage.transaction import Row
 
@@ -64,9 +64,9 @@ def load_document(
     wanted = {"key": thread_key, "number": number, "first": start.number + 1}
     for own, base, data in connection.execute(_CHAIN, wanted):
         if own == base:
-            text, weight = bytearray(data), 0
+            text, weight = bytearray(unpack(data)), 0
         else:
-            patch(text, msgpack.unpackb(data))
+            patch(text, unpack(data))
         weight += len(data) + _ROW_OVERHEAD
     return Document(own, base, weight, bytes(text))
 
@@ -77,23 +77,21 @@ class DocumentWriter:
         self._thread_key = thread_key
         self._rows: list[Row] = []
 
-    def pack_state(self, text: bytes) -> Packed:
+    def refer_to_state(self, text: bytes) -> Packed:
         if len(text) < _LARGE:
             return text
         if text != self.latest.text:
             self._append(text)
         return [self.latest.number, []]
 
-    def pack(self, text: bytes) -> Packed:
+    def refer_to(self, text: bytes) -> Packed:
         if len(text) < _LARGE or not self.latest.text:
             return text
         splices = diff(self.latest.text, text)
-        worthwhile = sum(len(splice[2]) for splice in splices) < len(text) // 2
-        return [self.latest.number, splices] if worthwhile else text
+        return [self.latest.number, splices] if _saves_much(splices, text) else text
 
     def pack_output(self, text: bytes) -> bytes:
-        packed: bytes = msgpack.packb(self.pack_state(text))
-        return packed
+        return pack(self.refer_to_state(text))
 
     def take_rows(self) -> list[Row]:
         rows, self._rows = self._rows, []
@@ -101,26 +99,32 @@ class DocumentWriter:
 
     def _append(self, text: bytes) -> None:
         last, number = self.latest, self.latest.number + 1
-        base, weight, data = number, 0, text
+        base, weight = number, 0
+        content: bytes | list[Splice] = text
         if last.text and last.weight <= _CHAIN_RATIO * len(text):
-            delta = msgpack.packb(diff(last.text, text))
-            if len(delta) < len(text) * 3 // 4:
-                base, weight, data = last.base, last.weight, delta
+            splices = diff(last.text, text)
+            if _saves_much(splices, text):
+                base, weight, content = last.base, last.weight, splices
+        data = pack(content)
         self.latest = Document(number, base, weight + len(data) + _ROW_OVERHEAD, text)
         self._rows.append(
             {"thread_key": self._thread_key, "number": number, "base": base, "data": data}
         )
 
 
+def _saves_much(splices: list[Splice], text: bytes) -> bool:
+    return sum(len(splice[2]) for splice in splices) < len(text) * 2 // 3
+
+
 class DocumentReader:
-    """Unpacks one thread's payloads, cheaply if they are asked for in their order."""
+    """Resolves one thread's payloads, cheaply if they are asked for in their order."""
 
     def __init__(self, database: Database, thread_key: int, known: Document = NO_DOCUMENT) -> None:
         self._database = database
         self._thread_key = thread_key
         self._current = known
 
-    async def unpack(self, packed: Packed) -> bytes:
+    async def resolve(self, packed: Packed) -> bytes:
         if isinstance(packed, bytes):
             return packed
         number, splices = packed
@@ -138,7 +142,7 @@ class DocumentReader:
         return bytes(text)
 
     async def unpack_output(self, output: bytes) -> bytes:
-        return await self.unpack(msgpack.unpackb(output))
+        return await self.resolve(unpack(output))
 
 
 class RecentDocuments:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
-import msgpack
 import sqlalchemy as sa
 
 from stepwire_server.storage.database import Database
 from stepwire_server.storage.documents import DocumentReader, DocumentWriter
+from stepwire_server.storage.packing import pack, unpack
 from stepwire_server.storage.rows import Run
 from stepwire_server.storage.tables import events
 from stepwire_server.storage.transaction import Row
@@ -29,7 +28,6 @@ BATCH_BYTES = 256 * 1024
 EVENT_OVERHEAD = 160
 """Roughly what an event takes up in memory, besides its data."""
 
-_WORTH_COMPRESSING = 256
 _NEVER_STATE = frozenset({"custom", "messages", METADATA})
 
 
@@ -54,7 +52,9 @@ def pack_events(run: Run, batch: Iterable[Event], documents: DocumentWriter) -> 
         if mode in _NEVER_STATE:
             packed: Any = data
         else:
-            packed = documents.pack_state(data) if mode == "values" else documents.pack(data)
+            packed = (
+                documents.refer_to_state(data) if mode == "values" else documents.refer_to(data)
+            )
         items.append((mode, ns, packed, metadata and metadata.id))
         size += len(data) + EVENT_OVERHEAD
         if size >= BATCH_BYTES:
@@ -65,16 +65,12 @@ def pack_events(run: Run, batch: Iterable[Event], documents: DocumentWriter) -> 
 
 
 def _row(run: Run, last_id: int, size: int, items: list[Any]) -> Row:
-    data = msgpack.packb(items, unicode_errors="surrogatepass")
-    # A msgpack array never starts with 0x78, and a zlib stream always does.
-    data = zlib.compress(data, 1) if len(data) >= _WORTH_COMPRESSING else data
     place = {"thread_key": run.thread_key, "run_number": run.number, "last_id": last_id}
-    return place | {"size": min(size, BATCH_BYTES), "data": data}
+    return place | {"size": min(size, BATCH_BYTES), "data": pack(items)}
 
 
 def _items(last_id: int, data: bytes) -> Iterator[tuple[int, Any]]:
-    data = zlib.decompress(data) if data[0] == 0x78 else data
-    items = msgpack.unpackb(data, use_list=False, unicode_errors="surrogatepass")
+    items = unpack(data)
     return enumerate(items, start=last_id - len(items) + 1)
 
 
@@ -121,7 +117,7 @@ class EventReader:
                     self._remember(Event(own, mode, ns, packed))
                 if own <= after or not wanted(mode, ns):
                     continue
-                data = packed if type(packed) is bytes else await self._documents.unpack(packed)
+                data = packed if type(packed) is bytes else await self._documents.resolve(packed)
                 metadata = metadata_id and await self._metadata_event(metadata_id)
                 batch.append(Event(own, mode, ns, data, metadata))
                 size += len(data) + EVENT_OVERHEAD

@@ -5,7 +5,10 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, field
 from time import time_ns
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
+
+from stepwire.codec import decode, encode
+from stepwire_server.storage.packing import pack, unpack
 
 RunStatus: TypeAlias = Literal[
     "pending", "running", "success", "interrupted", "drained", "cancelled", "error"
@@ -30,6 +33,14 @@ def new_id() -> str:
 def address_of(owner: str, thread_id: str) -> str:
     """A thread's unique name. Each owner has ids of their own, and an id has no slash."""
     return f"{owner}/{thread_id}"
+
+
+def pack_input(input: Any) -> bytes:
+    return pack(encode(input))
+
+
+def unpack_input(data: bytes) -> Any:
+    return decode(unpack(data))
 
 
 def _new_key() -> int:
@@ -101,7 +112,7 @@ class Run:
     output: bytes | None = None
     """Packed by `documents`."""
     input: bytes | None = None
-    """Encoded. It is large and seldom needed, so a run is read without it."""
+    """Made by `pack_input`. It is large and seldom needed, so a run is read without it."""
 
     @property
     def ended(self) -> bool:

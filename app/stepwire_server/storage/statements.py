@@ -49,10 +49,7 @@ class Statements:
         self.update_thread = sa.update(threads).where(threads.c.key == sa.bindparam("row"))
         self.update_run = sa.update(runs).where(runs.c.id == sa.bindparam("row"))
         # A commit whose fate is unknown is sent again, so these must bear repeating.
-        insert = dialect.insert(records)
-        self.insert_record = insert.on_conflict_do_update(
-            index_elements=list(records.primary_key), set_={"data": insert.excluded.data}
-        )
+        self.insert_records = dialect.insert(records).on_conflict_do_nothing()
         self.insert_events = dialect.insert(events).on_conflict_do_nothing()
         self.insert_document = dialect.insert(documents).on_conflict_do_nothing()
 

@@ -99,16 +99,19 @@ runs = Table(
     ),
 )
 
-# The engine's records. One written in a later turn hides an earlier one without replacing it,
-# so that a rollback can bring the earlier one back.
+# A row holds the engine's records of one batch and namespace. They repeat each other, so they are
+# compressed together. A later record hides an earlier one without replacing it, so that a rollback
+# can bring the earlier one back. The ids are those of the checkpoints that the records belong to.
 records = Table(
     "stepwire_records",
     metadata,
     Column("thread_key", BigInteger, primary_key=True),
     Column("ns", Id, primary_key=True),
-    Column("checkpoint_id", Id, primary_key=True),
-    Column("task_id", Id, primary_key=True),
+    Column("newest_id", Id, primary_key=True),
     Column("turn", Integer, primary_key=True),
+    Column("batch", Integer, primary_key=True),
+    Column("oldest_id", Id, nullable=False),
+    Column("has_newest", Boolean, nullable=False),  # The checkpoint itself, not only its step.
     Column("data", LargeBinary, nullable=False),
 )
 

@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from stepwire import Record
 from stepwire_server.storage import tables
 from stepwire_server.storage.labels import label_digests
+from stepwire_server.storage.records import pack_records
 from stepwire_server.storage.rows import OPEN, Run, Thread
 from stepwire_server.storage.statements import (
     RUN_CHANGES,
@@ -111,9 +112,10 @@ class Transaction:
             self.connection.execute(labels.delete().where(labels.c.thread_key == thread.key))
         self._labels[thread.key] = label_digests(metadata)
 
-    def add_records(self, thread: Thread, records: Iterable[Record]) -> None:
-        place = {"thread_key": thread.key, "turn": thread.turn}
-        self._insert(self._sql.insert_record, (record._asdict() | place for record in records))
+    def add_records(self, thread: Thread, records: Iterable[Record], batch: int = 0) -> None:
+        """`batch` numbers the calls within the thread's turn."""
+        place = {"thread_key": thread.key, "turn": thread.turn, "batch": batch}
+        self._insert(self._sql.insert_records, (row | place for row in pack_records(records)))
 
     def add_events(self, run: Run, chunks: list[Row], documents: list[Row]) -> None:
         if chunks:

@@ -50,11 +50,13 @@ def upgrade() -> None:
         "stepwire_records",
         sa.Column("thread_key", sa.BigInteger(), nullable=False),
         sa.Column("ns", ID, nullable=False),
-        sa.Column("checkpoint_id", ID, nullable=False),
-        sa.Column("task_id", ID, nullable=False),
+        sa.Column("newest_id", ID, nullable=False),
         sa.Column("turn", sa.Integer(), nullable=False),
+        sa.Column("batch", sa.Integer(), nullable=False),
+        sa.Column("oldest_id", ID, nullable=False),
+        sa.Column("has_newest", sa.Boolean(), nullable=False),
         sa.Column("data", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("thread_key", "ns", "checkpoint_id", "task_id", "turn"),
+        sa.PrimaryKeyConstraint("thread_key", "ns", "newest_id", "turn", "batch"),
     )
     op.create_table(
         "stepwire_runs",

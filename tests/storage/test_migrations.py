@@ -1,0 +1,56 @@
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from stepwire_server.errors import StartupError
+from stepwire_server.storage import tables
+from stepwire_server.storage.database import Database
+from stepwire_server.storage.migrate import VERSION_TABLE, migrate
+
+
+@pytest.fixture
+async def database(new_database):
+    opened = Database.open(new_database())
+    yield opened
+    await opened.close()
+
+
+async def test_the_migrations_make_the_tables_that_the_code_declares(database):
+    def differences(connection):
+        options = {
+            "version_table": VERSION_TABLE,
+            "include_name": lambda name, kind, _: kind != "table" or "pgqueuer" not in name,
+        }
+        return compare_metadata(
+            MigrationContext.configure(connection, opts=options), tables.metadata
+        )
+
+    assert await migrate(database)
+    assert await database.read(differences) == []
+    assert not await migrate(database)
+
+
+async def test_a_database_from_a_newer_version_is_refused(database):
+    await migrate(database)
+    newer = sa.text(f"UPDATE {VERSION_TABLE} SET version_num = '9999'")
+    await database.write(lambda connection: connection.execute(newer))
+    with pytest.raises(StartupError, match="newer Stepwire"):
+        await migrate(database)
+
+
+async def test_sqlite_commits_reach_the_disk(tmp_path):
+    def settings(connection):
+        return [
+            connection.scalar(sa.text(f"PRAGMA {name}")) for name in ("journal_mode", "synchronous")
+        ]
+
+    database = Database.open(f"sqlite:///{tmp_path}/stepwire.db")
+    assert await database.write(settings) == ["wal", 2]
+    await database.close()
+
+
+@pytest.mark.parametrize("url", ["mysql://host/db", "sqlite://", "stepwire.db"])
+def test_other_urls_are_refused(url):
+    with pytest.raises(StartupError, match="must be sqlite:///"):
+        Database.open(url)
