@@ -128,8 +128,11 @@ def _dump_piecemeal(value: Any, ancestors: tuple[int, ...]) -> bytes:
         return b"{" + b",".join(pairs) + b"}"
     if isinstance(value, list | tuple):
         return b"[" + b",".join(_dump_piecemeal(item, inside) for item in value) + b"]"
+    if isinstance(value, str):
+        # Half of a surrogate pair becomes U+FFFD, since many parsers refuse even its escape.
+        return orjson.dumps(value.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
     try:
-        return json.dumps(value).encode() if isinstance(value, int | str) else _leaf(value, inside)
+        return json.dumps(value).encode() if isinstance(value, int) else _leaf(value, inside)
     except Exception:
         return orjson.dumps(_placeholder(value))
 

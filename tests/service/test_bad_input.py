@@ -81,7 +81,7 @@ def test_each_value_that_json_lacks_has_one_form(server):
         "nan": None,
         "big": 2**70,
         "nul": "a\0b",
-        "surrogate": "\ud800",
+        "surrogate": "\ufffd",
         "bytes": "/wA=",
         "set": [1],
         "keys": {"[1,2]": 3, "4": 5},

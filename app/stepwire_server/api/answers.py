@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict
 
@@ -227,9 +227,22 @@ def _reference(model: type[BaseModel]) -> dict[str, str]:
     return {"$ref": f"#/components/schemas/{model.__name__}"}
 
 
+_EVENT_DATA = (GraphEvent, RestartEvent, EndEvent)
 EVENT_STREAM = {
     "text/event-stream": {
-        "schema": {"type": "string", "x-frame": _reference(Frame)},
+        "schema": {
+            "description": "Each event of the stream. `Frame` is the same with `data` parsed.",
+            "type": "object",
+            "properties": {
+                "id": {"type": "string", "pattern": "^[0-9]+$"},
+                "event": {"enum": [*get_args(StreamMode), "restart", "end"]},
+                "data": {
+                    "type": "string",
+                    "contentMediaType": "application/json",
+                    "contentSchema": {"anyOf": list(map(_reference, _EVENT_DATA))},
+                },
+            },
+        },
         "example": 'id: 1\nevent: updates\ndata: {"ns":[],"mode":"updates","payload":{"classify":'
         '{"topic":"weather"}}}\n\n'
         f'id: 2\nevent: end\ndata: {{"run_id":"{_RUN_ID}","status":"success","interrupts":[],'
@@ -240,5 +253,5 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
     status: {"description": description, "content": {PROBLEM_JSON: {"schema": _reference(Problem)}}}
     for status, description in (("4XX", "Refused, with no effect."), ("503", "Try again shortly."))
 }
-UNREFERENCED = (Frame, Problem)
-"""Models that FastAPI doesn't come across by itself."""
+WITH_EXAMPLES = (Frame, Problem, Run)
+"""FastAPI doesn't come across the first two by itself, and drops the nulls from examples."""
