@@ -1,0 +1,1 @@
+"""The service beside Aegra and `langgraph dev`, on the same graphs, in one run."""
