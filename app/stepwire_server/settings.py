@@ -34,7 +34,7 @@ class Settings(BaseSettings):
     )
 
     config: Path | None = None
-    """The file that lists the graphs. By default `stepwire.json`, or else the bundled examples."""
+    """Lists the graphs. By default `stepwire.json`, `langgraph.json`, or else the examples."""
     host: str = "127.0.0.1"
     """The address to listen on."""
     port: int = Field(default=8000, ge=0, le=65535)

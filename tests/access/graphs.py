@@ -30,6 +30,7 @@ def tell_user(state, runtime):
 def swap_note(state, runtime):
     earlier = runtime.store.get(("notes",), "note")
     runtime.store.put(("notes",), "note", {"text": state["text"]})
+    runtime.store.put(("notes", state["text"]), "mark", {})
     return {"seen": earlier and earlier.value["text"]}
 
 

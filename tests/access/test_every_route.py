@@ -14,6 +14,7 @@ IN_BAND = {
     "POST /langgraph/threads/{thread_id}/stream/events",
 }
 UNSUPPORTED = 501
+UNKNOWN = "00000000-0000-7000-8000-000000000000"
 
 
 def post(server, owner, graph, text=PRIVATE, headers=None, **fields):
@@ -51,6 +52,10 @@ def test_only_the_owner_gets_through(guarded, route):
     others = [call(guarded.http, route, run, bearer(own)) for own in (BOB, token(sub="alice"))]
     assert not any(PRIVATE in answer.text for answer in others)
     assert belongings(guarded, run) == before
+    if others[0].status == 404:
+        unknown = run | {"run_id": UNKNOWN, "thread_id": UNKNOWN}
+        said = others[0].text.replace(run["run_id"], UNKNOWN).replace(run["thread_id"], UNKNOWN)
+        assert said == call(guarded.http, route, unknown, bearer(BOB)).text
 
     # The same request does something for the owner, so it was not refused for being a bad one.
     own = call(guarded.http, route, run, bearer(ALICE))

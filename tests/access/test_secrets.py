@@ -23,10 +23,11 @@ def exercise(http, headers):
     request = {"graph": "secretive", "input": {}, "stream_mode": MODES, "subgraphs": True}
     for route in ROUTES:
         yield (paused := post("/runs", request | SECRETS)).text
-        yield call(http, route, paused.json(), headers).text
-    for answer, outcome in (("yes", digest(CONFIGURED, IN_CONTEXT)), ("fail", "told to fail")):
+        answer = call(http, route, paused.json(), headers)
+        yield from (answer.headers, answer.text)
+    for reply, outcome in (("yes", digest(CONFIGURED, IN_CONTEXT)), ("fail", "told to fail")):
         thread = f"/threads/{post('/runs', request | SECRETS).json()['thread_id']}"
-        ended = post(f"{thread}/resume", {"resume": answer})
+        ended = post(f"{thread}/resume", {"resume": reply})
         assert outcome in ended.text
         yield ended.text
         for path in (f"/runs/{ended.json()['run_id']}/stream", f"{thread}/history"):

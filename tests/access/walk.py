@@ -23,6 +23,7 @@ class Route(NamedTuple):
 
 class Answer(NamedTuple):
     status: int
+    headers: str
     text: str
 
 
@@ -69,4 +70,4 @@ def call(http, route, run, headers):
         for chunk in response.iter_bytes():
             if (body := body + chunk).count(HEARTBEAT) >= 2:
                 break
-    return Answer(response.status_code, f"{response.headers.raw}\n{body.decode()}")
+    return Answer(response.status_code, str(response.headers.raw), body.decode())

@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 from opentelemetry import trace
 
-from stepwire import START, StateGraph, interrupt
+from stepwire import START, MessagesState, StateGraph, interrupt
 
 log = logging.getLogger("my_project")
 
@@ -35,14 +35,19 @@ def ask(state):
     interrupt("Go on?")
 
 
-def chain(**nodes):
-    builder = StateGraph(State).add_sequence(list(nodes.items()))
+def reply(state):
+    return {"messages": [{"role": "assistant", "content": "Hello"}]}
+
+
+def chain(schema=State, **nodes):
+    builder = StateGraph(schema).add_sequence(list(nodes.items()))
     return builder.add_edge(START, next(iter(nodes))).compile()
 
 
 endless = chain(hang=hang)
 failing = chain(fail=log_and_fail)
 nested = chain(outer=chain(inner=call_model), last=lambda state: None)
+chat = chain(MessagesState, outer=chain(MessagesState, inner=reply))
 fork = (
     StateGraph(State)
     .add_node("quick", lambda state: {"seen": 1})

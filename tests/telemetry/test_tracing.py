@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from collections import defaultdict
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from threading import Thread
@@ -26,7 +27,7 @@ class Collector(BaseHTTPRequestHandler):
 
 def start_runs(server):
     runs = {
-        "nested": server.run("nested", {"text": PRIVATE}),
+        "nested": server.run("nested", {"text": PRIVATE}, subgraphs=True),
         "failed": server.run("failing", {"text": PRIVATE}),
         "paused": server.run("fork", {}),
         "cancelled": server.submit("endless", {}, stream_mode="custom"),
@@ -38,9 +39,9 @@ def start_runs(server):
     return {run["run_id"]: label for label, run in runs.items()}
 
 
-@pytest.fixture(scope="module")
-def exported(tmp_path_factory):
-    """What a collector has once the server has stopped, and a label for each run's id."""
+@contextmanager
+def traced_server(folder):
+    """With the list of what its collector has received."""
     with HTTPServer(("127.0.0.1", 0), Collector) as collector:
         collector.bodies = []
         Thread(target=collector.serve_forever, args=[0.01], daemon=True).start()
@@ -48,12 +49,18 @@ def exported(tmp_path_factory):
             "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.server_port}",
             "no_proxy": "127.0.0.1",
         }
-        folder = tmp_path_factory.mktemp("traced")
         with Server(folder, "sqlite:///stepwire.db", config=CONFIG, env=env) as server:
-            labels = start_runs(server)
-            assert server.stop() == 0
+            yield server, collector.bodies
         collector.shutdown()
-    return b"".join(collector.bodies), labels
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    """What a collector has once the server has stopped, and a label for each run's id."""
+    with traced_server(tmp_path_factory.mktemp("traced")) as (server, bodies):
+        labels = start_runs(server)
+        assert server.stop() == 0
+    return b"".join(bodies), labels
 
 
 @pytest.fixture(scope="module")
@@ -102,6 +109,13 @@ def test_a_resume_has_spans_only_for_the_nodes_that_it_runs(trees):
 
 def test_a_cancelled_node_keeps_its_span(trees):
     assert trees["cancelled"] == {"run endless cancelled": {"node hang unfinished": {}}}
+
+
+def test_tracing_costs_the_stream_no_message_of_a_subgraph(tmp_path):
+    with traced_server(tmp_path) as (server, _):
+        run = server.run("chat", {"messages": []}, stream_mode="messages")
+        message, _end = server.follow(run)
+    assert message.data["payload"][0]["content"] == "Hello"
 
 
 def test_what_is_not_used_is_not_imported():
