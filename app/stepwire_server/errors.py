@@ -7,6 +7,10 @@ class StartupError(Exception):
     """The service can't start as it is set up. The message names the cause and the fix."""
 
 
+class DatabaseInUse(StartupError):
+    pass
+
+
 class Refusal(Exception):
     """A request that had no effect. `code` is stable, and `detail` names the cause and the fix."""
 

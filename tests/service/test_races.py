@@ -46,6 +46,15 @@ def test_of_simultaneous_runs_that_stop_each_other_one_remains(server, gates, th
     assert server.get(f"/threads/{thread}/state")["values"]["total"] == 1
 
 
+def test_a_run_that_rolls_back_a_resume_is_not_held_by_the_reopened_question(server, gates, thread):
+    gates.shut("act")
+    server.run("approval", {"port": gates.port}, thread_id=thread)
+    server.post(f"/threads/{thread}/resume", {"resume": "yes"})
+    gates.wait_for("act")
+    new = server.run("echo", {"value": "new"}, thread_id=thread, if_busy="rollback")
+    assert new["output"]["log"] == ["new"]
+
+
 def test_of_simultaneous_resumes_one_wins(server, gates):
     path = f"/threads/{server.run('approval', {'port': gates.port})['thread_id']}/resume"
     answers = at_once(20, lambda index: server.http.post(path, json={"resume": index}))

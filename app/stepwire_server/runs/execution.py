@@ -88,7 +88,9 @@ class Execution:
             result = await self._invoke(spy)
         except GraphDrained:
             ending = Ending(status="cancelled" if self._aborted else "drained", applied=True)
-        except (Exception, SystemExit, KeyboardInterrupt) as error:
+        except (asyncio.CancelledError, GeneratorExit):
+            raise
+        except BaseException as error:  # A node's sys.exit() ends its run, and not the server.
             ending = self._failed(error)
         else:
             reusable = None if result.paused else self.events.last_values

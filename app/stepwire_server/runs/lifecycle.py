@@ -148,7 +148,9 @@ def finish(tx: Transaction, thread: Thread, run: Run, ending: Ending) -> None:
         settle(tx, thread, _RESTS[ending.status], ending.interrupts)
     elif ending.error and thread.rest == "idle":
         thread.rest, thread.error = "error", ending.error
-    _release_unless_paused(tx, thread)
+    # Only this run's own question holds back a run that was posted after it.
+    overtaken = thread.posted > run.number and (run.cancel is not None or not ending.applied)
+    _release_unless_paused(tx, thread, abandon_pause=overtaken)
 
 
 def settle(tx: Transaction, thread: Thread, rest: Rest, interrupts: bytes) -> None:
@@ -192,8 +194,8 @@ def _add(tx: Transaction, thread: Thread, run: Run) -> None:
     _update(tx, thread)
 
 
-def _release_unless_paused(tx: Transaction, thread: Thread) -> None:
-    if thread.queued and thread.rest != "interrupted":
+def _release_unless_paused(tx: Transaction, thread: Thread, *, abandon_pause: bool = False) -> None:
+    if thread.queued and (abandon_pause or thread.rest != "interrupted"):
         _release_next(tx, thread)
     _update(tx, thread)
 

@@ -135,12 +135,12 @@ class Recorder(ThreadSaver):
             assert run
             if not self.failure:
                 self._write(tx, thread, batch)
+                remember, latest = self._storage.documents.put, self._documents.latest
+                tx.after_commit.append(partial(remember, thread.key, self._turn, latest))
             last(tx, thread, run, None if self.failure else batch.output)
 
         committer = self._storage.committer
         await committer.change(apply, self._run.thread_key, self._run.id, patient=True)
-        if not self.failure:
-            self._storage.documents.put(self._run.thread_key, self._turn, self._documents.latest)
 
     async def open(self) -> None:
         """Find the document that the thread's next one is to be a delta from."""

@@ -8,7 +8,7 @@ from time import monotonic
 from sqlalchemy.exc import DBAPIError
 
 from stepwire import RecentStates
-from stepwire_server.errors import StartupError, Unavailable
+from stepwire_server.errors import DatabaseInUse, StartupError, Unavailable
 from stepwire_server.storage.background import BackgroundDatabase
 from stepwire_server.storage.committer import Committer
 from stepwire_server.storage.database import RETRY_SECONDS, Database
@@ -58,7 +58,7 @@ class Storage:
         deadline = monotonic() + _LOCK_SECONDS
         while not await self.database.lock(shared=shared):
             if monotonic() > deadline:
-                raise StartupError(
+                raise DatabaseInUse(
                     f"Another server is already using the database {self.database}. Stop it, or "
                     "start every server with --cluster, on PostgreSQL."
                 )
