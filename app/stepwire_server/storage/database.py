@@ -297,8 +297,6 @@ class Postgres(Database):
                 raise Unavailable(str(refusal)) from refusal
             try:
                 yield connection
-            except (asyncpg.InterfaceError, asyncpg.InternalClientError) as closed:
-                raise Unavailable(str(closed)) from closed
             finally:
                 connection.terminate()
 
@@ -368,9 +366,13 @@ class Postgres(Database):
         try:
             yield
         except Exception as error:
+            import asyncpg
+
             cause = getattr(error, "orig", error)
             if (
                 isinstance(error, OSError | sa.exc.TimeoutError)
+                # What a connection raises that has been closed, or is just being told so.
+                or type(error) in (asyncpg.InterfaceError, asyncpg.InternalClientError)
                 or getattr(error, "connection_invalidated", False)
                 or (getattr(cause, "sqlstate", None) or "").startswith(self._OUTAGES)
             ):
