@@ -38,7 +38,9 @@ export function sidebar() {
     markCurrent(nav);
   }
 
-  changes.addEventListener("change", poll(refresh, { seconds: 5, now: true }));
+  const hurry = poll(refresh, { seconds: 5, now: true });
+  changes.addEventListener("change", hurry);
+  addEventListener("hashchange", hurry);
   addEventListener("hashchange", () => markCurrent(nav));
   return nav;
 }

@@ -27,20 +27,19 @@ export class Drawing {
     this.element = this.#viewport.element;
   }
 
-  /** `progress` has `node(id)`, which gives `{status, count}`, and `took(edge)`. */
+  /** Shows a run's `Progress`. Only what has changed is touched. */
   light(progress) {
-    let active = null;
     for (const [id, { group, counter }] of this.#boxes) {
       const { status, count } = progress.node(id);
       if (group.dataset.status !== status) {
         group.dataset.status = status;
         group.ariaLabel = `${id} ${status}`.trim();
-        if (["running", "interrupted", "error"].includes(status)) active ??= group;
       }
       setText(counter, count > 1 ? `×${number(count)}` : "");
     }
     for (const [wire, path] of this.#wires) path.classList.toggle("taken", progress.took(wire));
-    if (active) this.#viewport.keepInView(active);
+    const focus = this.#boxes.get(progress.focus);
+    if (focus) this.#viewport.follow(focus.group);
   }
 
   #level({ x, y, boxes, wires }) {
@@ -62,7 +61,7 @@ export class Drawing {
   #box({ id, name, kind, x, y, width, height, inner }) {
     const isTerminal = kind === "terminal";
     const line = inner ? 20 : height / 2;
-    const counter = svg("text.counter", { x: width + 4, y: 7 });
+    const counter = svg("text.counter", { x: width + 1, y: -3 });
     const group = svg(
       `g.box.${kind}`,
       { transform: `translate(${x} ${y})`, role: "listitem", "aria-label": id, "data-node": id },

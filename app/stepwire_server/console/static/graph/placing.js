@@ -1,4 +1,4 @@
-/** Gives the cells of ordered rows their coordinates: `x` is a centre, `top` and `bottom` a row's. */
+/** Gives each cell of ordered rows the `x` of its centre, and its row's `top` and `bottom`. */
 
 const BOX_GAP = 24;
 const BEND_GAP = 20;

@@ -27,7 +27,11 @@ export class Viewport {
     };
     this.#window = h("div.window", attributes, picture);
     const button = (name, title, key) =>
-      h("button", { title, "aria-label": title, onclick: () => this.#pressed({ key }) }, icon(name));
+      h(
+        "button",
+        { title, "aria-label": title, onclick: () => this.#pressed({ key }) },
+        icon(name),
+      );
     const buttons = [
       button("plus", "Zoom in", "+"),
       button("minus", "Zoom out", "-"),
@@ -38,9 +42,12 @@ export class Viewport {
   }
 
   /** Scrolls to a part of the picture if it is out of sight, unless the reader has taken over. */
-  keepInView(part) {
+  follow(part) {
+    if (part !== this.#subject && !this.#isSteered) this.#reveal(part);
     this.#subject = part;
-    if (this.#isSteered) return;
+  }
+
+  #reveal(part) {
     const [view, box] = [this.#window, part].map((element) => element.getBoundingClientRect());
     const toCentre = (start, end) =>
       box[start] < view[start] || box[end] > view[end]
@@ -59,7 +66,7 @@ export class Viewport {
   #resized() {
     if (this.#isSteered || !this.element.isConnected) return;
     this.#zoomTo(Math.max(this.#fittingScale, ZOOM.leastReadable));
-    this.keepInView(this.#subject ?? this.#picture.querySelector(".box"));
+    this.#reveal(this.#subject ?? this.#picture.querySelector(".box"));
   }
 
   /** The point of the picture that is at `fixed` on the screen stays there. */

@@ -28,7 +28,7 @@ export async function graphPage(route) {
       h(
         "div.column",
         {},
-        h("section.card.padded", {}, h("h2", {}, "New run"), startForm(graph, query.thread)),
+        h("section.card.padded", {}, h("h2", {}, "New run"), startForm(graph, query)),
         runs,
       ),
     ),

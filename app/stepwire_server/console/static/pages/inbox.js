@@ -1,7 +1,7 @@
 /** Threads that wait for a person, answered in place. */
 
 import { api } from "../api/client.js";
-import { resumeForm } from "../thread/resuming.js";
+import { resumeForm, stopOf } from "../thread/resuming.js";
 import { fill, h } from "../ui/dom.js";
 import { listing } from "../ui/listing.js";
 import { empty, fact, idLink, pageHeader, time } from "../ui/parts.js";
@@ -25,7 +25,7 @@ export async function inboxPage(route) {
   const below = await listing(route, cards, {
     load,
     render: (thread) => card(thread, onResumed),
-    keyOf: ({ thread_id, run_id, interrupts }) => JSON.stringify([thread_id, run_id, interrupts]),
+    keyOf: stopOf,
     none: empty("Nothing is waiting for an answer."),
   });
   const header = pageHeader("Inbox", { facts: "Threads that wait for a person" });

@@ -3,8 +3,9 @@
 import { api } from "../api/client.js";
 import { namesIn } from "../graph/names.js";
 import { href, openRun } from "../routes.js";
+import { newRunLink } from "../run/start-form.js";
 import { checkpointView } from "../thread/checkpoint.js";
-import { resumeNotice } from "../thread/resuming.js";
+import { isStopped, resumeNotice, stopOf } from "../thread/resuming.js";
 import { h, keyedChildren } from "../ui/dom.js";
 import { listing } from "../ui/listing.js";
 import { badge, empty, fact, failure, graphLink, pageHeader, time } from "../ui/parts.js";
@@ -13,8 +14,9 @@ import { latestRuns } from "./lists.js";
 export async function threadPage(route) {
   const { id, query } = route;
   const thread = await api.thread(id);
-  const top = h("div.stack", { tabindex: -1 });
+  const [top, notice] = [h("div.stack", { tabindex: -1 }), h("div.stack")];
   const showTop = keyedChildren(top, standing);
+  const showNotice = keyedChildren(notice, (now) => resumeNotice(now, openRun), stopOf);
   const history = h("ol.history");
   let loaded = { version: null };
 
@@ -26,6 +28,7 @@ export async function threadPage(route) {
       loaded = { version, ...(await loadHistory(id, query)) };
     }
     showTop([current]);
+    showNotice(isStopped(current) ? [current] : []);
     return loaded;
   }
 
@@ -45,12 +48,11 @@ export async function threadPage(route) {
     latestRuns(route, { thread_id: id }),
   ]);
   const steps = h("section.stack", {}, historyHeading(id, query.ns), history, below);
-  return h("div.page", {}, top, h("div.with-aside", {}, steps, runs));
+  return h("div.page", {}, top, notice, h("div.with-aside", {}, steps, runs));
 }
 
 function standing(thread) {
   const { thread_id, graph, status, error, queued } = thread;
-  const newRun = graph && href("graphs", graph, { thread: thread_id });
   const header = pageHeader(thread_id, {
     status: badge(status),
     facts: [
@@ -58,9 +60,9 @@ function standing(thread) {
       fact("Updated", time(thread.updated_at)),
       queued > 0 && fact("Queued runs", queued),
     ],
-    actions: newRun && h("a.button", { href: newRun }, "New run on this thread"),
+    actions: graph && newRunLink(graph, thread_id),
   });
-  return h("div.stack", {}, header, error && failure(error), resumeNotice(thread, openRun));
+  return h("div.stack", {}, header, error && failure(error));
 }
 
 function historyHeading(id, ns) {

@@ -2,13 +2,14 @@
 
 import { api } from "../api/client.js";
 import { openRun } from "../routes.js";
-import { resumeNotice } from "../thread/resuming.js";
+import { isStopped, resumeNotice } from "../thread/resuming.js";
 import { fill, h, keyedChildren, setText } from "../ui/dom.js";
 import { form } from "../ui/form.js";
 import { runDuration, shortId } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { badge, fact, failure, idLink, pageHeader, time } from "../ui/parts.js";
 import { valueView } from "../ui/value.js";
+import { newRunLink } from "./start-form.js";
 
 export function controls(live) {
   const { run_id, thread_id, graph, created_at } = live.run;
@@ -19,9 +20,10 @@ export function controls(live) {
     stopButton("Drain", "pause", "Draining…", () => api.drain(run_id)),
     stopButton("Cancel", "stop", "Cancelling…", () => api.cancel(run_id)),
   ];
+  const another = newRunLink(graph, thread_id);
   const header = pageHeader(graph, {
     status,
-    actions: buttons,
+    actions: [buttons, another],
     facts: [
       fact("Run", h("span.id", { title: run_id }, shortId(run_id))),
       fact("Thread", idLink("threads", thread_id)),
@@ -30,7 +32,7 @@ export function controls(live) {
     ],
   });
   const trouble = h("p.note", { role: "status", "data-status": "interrupted" });
-  const outcome = h("div.stack.outcome");
+  const outcome = h("div.stack");
   let hasOutcome = false;
 
   function update() {
@@ -39,6 +41,7 @@ export function controls(live) {
     const lost = live.isConnected ? "" : "The connection was lost. Reconnecting…";
     setText(trouble, live.problem ?? lost);
     for (const button of buttons) button.hidden = !live.isOpen;
+    another.hidden = live.isOpen;
     if (live.run.ended_at && !hasOutcome) {
       hasOutcome = true;
       showOutcome(outcome, live.run);
@@ -57,22 +60,26 @@ function stopButton(name, symbol, underWay, stop) {
   return form(submit, button);
 }
 
-/** A run can be resumed only while it is the last to have changed its thread. */
 async function showOutcome(element, run) {
   fill(element, run.error && failure(run.error));
   if (run.status === "success") return;
-  const next = await api.thread(run.thread_id).then(
-    (thread) => (thread.run_id === run.run_id ? resumeNotice(thread, openRun) : sequel(run, thread)),
-    (error) => h("p.problem", {}, error.message),
-  );
-  if (next) element.append(next);
+  try {
+    element.append(sequel(run, await api.thread(run.thread_id)));
+  } catch (error) {
+    element.append(h("p.problem", {}, error.message));
+  }
 }
 
-function sequel({ interrupts }, { run_id }) {
+/** A run can be resumed only while it is the last to have changed its thread. */
+function sequel(run, thread) {
+  const isLatest = thread.run_id === run.run_id;
+  if (isLatest && isStopped(thread)) return resumeNotice(thread, openRun);
+  const now =
+    isLatest || !thread.run_id ? thread.status : ["at run ", idLink("runs", thread.run_id)];
   return h(
     "section.notice",
     { "data-status": "stopped" },
-    interrupts.map(({ value }) => valueView(value)),
-    run_id && h("p", {}, "The thread's latest run is ", idLink("runs", run_id), "."),
+    run.interrupts.map(({ value }) => valueView(value)),
+    h("p", {}, "The thread is now ", now, "."),
   );
 }

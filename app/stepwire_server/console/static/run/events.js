@@ -32,7 +32,7 @@ export function eventsView(live) {
       setText(count, number(entries.length));
       button.ariaPressed = String(entries === shown);
     }
-    list.show(shown, { growing: live.isOpen });
+    list.show(shown, { growing: live.isWatched });
   }
 
   const buttons = filters.map(({ button }) => button);

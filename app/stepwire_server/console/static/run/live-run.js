@@ -3,10 +3,12 @@
 import { announceChange, api } from "../api/client.js";
 import { parse } from "../api/json.js";
 import { follow } from "../api/stream.js";
-import { poll } from "../ui/time.js";
+import { poll, sleep } from "../ui/time.js";
 import { EventLog } from "./event-log.js";
 import { Progress } from "./progress.js";
 import { Transcript } from "./transcript.js";
+
+const TURN_MILLISECONDS = 12;
 
 export class LiveRun {
   transcript = new Transcript();
@@ -14,9 +16,12 @@ export class LiveRun {
   /** Why the events can't be shown, if they can't. */
   problem = null;
   #onChange;
+  #turnEnds = 0;
 
   constructor(run, onChange) {
     this.run = run;
+    /** Lists follow the end of a run that is watched as it happens, and not of one replayed. */
+    this.isWatched = this.isOpen;
     this.log = new EventLog(run);
     this.progress = new Progress(run.stream_mode);
     this.#onChange = onChange;
@@ -28,14 +33,14 @@ export class LiveRun {
 
   /** The stream starts at the run's first event, so a page that is reloaded shows the same. */
   async follow(signal) {
-    poll(() => this.#lookAround(), { seconds: 0.5, signal, now: true });
+    poll(() => this.#lookAround(), { seconds: 1, signal, now: true });
     const onConnection = (isConnected) => {
       this.isConnected = isConnected;
       this.#onChange();
     };
     try {
       for await (const frames of follow(this.run, { signal, onConnection })) {
-        frames.forEach((frame) => this.#take(frame));
+        await this.#takeAll(frames);
         if (frames.at(-1).event === "end") await this.#end();
         this.#onChange();
       }
@@ -45,13 +50,26 @@ export class LiveRun {
     }
   }
 
+  /** A replay arrives faster than it can be read, so the browser gets turns to paint and scroll. */
+  async #takeAll(frames) {
+    for (const frame of frames) {
+      this.#take(frame);
+      // A hidden tab has nothing to paint, and its timers are slowed down.
+      if (performance.now() > this.#turnEnds && !document.hidden) {
+        this.#onChange();
+        await sleep(0);
+        this.#turnEnds = performance.now() + TURN_MILLISECONDS;
+      }
+    }
+  }
+
   #take(frame) {
     const data = parse(frame.data);
     const entry = this.log.add(frame, data);
     if (frame.event === "restart") {
       this.progress.restart(data);
       this.transcript.restart(data);
-    } else {
+    } else if (frame.event !== "end") {
       this.progress.add(data, entry);
       this.transcript.add(data);
     }

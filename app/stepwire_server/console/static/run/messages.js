@@ -47,14 +47,14 @@ export function messagesView(live) {
       appendText(state.body, message.text.slice(state.length));
       state.length = message.text.length;
     }
-    if (wasAtEnd && live.isOpen) element.scrollTop = element.scrollHeight;
+    if (wasAtEnd && live.isWatched) element.scrollTop = element.scrollHeight;
   }
 
   return { name: "Messages", element, update };
 }
 
 function appendText(body, text) {
-  for (let rest = text; rest; ) {
+  for (let rest = text; rest;) {
     const block = body.lastChild;
     const used = block.textContent.length;
     const fitting = rest.slice(0, BLOCK.most - used);

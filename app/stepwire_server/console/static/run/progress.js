@@ -22,6 +22,7 @@ export class Progress {
   #running = new Set();
   #nodes = new Map();
   #hops = new Set();
+  #latest = null;
 
   constructor(modes) {
     this.source = SOURCES.find((mode) => modes.includes(mode));
@@ -29,6 +30,11 @@ export class Progress {
 
   get seesStarts() {
     return this.source === "debug" || this.source === "tasks";
+  }
+
+  /** The node that a reader would want to see. */
+  get focus() {
+    return this.due[0] ?? this.#running.values().next().value?.node ?? this.#latest;
   }
 
   /** `entry` is the event's place in the log, by which a task's details are found. */
@@ -78,7 +84,8 @@ export class Progress {
   /** A conditional edge was taken if its target ran in the step after its source. */
   took({ source, target, conditional }) {
     if (this.#hops.has(edgeKey(source, target))) return true;
-    return !conditional && Boolean(this.#nodes.get(source)?.done) && this.#nodes.has(target);
+    const isReached = this.#nodes.has(target) || this.due.includes(target);
+    return !conditional && isReached && Boolean(this.#nodes.get(source)?.done);
   }
 
   #addTask(ns, payload, moment) {
@@ -141,6 +148,7 @@ export class Progress {
   #finish(task, status, { entry, time }) {
     Object.assign(task, { end: time, ended: entry });
     this.#setStatus(task, status);
+    if (status !== "stopped") this.#latest = task.node;
     if (status === "done") task.scopes.forEach((scope) => this.#leave(scope));
   }
 

@@ -2,7 +2,7 @@
 
 import { api } from "../api/client.js";
 import { isObject } from "../api/json.js";
-import { openRun } from "../routes.js";
+import { href, openRun } from "../routes.js";
 import { h } from "../ui/dom.js";
 import { editor } from "../ui/editor.js";
 import { jsonField } from "../ui/fields.js";
@@ -11,12 +11,18 @@ import { icon } from "../ui/icons.js";
 
 const MODES = ["values", "updates", "messages", "custom"];
 
-export function startForm({ name, schemas }, threadId = "") {
+export function newRunLink(graph, thread_id, checkpoint_id) {
+  const text = checkpoint_id ? "Give new input" : "New run on this thread";
+  return h("a.button", { href: href("graphs", graph, { thread_id, checkpoint_id }) }, text);
+}
+
+export function startForm({ name, schemas }, { thread_id, checkpoint_id }) {
   const input = editor("input", schemas.input);
   const context = schemas.context && editor("context", schemas.context);
-  const thread = h("input", { value: threadId, spellcheck: "false" });
+  const thread = h("input", { value: thread_id, spellcheck: "false" });
   const timed = h("input", { type: "checkbox", checked: true });
   const more = jsonField("More fields", 'of the request, such as {"interrupt_before": "*"}');
+  if (checkpoint_id) more.write({ checkpoint_id });
 
   async function start() {
     const fields = more.read() ?? {};
@@ -45,7 +51,7 @@ export function startForm({ name, schemas }, threadId = "") {
     start,
     input.element,
     context && h("fieldset", {}, h("legend", {}, "Context"), context.element),
-    h("details.options", { open: Boolean(threadId) }, h("summary", {}, "Options"), options),
+    h("details.options", { open: Boolean(thread_id) }, h("summary", {}, "Options"), options),
     h("button.primary", {}, icon("play"), "Start run"),
   );
 }

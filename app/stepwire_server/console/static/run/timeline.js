@@ -16,22 +16,27 @@ const NOTES = {
 export function timelineView(live) {
   const { progress } = live;
   let span = null;
+  let inspected = null;
   const details = inspector(() => list.select(null));
   const render = (item) => (item.tasks ? stepRow(item) : taskRow(item, span));
-  const list = new VirtualList("Timeline", render, (item) => {
-    if (item?.name) details.show(item.node, describe(item, live.log));
-    else details.show(null);
-  });
+  const list = new VirtualList("Timeline", render, inspect);
   const note = h("p.note", {}, NOTES[progress.source]);
   const due = h("p.note", { "data-status": "running" });
 
+  function inspect(item) {
+    inspected = item?.name ? { task: item, status: item.status } : null;
+    if (inspected) details.show(item.node, describe(item, live.log));
+    else details.show(null);
+  }
+
   function update() {
+    if (inspected && inspected.status !== inspected.task.status) inspect(inspected.task);
     // The reader's clock may be behind the server's.
     const now = live.isOpen ? Date.now() : Date.parse(live.run.ended_at);
     span = progress.span && { ...progress.span, end: Math.max(progress.span.end, now || 0) };
     const waiting = live.run.status === "pending" ? ["its turn"] : progress.due;
     setText(due, waiting.length && live.isOpen ? `Waiting for ${tally(waiting)}` : "");
-    list.show(rowsOf(progress), { growing: live.isOpen });
+    list.show(rowsOf(progress), { growing: live.isWatched });
   }
 
   const element = h("div.panel", {}, note, list.element, due, details.element);
@@ -62,7 +67,12 @@ function stepRow({ number, tasks, open, restart }) {
   }
   const title = h("span", {}, number === undefined ? "Step" : `Step ${number}`);
   if (!open) {
-    return h("div.step", {}, title, tasks.length > 1 && h("small", {}, counted(tasks.length, "task")));
+    return h(
+      "div.step",
+      {},
+      title,
+      tasks.length > 1 && h("small", {}, counted(tasks.length, "task")),
+    );
   }
   const names = tasks.filter(({ status }) => status === "running").map(({ name }) => name);
   const waiting = h("small.clipped", { "data-status": "running" }, `waiting for ${tally(names)}`);
@@ -94,7 +104,15 @@ async function describe({ name, status, began, ended }, log) {
     if (entry?.mode === "updates") return { result: payload[name] };
     return (entry?.mode === "debug" ? payload.payload : payload) ?? {};
   };
-  const [{ input }, { result, error, interrupts }] = await Promise.all([began, ended].map(payloadOf));
-  const facts = { status, error, interrupts: interrupts?.length ? interrupts : null, result, input };
+  const [{ input }, { result, error, interrupts }] = await Promise.all(
+    [began, ended].map(payloadOf),
+  );
+  const facts = {
+    status,
+    error,
+    interrupts: interrupts?.length ? interrupts : null,
+    result,
+    input,
+  };
   return Object.fromEntries(Object.entries(facts).filter(([, fact]) => (fact ?? null) !== null));
 }

@@ -47,8 +47,7 @@ export function changesView(before, after) {
 }
 
 function changeView({ path, removed, added }) {
-  const side = (tag, value) =>
-    value !== undefined && h(tag, {}, valueView(value, 1));
+  const side = (tag, value) => value !== undefined && h(tag, {}, valueView(value, 1));
   return h(
     "div.change",
     {},

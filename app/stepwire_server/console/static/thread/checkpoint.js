@@ -3,6 +3,7 @@
 import { api } from "../api/client.js";
 import { START } from "../graph/names.js";
 import { href, openRun } from "../routes.js";
+import { newRunLink } from "../run/start-form.js";
 import { fill, h } from "../ui/dom.js";
 import { form } from "../ui/form.js";
 import { tally } from "../ui/format.js";
@@ -25,7 +26,7 @@ export function checkpointView({ state, parent, branches }, thread) {
   const panes = [
     ["State", null, () => valueView(state.values)],
     ["Edit", "pencil", () => editForm(state, thread)],
-    ...(state.tasks.length && !state.ns ? [["Fork", "fork", () => forkForm(thread.id, state)]] : []),
+    ...(state.ns ? [] : [["Fork", "fork", () => forkForm(state, thread)]]),
   ];
   const { buttons, pane } = switchedPanes(panes);
   return h(
@@ -72,10 +73,14 @@ function switchedPanes(panes) {
 }
 
 /** A resume, unlike a new run, keeps the config and the context that the thread last ran with. */
-function forkForm(threadId, { checkpoint_id }) {
-  const fork = async () => openRun(await api.resume(threadId, { checkpoint_id }));
-  const text = h("p", {}, "Run again from here, on a new branch. Later checkpoints are kept.");
-  return form(fork, h("div.spread", {}, text, h("button.primary", {}, "Run from here")));
+function forkForm({ checkpoint_id, tasks }, { id, graph }) {
+  const fork = async () => openRun(await api.resume(id, { checkpoint_id }));
+  const ways = [
+    newRunLink(graph.name, id, checkpoint_id),
+    tasks.length > 0 && h("button.primary", {}, "Run from here"),
+  ];
+  const text = h("p", {}, "Go on from here on a new branch. Later checkpoints are kept.");
+  return form(fork, h("div.spread", {}, text, h("div.actions", {}, ways)));
 }
 
 function subgraphLinks(threadId, tasks) {

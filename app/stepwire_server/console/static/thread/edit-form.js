@@ -18,7 +18,7 @@ export function editForm({ checkpoint_id, ns, values }, thread) {
 
   function include(key) {
     // Through its reducer, a key's value would be added to itself.
-    const isReduced = !ns && thread.graph.schemas.state.properties?.[key]?.["x-reducer"];
+    const isReduced = thread.graph.schemas.state.properties?.[key]?.["x-reducer"];
     const value = isReduced ? { __overwrite__: values[key] } : values[key];
     update.element.querySelector("textarea").focus();
     update.write({ ...update.read(), [key]: value });
@@ -31,7 +31,8 @@ export function editForm({ checkpoint_id, ns, values }, thread) {
     thread.onEdited();
   }
 
-  const keys = Object.keys(isObject(values) ? values : {}).map((key) =>
+  // The API doesn't say which of a subgraph's keys have reducers, so those aren't offered.
+  const keys = Object.keys(isObject(values) && !ns ? values : {}).map((key) =>
     h("button.chip", { type: "button", onclick: () => include(key) }, key),
   );
   return form(

@@ -14,9 +14,17 @@ const STOPS = new Map([
   ["error", ["Finished steps are kept, and need not run again", "Retry"]],
 ]);
 
-/** Null if the thread is not stopped. `onResumed` gets the new run. */
+export function isStopped(thread) {
+  return STOPS.has(thread.status);
+}
+
+/** Stays the same for as long as a form for the thread, and what is typed in it, is good. */
+export function stopOf({ thread_id, status, run_id, interrupts }) {
+  return JSON.stringify([thread_id, status, run_id, interrupts]);
+}
+
+/** For a thread that is stopped. `onResumed` gets the new run. */
 export function resumeForm(thread, onResumed) {
-  if (!STOPS.has(thread.status)) return null;
   const resume = async (body) => onResumed(await api.resume(thread.thread_id, body));
   if (thread.interrupts.length) return answerForm(thread.interrupts, resume);
   const [reason, action] = STOPS.get(thread.status);
@@ -54,8 +62,7 @@ function answerForm(interrupts, resume) {
 
 /** The form as a notice at the top of a page. */
 export function resumeNotice(thread, onResumed) {
-  const resume = resumeForm(thread, onResumed);
   const heading = thread.interrupts.length > 0 && h("h2", {}, "Waiting for an answer");
   const status = heading ? "interrupted" : "stopped";
-  return resume && h("section.notice", { "data-status": status }, heading, resume);
+  return h("section.notice", { "data-status": status }, heading, resumeForm(thread, onResumed));
 }

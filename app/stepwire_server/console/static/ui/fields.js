@@ -93,7 +93,10 @@ function prose() {
 
 function numeric(kind) {
   function decode(text) {
-    const written = text.trim().replace(/^\+/, "").replace(/^(-?)\./, "$10.");
+    const written = text
+      .trim()
+      .replace(/^\+/, "")
+      .replace(/^(-?)\./, "$10.");
     if (!/^-?\d+(\.\d+)?(e[-+]?\d+)?$/i.test(written)) {
       throw new Error("Give a number, such as 1200 or 0.5.");
     }

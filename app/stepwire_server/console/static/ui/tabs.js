@@ -30,7 +30,12 @@ export function tabs(panels, first, onSelect) {
     choose((buttons.indexOf(target) + MOVES[key] + buttons.length) % buttons.length);
   }
 
-  show(Math.max(0, panels.findIndex(({ name }) => name === first)));
+  show(
+    Math.max(
+      0,
+      panels.findIndex(({ name }) => name === first),
+    ),
+  );
   return h(
     "section.card.tabs",
     {},

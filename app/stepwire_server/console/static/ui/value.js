@@ -6,7 +6,7 @@ import { clipped, counted, number } from "./format.js";
 import { disclosure } from "./parts.js";
 
 const ITEMS_AT_ONCE = 50;
-const TEXT_AT_ONCE = 1200;
+const TEXT_AT_ONCE = 500;
 const MOST_ITEMS_OPENED = 8;
 
 /** Small containers start open, down to `levels` below the top. */
