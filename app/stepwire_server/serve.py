@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import gc
 import logging
+import os
 import socket
 
 import uvicorn
@@ -76,7 +77,8 @@ class _Server(uvicorn.Server):
 
     def handle_exit(self, sig: int, frame: object) -> None:
         if self.should_exit:
-            raise SystemExit(128 + sig)  # Asked twice: the next start recovers the runs.
+            # Asked twice: the next start recovers the runs. An exception could land in a node.
+            os._exit(128 + sig)
         self.should_exit = True
 
 
