@@ -13,7 +13,7 @@ from tests.support.tools import require
 EXAMPLES = ("briefing", "approval", "research")
 OWN_GRAPHS = (
     *("opener", "gated", "talker", "flood", "failing", "two_questions", "markup", "order"),
-    *("small_tangle", "large_tangle"),
+    *("caller", "small_tangle", "large_tangle"),
 )
 
 

@@ -76,6 +76,16 @@ async def speak(state):
 talker = line(speak, state=MessagesState)
 
 
+async def call_tool(state):
+    named = {"index": 0, "id": "1", "function": {"name": "find", "arguments": '{"q":'}}
+    rest = {"index": 0, "function": {"arguments": '"tea"}'}}
+    call = stream_message(["Looking.", {"tool_calls": [named]}, {"tool_calls": [rest]}])
+    return {"messages": [call]}
+
+
+caller = line(call_tool, state=MessagesState)
+
+
 async def pour(state, writer: StreamWriter):
     async def tokens():
         await _GATES[state["gate"]].wait()

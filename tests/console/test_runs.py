@@ -147,6 +147,13 @@ def test_tokens_are_shown_as_they_are_written(page, server):
     expect(text).to_have_text("Hello, dear reader.")
 
 
+def test_a_tool_call_reads_the_same_in_pieces_and_in_the_state(page, server):
+    watch(page, server, server.run("caller", {"messages": [{"role": "user", "content": "Tea?"}]}))
+    said = 'Looking. → find {"q":"tea"}'
+    expect(open_tab(page, "Messages").locator(".body")).to_have_text([said])
+    expect(open_tab(page, "Output")).to_contain_text(f"0user Tea?1assistant {said}")
+
+
 def test_events_are_filtered_by_mode_and_a_large_one_is_fetched_whole(page, server):
     query = "x" * 5000 + "the end"
     watch(page, server, server.run("briefing", {"query": query}))

@@ -1,6 +1,6 @@
 /** A run's `messages` events, with each message's tokens joined. */
 
-const ROLES = { ai: "assistant", AIMessageChunk: "assistant", human: "user" };
+import { appendPiece, roleOf } from "../api/messages.js";
 
 export class Transcript {
   /** Each is `{role, node, text}`, and its text only ever grows. */
@@ -17,17 +17,12 @@ export class Transcript {
     }
     const key = `${task} ${piece.id}`;
     if (!this.#byId.has(key)) {
-      const kind = piece.role ?? piece.type;
-      const role = Object.hasOwn(ROLES, kind) ? ROLES[kind] : String(kind);
+      const role = roleOf(piece) ?? "message";
       this.#byId.set(key, { role, task, node: metadata?.langgraph_node, text: "" });
       this.messages.push(this.#byId.get(key));
     }
     const message = this.#byId.get(key);
-    message.text += textOf(piece.content);
-    for (const { name, args } of toolCalls(piece)) {
-      if (name) message.text += `${message.text ? "\n" : ""}→ ${name} `;
-      message.text += args ?? "";
-    }
+    message.text = appendPiece(message.text, piece);
   }
 
   /** A task that speaks again after a restart starts over, so what it said before gives way. */
@@ -36,17 +31,4 @@ export class Transcript {
     this.#lostTasks = new Set(this.messages.map(({ task }) => task));
     this.#byId.clear();
   }
-}
-
-function textOf(content) {
-  if (!Array.isArray(content)) return typeof content === "string" ? content : "";
-  return content.map((block) => (typeof block === "string" ? block : (block?.text ?? ""))).join("");
-}
-
-/** A chunk has pieces of calls as text. A whole message has whole calls. */
-function toolCalls({ tool_call_chunks, tool_calls }) {
-  if (tool_call_chunks?.length) return tool_call_chunks;
-  return (tool_calls ?? []).map(({ name, args, function: called }) =>
-    called ? { name: called.name, args: called.arguments } : { name, args: JSON.stringify(args) },
-  );
 }

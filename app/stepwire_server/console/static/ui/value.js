@@ -1,6 +1,7 @@
 /** Shows a JSON value as a tree. Only what is opened is built, so its size doesn't matter. */
 
 import { isContainer } from "../api/json.js";
+import { appendPiece, roleOf } from "../api/messages.js";
 import { h } from "./dom.js";
 import { clipped, counted, number } from "./format.js";
 import { disclosure } from "./parts.js";
@@ -36,9 +37,18 @@ function items(container, levels) {
 function item(key, value, levels) {
   const name = h("span.key", {}, clipped(key, 200));
   if (!hasItems(value)) return h("div.item", {}, name, scalar(value));
+  const inside = () => items(value, levels - 1);
+  // A chat message reads as who said what. Its other fields are a click away.
+  if (roleOf(value)) {
+    const said = clipped(appendPiece("", value), TEXT_AT_ONCE);
+    return disclosure(
+      [name, h("strong", {}, roleOf(value)), " ", h("span.text", {}, said)],
+      inside,
+    );
+  }
   const size = Object.keys(value).length;
-  const summary = [name, h("span.muted", {}, counted(size, Array.isArray(value) ? "item" : "key"))];
-  const details = disclosure(summary, () => items(value, levels - 1));
+  const sizeText = counted(size, Array.isArray(value) ? "item" : "key");
+  const details = disclosure([name, h("span.muted", {}, sizeText)], inside);
   details.open = levels > 0 && size <= MOST_ITEMS_OPENED;
   return details;
 }
