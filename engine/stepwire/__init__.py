@@ -1,5 +1,8 @@
 """A Pregel engine for stateful agent graphs."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from stepwire.answers import is_invalid_resume
 from stepwire.cache import BaseCache, InMemoryCache
 from stepwire.channels import (
@@ -65,19 +68,21 @@ from stepwire.runtime import ExecutionInfo, Runtime, ServerInfo, StreamWriter
 from stepwire.store import BaseStore, InMemoryStore, Item, SearchItem
 from stepwire.streams.listeners import Listener
 from stepwire.streams.tokens import stream_message
-from stepwire.streams.v3 import AsyncGraphRunStream, BlockEvents, GraphRunStream
-from stepwire.tools import (
-    InjectedState,
-    InjectedStore,
-    InjectedToolCallId,
-    ToolCallRequest,
-    ToolInvocationError,
-    ToolNode,
-    ToolRuntime,
-    tool_schema,
-    tools_condition,
-)
 from stepwire.tracebacks import failed_node
+
+if TYPE_CHECKING:
+    from stepwire.streams.v3 import AsyncGraphRunStream, BlockEvents, GraphRunStream
+    from stepwire.tools import (
+        InjectedState,
+        InjectedStore,
+        InjectedToolCallId,
+        ToolCallRequest,
+        ToolInvocationError,
+        ToolNode,
+        ToolRuntime,
+        tool_schema,
+        tools_condition,
+    )
 
 MemorySaver = InMemorySaver
 
@@ -184,3 +189,12 @@ __all__ = [
     "tool_schema",
     "tools_condition",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Tools and the v3 stream are loaded by the programs that use them."""
+        for module in ("stepwire.tools", "stepwire.streams.v3") if name in __all__ else ():
+            if hasattr(import_module(module), name):
+                return getattr(import_module(module), name)
+        raise AttributeError(f"module 'stepwire' has no attribute {name!r}")

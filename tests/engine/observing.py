@@ -51,6 +51,16 @@ def without(value, key):
     )
 
 
+def unordered(value, keys):
+    """The plain value, with whatever it holds under these keys sorted."""
+    if type(value) is dict:
+        items = {name: unordered(item, keys) for name, item in value.items()}
+        return items | {name: in_any_order(items[name]) for name in items.keys() & keys}
+    if type(value) in (list, tuple):
+        return type(value)(unordered(item, keys) for item in value)
+    return value
+
+
 def in_any_order(items):
     return sorted(items, key=lambda item: json.dumps(item, sort_keys=True, default=repr))
 

@@ -258,7 +258,7 @@ class Builder:
         engine, mark = self.engine, fingerprint(node.name, state)
         engine.get_stream_writer()({"at": node.name, "mark": mark})
         answers = [engine.interrupt(f"{node.name}{mark}?{n}") for n in range(node.questions)]
-        if self.failed[node.name, mark] < node.failures:
+        if node.handled or self.failed[node.name, mark] < node.failures:
             self.failed[node.name, mark] += 1
             raise Flaky(node.name)
         if node.drains and self.control and (node.name, mark) not in self.drained:

@@ -4,12 +4,13 @@ from collections import defaultdict
 from dataclasses import dataclass
 from random import Random
 
-from tests.engine.observing import in_any_order, plain, without
+from tests.engine.observing import in_any_order, plain, unordered, without
 from tests.engine.random_graphs import FEATURES, Builder, Designer, Flaky, Graph
 
 MODES = ["values", "updates", "custom", "checkpoints", "tasks", "debug"]
 CONCURRENT = {"parallel", "joins", "defer", "parent"}
 INPUT = {"log": ["input"], "hash": 1}
+_IN_ORDER_OF_ARRIVAL = {"interrupts", "__interrupt__"}
 _MOST_RESUMES = 6
 _MOST_RESUMES_EVER = 200
 
@@ -65,24 +66,25 @@ def answers_to(state):
 class Session:
     """Runs a scenario on one engine, and keeps a transcript."""
 
-    def __init__(self, engine, scenario):
+    def __init__(self, engine, scenario, saver=None):
         self.engine = engine
         self.scenario = scenario
         self.random = Random(scenario.seed)
         self.world = Builder(engine, is_async=scenario.is_async)
-        saver = engine.InMemorySaver() if scenario.durability else None
+        saver = saver or (engine.InMemorySaver() if scenario.durability else None)
         self.graph = self.world.build(scenario.graph, saver)
         self.thread = {"configurable": {"thread_id": "thread"}}
         self.transcript = {}
+        # Under `exit`, LangGraph doesn't store how a resumed subgraph ended.
+        self.looks_below = scenario.durability != "exit"
 
     async def play(self):
         if await self.run_to_end(INPUT, self.thread):
             await self.sequel(self.scenario.sequel)
         return self.transcript
 
-    async def outcome(self):
+    async def outcome(self, input=INPUT):
         """The values with which the graph ends, however often it has to be resumed."""
-        input = INPUT
         for _ in range(_MOST_RESUMES_EVER):
             error = await self.call(input, self.thread | {"recursion_limit": 50})
             if not self.can_resume_after(error):
@@ -104,7 +106,7 @@ class Session:
             await self.run_to_end({"log": ["again"]}, self.thread)
         elif kind == "replay" and self.scenario.durability != "exit":
             await self.run_to_end(None, past.config)
-        elif kind in ("update", "fork") and not history[0].interrupts:
+        elif kind in ("update", "fork") and not history[0].tasks:
             edited = await self.update(past.config if kind == "fork" else self.thread)
             if edited:
                 await self.run_to_end(None, edited)
@@ -138,10 +140,7 @@ class Session:
         config = {"recursion_limit": 9, "max_concurrency": 64} | config
         try:
             if self.random.random() < 0.25:
-                output = plain(await self.method("invoke", input, config, **options))
-                for key in output.keys() & {"interrupts", "__interrupt__"} if output else ():
-                    output[key] = in_any_order(output[key])  # LangGraph's is that of their ends.
-                self.note("output", output)
+                self.note("output", await self.method("invoke", input, config, **options))
             else:
                 options |= {"stream_mode": MODES, "subgraphs": scenario.subgraph_events}
                 await self.collect(events, "stream", input, config, **options)
@@ -164,7 +163,7 @@ class Session:
         return edited
 
     async def inspect(self):
-        state = await self.method("get_state", self.thread, subgraphs=True)
+        state = await self.method("get_state", self.thread, subgraphs=self.looks_below)
         self.note("state", state)
         self.note("history", await self.family(self.thread))
         return await self.method("get_state", self.thread)
@@ -181,8 +180,7 @@ class Session:
                 "below": [
                     await self.family(task.state)
                     for task in state.tasks
-                    # Under `exit`, LangGraph doesn't store how a resumed subgraph ended.
-                    if task.state and self.scenario.durability != "exit"
+                    if task.state and self.looks_below
                 ],
             }
             for state in history
@@ -205,7 +203,9 @@ class Session:
         return items
 
     def note(self, what, value):
-        self.transcript[f"{len(self.transcript)} {what}"] = plain(value)
+        self.transcript[f"{len(self.transcript)} {what}"] = unordered(
+            plain(value), _IN_ORDER_OF_ARRIVAL
+        )
 
     def arrange(self, events):
         """The events in order, or by namespace and step if tasks ran side by side."""
@@ -221,8 +221,9 @@ class Session:
             else:
                 ns, mode, payload = event if len(event) == 3 else ((), *event)
                 pauses = mode == "values" and "__interrupt__" in payload
+            shown = unordered(plain(event), {"next", "tasks", *_IN_ORDER_OF_ARRIVAL})
             if mode == "checkpoints" or (mode == "values" and not pauses):
-                steps[ns] += [plain(event)], []
+                steps[ns] += [shown], []
             else:
-                steps[ns][-1].append(plain(event))
+                steps[ns][-1].append(shown)
         return in_any_order([[in_any_order(step) for step in run] for run in steps.values()])

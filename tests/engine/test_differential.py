@@ -42,6 +42,8 @@ def avoid_known_differences(scenario):
             graph.before = graph.after = []  # An answer to any question passes them too.
         for inner in graph.walk() if graph.checkpointer is False else ():
             inner.before = inner.after = []  # It never gets past a pause in there.
+            if features & {"interrupts", "failures"}:
+                inner.checkpointer = False  # On a resume, it starts those further down over too.
             for node in inner.nodes:
                 node.questions = 0
         for node in graph.nodes:

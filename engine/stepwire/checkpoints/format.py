@@ -8,8 +8,10 @@ one that it borrows from the graph above.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
+
+from msgpack import Packer
 
 from stepwire.checkpoints.model import Checkpoint, Outcome, Provenance, Steering
 from stepwire.codec import decode, encode
@@ -22,6 +24,8 @@ State: TypeAlias = dict[str, bytes]
 Packed: TypeAlias = bytes | list[Any]
 """An encoded value: whole, or as `[name, splices]` into the state's value of that name."""
 
+Changes: TypeAlias = Mapping[str, Packed | None]
+
 STEERING = "steering"
 """The task id of a step's steering record."""
 PROVENANCE = "__provenance__"
@@ -29,6 +33,9 @@ BORROWED = "__borrowed__"
 
 WORTH_A_DELTA = 256
 _SPLICE_OVERHEAD = 12
+
+_frame: Callable[[Any], bytes] = Packer(unicode_errors="surrogatepass").pack
+"""Encodes a record's own fields. No user's value is among them, so it runs no Python code."""
 
 
 class Link(NamedTuple):
@@ -41,13 +48,14 @@ class Link(NamedTuple):
     """Roughly, the bytes to read from there to here."""
     lender: list[str] | None
     """The namespace, checkpoint and channel of the borrowed value."""
-    changes: Mapping[str, Packed | None]
+    changes: Changes
 
 
-def encode_link(link: Link) -> bytes:
-    point, base, weight, lender, changes = link
+def encode_link(
+    point: Checkpoint, base: str, weight: int, lender: list[str] | None, changes: Changes
+) -> bytes:
     own, parent = point.id, point.parent_id
-    return encode(
+    return _frame(
         [
             parent,
             point.step,
@@ -80,9 +88,8 @@ def encode_value(key: str, value: Any) -> bytes:
 def as_delta(name: str, old: bytes, new: bytes) -> Packed:
     """`new` as splices into `old`, the state's value of that name, unless that saves little."""
     splices = diff(old, new)
-    if sum(len(splice[2]) + _SPLICE_OVERHEAD for splice in splices) > len(new) * 3 // 4:
-        return new
-    return [name, [list(splice) for splice in splices]]
+    size = sum([len(splice[2]) + _SPLICE_OVERHEAD for splice in splices])
+    return new if size > len(new) * 3 // 4 else [name, splices]
 
 
 def largest(state: State) -> str | None:
@@ -101,7 +108,7 @@ def decode_provenance(state: State) -> Provenance:
 
 
 def encode_writes(writes: Iterable[Write], state: State) -> bytes:
-    return encode(_pack_writes(writes, state))
+    return _frame(_pack_writes(writes, state))
 
 
 def decode_writes(data: bytes, state: State) -> list[Write]:
@@ -112,25 +119,26 @@ def encode_outcome(outcome: Outcome, state: State) -> bytes:
     fields: list[Any] = [outcome.status, _pack_writes(outcome.writes, state)]
     if outcome.error or outcome.interrupts or outcome.paused_at:
         questions = [
-            [item.id, encode_value("interrupt", item.value), item.response_schema]
+            [item.id, encode_value("interrupt", item.value), encode(item.response_schema)]
             for item in outcome.interrupts
         ]
         fields += outcome.error, questions, outcome.paused_at
-    return encode(fields)
+    return _frame(fields)
 
 
 def decode_outcome(data: bytes, state: State) -> Outcome:
     status, writes, *rest = decode(data)
     error, questions, paused_at = rest or (None, (), None)
     interrupts = tuple(
-        Interrupt(decode(value), id, response_schema=schema) for id, value, schema in questions
+        Interrupt(decode(value), id, response_schema=decode(schema))
+        for id, value, schema in questions
     )
     return Outcome(status, _unpack_writes(writes, state), error, interrupts, paused_at)
 
 
 def encode_steering(steering: Steering, state: State) -> bytes:
     answers = encode_value("resume", steering.answers)
-    return encode([_pack_writes(steering.writes, state), answers, steering.pause])
+    return _frame([_pack_writes(steering.writes, state), answers, steering.pause])
 
 
 def decode_steering(data: bytes, state: State) -> Steering:
@@ -145,7 +153,7 @@ def _pack_writes(writes: Iterable[Write], state: State) -> list[Any]:
             packed.append([name, None])
         elif name == SENDS:
             arg = _pack(f"Send to {value.node}", value.arg, state)
-            packed.append([name, arg, value.node, value.timeout])
+            packed.append([name, arg, value.node, value.timeout and encode(value.timeout)])
         else:
             packed.append([name, _pack(name, value, state)])
     return packed
@@ -155,7 +163,10 @@ def _unpack_writes(packed: Sequence[Any], state: State) -> list[Write]:
     writes = []
     for name, data, *address in packed:
         value = None if data is None else _unpack(data, state)
-        writes.append((name, Send(address[0], value, timeout=address[1]) if address else value))
+        if address:
+            node, timeout = address
+            value = Send(node, value, timeout=timeout and decode(timeout))
+        writes.append((name, value))
     return writes
 
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import re
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from hashlib import blake2b
 from time import time_ns
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_THREE_DIGITS = [f"{number:03x}" for number in range(1000)]
 _INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
 
 
@@ -28,8 +30,7 @@ class CheckpointIds:
     def next(self) -> str:
         now = time_ns() // 1000
         self._last = now = now if now > self._last else self._last + 1
-        digits = f"{now // 1000 << 12 | now % 1000:015x}"
-        return f"{digits[:8]}-{digits[8:12]}-7{digits[12:]}{self._tail}"
+        return _millisecond_digits(now // 1000) + _THREE_DIGITS[now % 1000] + self._tail
 
 
 def created_at(checkpoint_id: str) -> datetime:
@@ -50,10 +51,15 @@ def is_interrupt_id(value: object) -> bool:
     return isinstance(value, str) and _INTERRUPT_ID.fullmatch(value) is not None
 
 
+@lru_cache(1)
+def _millisecond_digits(milliseconds: int) -> str:
+    return f"{milliseconds >> 16:08x}-{milliseconds & 0xFFFF:04x}-7"
+
+
 def _microseconds(checkpoint_id: str) -> int:
     milliseconds = int(checkpoint_id[:8] + checkpoint_id[9:13], 16)
     return milliseconds * 1000 + int(checkpoint_id[15:18], 16)
 
 
 def _digest(text: str) -> str:
-    return blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()

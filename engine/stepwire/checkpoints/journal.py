@@ -10,15 +10,16 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from threading import Lock
 from typing import Any
 
+from stepwire.channels import BaseChannel
 from stepwire.checkpoints.format import (
     BORROWED,
     PROVENANCE,
     STEERING,
     WORTH_A_DELTA,
-    Link,
     Packed,
     State,
     as_delta,
@@ -56,7 +57,8 @@ class Journal:
         self._untracked = untracked
         self._state: State = dict(start.state) if start else {}
         self._size = sum(map(len, self._state.values()))
-        self._stored = start.link if start else None
+        self._stored_id = start.checkpoint.id if start else None
+        self._base, self._weight = (start.link.base, start.link.weight) if start else ("", 0)
         self._lender = start.link.lender if start else None
         self._started_at = self._current_id = start.checkpoint.id if start else ""
         self._unsaved: Checkpoint | None = None
@@ -64,6 +66,7 @@ class Journal:
         self._records: list[Record] = []
         self._sealed: list[Record] = []
         self._receipts: deque[Future[Any]] = deque()
+        self._failure: Exception | None = None
         self._lock = Lock()
 
     def sign(self, provenance: Provenance) -> None:
@@ -76,12 +79,17 @@ class Journal:
             self._lender = [above.ns, above._current_id, name]
             self._state[BORROWED] = above._state[name]
 
-    def checkpoint(self, point: Checkpoint, values: Mapping[str, Any], sends: list[Send]) -> None:
-        """Move on to `point`, given the values that changed. If one can't be stored, stay put."""
-        encoded = [
-            (name, None if value is MISSING else encode_value(name, value))
-            for name, value in values.items()
-        ]
+    def checkpoint(
+        self,
+        point: Checkpoint,
+        channels: Mapping[str, BaseChannel[Any, Any, Any]],
+        sends: list[Send],
+    ) -> None:
+        """Move on to `point`, given the channels that changed. If one can't be stored, stay put."""
+        encoded = []
+        for name, channel in channels.items():
+            value = channel.checkpoint()
+            encoded.append((name, None if value is MISSING else encode_value(name, value)))
         for name, data in encoded:
             self._stage(name, data)
         if sends or SENDS in self._state:
@@ -90,17 +98,14 @@ class Journal:
         self.move_to(point)
 
     def move_to(self, point: Checkpoint) -> None:
-        point.parent_id = self._stored.checkpoint.id if self._stored else None
+        point.parent_id = self._stored_id
         self._unsaved = point
         self._current_id = point.id
         self._records.clear()
 
     def outcome(self, task_id: str, outcome: Outcome) -> Record:
         if self._untracked:
-            writes = self._tracked(outcome.writes)
-            outcome = Outcome(
-                outcome.status, writes, outcome.error, outcome.interrupts, outcome.paused_at
-            )
+            outcome = replace(outcome, writes=self._tracked(outcome.writes))
         return Record(self.ns, self._current_id, task_id, encode_outcome(outcome, self._state))
 
     def steering(self, steering: Steering) -> Record:
@@ -126,28 +131,45 @@ class Journal:
         self._sealed = self.take()
 
     def flush(self, *records: Record) -> None:
-        """Hand all that is new to the saver, as one write. Safe from any thread."""
+        """Hand all that is new to the saver, as one write. Safe from any thread.
+
+        A failure is kept for `settle` to raise. Nothing is saved after it, since that would
+        build on what was lost.
+        """
         with self._lock:
-            if batch := [*self.take(), *records]:
+            is_behind = self._unsaved or self._records or self._sealed
+            batch = (*self.take(), *records) if is_behind else records
+            if not batch or self._failure:
+                return
+            try:
                 receipt = self._thread.saver.save(self._thread.thread_id, batch)
+            except Exception as error:
+                self._failure = error
+            else:
                 if receipt is not None:
                     self._receipts.append(receipt)
 
     @property
     def is_new(self) -> bool:
         """Whether it continues no stored checkpoint, and has stored none."""
-        return self._stored is None
+        return self._stored_id is None
 
     @property
-    def in_flight(self) -> int:
-        """How many writes the saver has not been seen to finish."""
-        return len(self._receipts)
+    def is_settled(self) -> bool:
+        """Whether the saver has been seen to store all that was flushed."""
+        return not self._receipts and self._failure is None
 
     async def settle(self, but_last: int = 0) -> None:
         """Wait until what was flushed is stored, and raise if it couldn't be."""
-        while len(self._receipts) > but_last:
-            await self._thread.scheduler.resolve(self._receipts[0])
-            self._receipts.popleft()
+        while len(self._receipts) > (0 if self._failure else but_last):
+            try:
+                await self._thread.scheduler.resolve(self._receipts[0])
+            except Exception as error:
+                self._failure = self._failure or error
+            if self._receipts:  # Unless they were handed over meanwhile.
+                self._receipts.popleft()
+        if self._failure:
+            raise self._failure
 
     def hand_over(self) -> Iterable[Future[Any]]:
         """Flush, and leave the waiting to the run that takes the thread."""
@@ -175,11 +197,9 @@ class Journal:
             self._size += len(data)
 
     def _link(self, point: Checkpoint) -> Record:
-        last, replaced = self._stored, self._replaced
-        if last and last.weight <= _CHAIN_RATIO * self._size + _CHAIN_ALLOWANCE:
-            base, weight = last.base, last.weight
-        else:
-            base, weight = point.id, 0
+        replaced = self._replaced
+        if not self._base or self._weight > _CHAIN_RATIO * self._size + _CHAIN_ALLOWANCE:
+            self._base, self._weight = point.id, 0
             replaced = {name: None for name in self._state if name != BORROWED}
         changes: dict[str, Packed | None] = {}
         for name, old in replaced.items():
@@ -193,9 +213,9 @@ class Journal:
                 changes[name] = as_delta(BORROWED, self._state[BORROWED], new)
             else:
                 changes[name] = new
-        data = encode_link(Link(point, base, weight, self._lender, changes))
-        self._stored = Link(point, base, weight + _RECORD_OVERHEAD + len(data), self._lender, {})
-        self._replaced = {}
+        data = encode_link(point, self._base, self._weight, self._lender, changes)
+        self._weight += _RECORD_OVERHEAD + len(data)
+        self._stored_id, self._replaced = point.id, {}
         return Record(self.ns, point.id, "", data)
 
     def _tracked(self, writes: Sequence[Write]) -> Sequence[Write]:

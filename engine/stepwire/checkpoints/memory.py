@@ -14,7 +14,8 @@ class _Namespace:
 
     def __init__(self) -> None:
         self.ids: list[str] = []
-        self.records: dict[str, dict[str, Record]] = {}
+        self.records: dict[str, dict[str, bytes]] = {}
+        """Only strings and bytes, which the garbage collector needn't visit."""
 
 
 class InMemorySaver(BaseCheckpointSaver):
@@ -26,14 +27,14 @@ class InMemorySaver(BaseCheckpointSaver):
 
     def save(self, thread_id: str, records: Sequence[Record]) -> None:
         with self._lock:
-            thread = self._threads.setdefault(thread_id, {})
-            for record in records:
-                ns, checkpoint_id, task_id, _ = record
+            thread = self._threads.get(thread_id) or self._threads.setdefault(thread_id, {})
+            for ns, checkpoint_id, task_id, data in records:
                 space = thread.get(ns) or thread.setdefault(ns, _Namespace())
-                if checkpoint_id not in space.records:
+                if step := space.records.get(checkpoint_id):
+                    step[task_id] = data
+                else:
                     insort(space.ids, checkpoint_id)
-                    space.records[checkpoint_id] = {}
-                space.records[checkpoint_id][task_id] = record
+                    space.records[checkpoint_id] = {task_id: data}
 
     def load(self, thread_id: str, span: Span) -> list[Record]:
         with self._lock:
@@ -45,10 +46,11 @@ class InMemorySaver(BaseCheckpointSaver):
             end = len(ids) if span.newest is None else bisect_right(ids, span.newest)
             if span.limit is not None:
                 start = max(start, end - span.limit)
-            steps = [space.records[checkpoint_id] for checkpoint_id in ids[start:end]]
-            if span.with_steps:
-                return [record for step in steps for record in step.values()]
-            return [step[""] for step in steps]
+            return [
+                Record(span.ns, checkpoint_id, task_id, space.records[checkpoint_id][task_id])
+                for checkpoint_id in ids[start:end]
+                for task_id in (space.records[checkpoint_id] if span.with_steps else ("",))
+            ]
 
     def delete_thread(self, thread_id: str) -> None:
         with self._lock:

@@ -46,7 +46,8 @@ class BaseCheckpointSaver(ABC):
     def save(self, thread_id: str, records: Sequence[Record]) -> Reply[None]:
         """Store the records, all or none, and no earlier than those of previous calls.
 
-        A record replaces one with the same namespace, checkpoint and task.
+        A record replaces one with the same namespace, checkpoint and task. Records build on
+        those before them: if a future fails, so must the thread's others that are still pending.
         """
 
     @abstractmethod

@@ -28,7 +28,7 @@ def prepare_next_tasks(checkpoint: Checkpoint, channels: ChannelSet) -> list[Tas
             pulled[node.name] = node
     for name in sorted(pulled) if len(pulled) > 1 else pulled:
         tasks.append(Task(pulled[name], checkpoint, channels))
-    return as_declared(tasks, tables) if checkpoint.source in ("update", "fork") else tasks
+    return as_declared(tasks, tables) if checkpoint.source == "update" else tasks
 
 
 def as_declared(tasks: Iterable[Task], tables: Tables) -> list[Task]:

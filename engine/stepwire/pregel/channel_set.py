@@ -43,7 +43,7 @@ class ChannelSet:
         self.rejected: str | None = None
         """The channel that raised, if an update did."""
         self._live: dict[str, Channel] = {}
-        self._changed: set[str] = set()
+        self._changed: dict[str, Channel] = {}
         self._expiring: set[str] = set()
         self._previewed: dict[str, Channel] | None = None
         for name in tables.prefilled:
@@ -63,10 +63,10 @@ class ChannelSet:
         self.unseen = set(unseen)
         self._changed.clear()
 
-    def take_changes(self) -> dict[str, Any]:
-        """What to store for each channel that has changed since the last call."""
-        changed, self._changed = self._changed, set()
-        return {name: self._live[name].checkpoint() for name in changed}
+    def take_changes(self) -> dict[str, Channel]:
+        """The channels that have changed since the last call."""
+        changed, self._changed = self._changed, {}
+        return changed
 
     def consume(self) -> None:
         """The nodes that were triggered have run."""
@@ -121,7 +121,9 @@ class ChannelSet:
         `final`, the step's only ones, the result is kept for `write`. If not, it works on a copy.
         """
         declared = self.tables.channels
-        batches: dict[str, list[Any]] = {name: [] for name in self._expiring}
+        batches: dict[str, list[Any]] = {}
+        for name in self._expiring:
+            batches[name] = []
         for name, value in writes:
             if name in declared:
                 batches.setdefault(name, []).append(value)
@@ -146,9 +148,12 @@ class ChannelSet:
 
     def finish(self) -> list[str]:
         """Tell the channels that nothing is left to run, which releases deferred nodes."""
-        live = self._live.items()
-        updated = [name for name, item in live if item.finish() and self._publish(name, item)]
-        self.unseen.update(name for name in updated if name in self.tables.triggered)
+        updated = []
+        for name, channel in self._live.items():
+            if channel.finish() and self._publish(name, channel):
+                updated.append(name)
+                if name in self.tables.triggered:
+                    self.unseen.add(name)
         return updated
 
     def clear(self, names: Collection[str]) -> None:
@@ -157,8 +162,7 @@ class ChannelSet:
 
     def _publish(self, name: str, channel: Channel) -> bool:
         """Take note of a channel that has changed, and say whether it has a value."""
-        self._live[name] = channel
-        self._changed.add(name)
+        self._live[name] = self._changed[name] = channel
         value = channel.peek()
         if value is MISSING:
             self.values.pop(name, None)

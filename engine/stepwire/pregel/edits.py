@@ -100,7 +100,7 @@ async def _edit(
         cursor.steer().answers = steering.answers
         if steering.pause == "reported" and outcomes:
             cursor.steer().pause = "reported"
-        _carry_over(cursor, outcomes, {task.id for task in planned})
+        _carry_over(cursor, outcomes)
     cursor.save_steering()
 
 
@@ -166,18 +166,27 @@ def _takes_over(
     """Whether tasks that were under way are planned again, and should keep their progress."""
     before = {(task.index, task.node.name): task for task in planned}
     again = [(old, new) for new in cursor.plan() if (old := before.get((new.index, new.node.name)))]
-    same = all(old.node.name not in acted and _equal(old.arg, new.arg) for old, new in again)
+    failed = {task_id for task_id, outcome in outcomes.items() if outcome.status == "failed"}
+    same = all(
+        old.node.name not in acted and old.id not in failed and _same_job(old, new)
+        for old, new in again
+    )
     return same and any(old.id in outcomes or old.node.subgraph for old, _ in again)
 
 
-def _carry_over(cursor: Cursor, outcomes: dict[str, Outcome], planned: set[str]) -> None:
-    """Keep the pauses, and the results of the `@task` calls that led up to them."""
+def _carry_over(cursor: Cursor, outcomes: dict[str, Outcome]) -> None:
+    """Keep the pauses. Results are dropped, since they came of the state before the edit."""
     assert cursor.journal
     for task_id, outcome in outcomes.items():
-        if outcome.status == "paused" or task_id not in planned:
+        if outcome.status == "paused":
             cursor.outcomes[task_id] = outcome
             cursor.journal.add(cursor.journal.outcome(task_id, outcome))
 
 
-def _equal(left: Any, right: Any) -> bool:
-    return left is right or (left == right) is True
+def _same_job(old: Task, new: Task) -> bool:
+    """Whether two `Send`s agree, apart from the keys in which they just pass the state on."""
+    before, after, state = old.arg, new.arg, new.channels.values
+    if isinstance(before, dict) and isinstance(after, dict):
+        own = {key for key in (*before, *after) if key not in state or after.get(key) != state[key]}
+        before, after = ([arg.get(key) for key in own] for arg in (before, after))
+    return before is after or (before == after) is True

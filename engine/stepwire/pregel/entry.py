@@ -6,15 +6,15 @@ is refused leaves the thread untouched, and one that is cut off is either whole 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stepwire.answers import maps_ids, match_answers
 from stepwire.checkpoints.journal import Journal
 from stepwire.checkpoints.model import Steering
 from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
-from stepwire.constants import ID_SEPARATOR, MISSING, START, Write
+from stepwire.constants import ID_SEPARATOR, MISSING, NS_SEPARATOR, START, Write
 from stepwire.control import Command, Interrupt
 from stepwire.copying import copy_containers
 from stepwire.errors import (
@@ -22,9 +22,14 @@ from stepwire.errors import (
     GraphChangedError,
     InvalidUpdateError,
 )
+from stepwire.pregel.channel_set import ChannelSet
 from stepwire.pregel.context import Resumption, RunContext
 from stepwire.pregel.cursor import Cursor
+from stepwire.pregel.options import lasting_ns
 from stepwire.pregel.scope import Scope
+
+if TYPE_CHECKING:
+    from stepwire.pregel.graph import Pregel
 
 
 async def enter(run: RunContext, input: Any) -> tuple[Cursor, bool]:
@@ -127,7 +132,7 @@ async def _resume(
     is_latest: bool,
 ) -> None:
     assert cursor.journal
-    _check_nodes_exist(cursor)
+    _check_nodes_exist(cursor.channels)
     answering = command.resume is not MISSING
     if answering and cursor.is_at_breakpoint and not maps_ids(command.resume):
         answering = False  # At a breakpoint, any bare answer means "go on".
@@ -144,6 +149,7 @@ async def _resume(
     steering = cursor.steer()
     if answering:
         steering.answers |= match_answers(command.resume, waiting)
+    await _check_subgraphs(run, cursor, steering.answers if answering else None)
     writes = _command_writes(run, command)
     steering.writes += writes
     reported = steering.pause == "reported" and not recovering
@@ -206,7 +212,7 @@ async def _enter_subgraph(run: RunContext, caller: Scope, input: Any) -> tuple[C
         head = await run.thread.latest(run.ns)
     if head and head.provenance.caller == task.id and head.checkpoint.id > task.checkpoint.since:
         cursor = open_cursor(run, head)
-        _check_nodes_exist(cursor)
+        _check_nodes_exist(cursor.channels)
         steering = cursor.steer()
         if steering.pause == "reported" and run.resumption.passes_breakpoints:
             steering.pause = "passed"
@@ -234,8 +240,35 @@ def _command_writes(run: RunContext, command: Command[Any]) -> list[Write]:
     return run.graph.tables.translator.writes(command)
 
 
-def _check_nodes_exist(cursor: Cursor) -> None:
-    channels, tables = cursor.channels, cursor.channels.tables
+async def _check_subgraphs(
+    run: RunContext, cursor: Cursor, answered: Container[str] | None
+) -> None:
+    """Look into the paused subgraphs that are about to go on: all, or those that were answered.
+
+    One that is called from a function is known, and checked, only once the call is made.
+    """
+    assert run.thread
+    for outcome in cursor.outcomes.values():
+        if outcome.status != "paused" or not outcome.paused_at:
+            continue
+        if answered is None or any(item.id in answered for item in outcome.interrupts):
+            for ns, checkpoint_id in outcome.paused_at.items():
+                graph = _graph_at(run.graph, ns)
+                if graph and (stored := await run.thread.latest(ns, checkpoint_id)):
+                    _check_nodes_exist(Cursor(graph.tables, stored).channels)
+
+
+def _graph_at(graph: Pregel, ns: str) -> Pregel | None:
+    for name in lasting_ns(ns).split(NS_SEPARATOR):
+        node = graph.nodes.get(name)
+        if node is None or node.subgraph is None or node.actions[0].source is not node.subgraph:
+            return None
+        graph = node.subgraph
+    return graph
+
+
+def _check_nodes_exist(channels: ChannelSet) -> None:
+    tables = channels.tables
     gone = {send.node for send in channels.sends if send.node not in tables.nodes}
     gone.update(
         name.rpartition(ID_SEPARATOR)[2] for name in channels.unseen if name not in tables.triggered

@@ -28,15 +28,13 @@ from stepwire.scheduling import (
     Crew,
     Scheduler,
     finish,
-    iterate,
 )
 from stepwire.streams.listeners import Listener, Shape, mode_set, v1_shape, v2_shape
 from stepwire.streams.observed import new_run
-from stepwire.streams.v3 import AsyncGraphRunStream, GraphRunStream
 from stepwire.tracebacks import trim_traceback
 
 if TYPE_CHECKING:
-    pass
+    from stepwire.streams.v3 import AsyncGraphRunStream, GraphRunStream
 
 Output = TypeVar("Output")
 Configs = Config | Sequence[Config] | None
@@ -92,12 +90,14 @@ class Pregel(ThreadAccess):
         self, input: Any, config: Config | None = None, **options: Unpack[StreamOptions]
     ) -> Generator[Any]:
         """Run step by step as the events are read. Closing the stream cancels the run."""
-        return iterate(self._stream(input, config, options, BLOCKING))
+        run = self._prepare(input, config, options, BLOCKING, self.stream_channels)
+        return run.blocking_stream(*self._listener(self._default_mode(config), options))
 
     def astream(
         self, input: Any, config: Config | None = None, **options: Unpack[StreamOptions]
     ) -> AsyncGenerator[Any]:
-        return self._stream(input, config, options, AsyncioScheduler())
+        run = self._prepare(input, config, options, AsyncioScheduler(), self.stream_channels)
+        return run.stream(*self._listener(self._default_mode(config), options))
 
     def stream_events(
         self,
@@ -108,6 +108,8 @@ class Pregel(ThreadAccess):
         **options: Unpack[RunOptions],
     ) -> GraphRunStream:
         """With `version="v3"`, a run that advances as its projections are read."""
+        from stepwire.streams.v3 import GraphRunStream
+
         GraphRunStream.check(version, options)
         run = self._prepare(input, config, options, BLOCKING, self.stream_channels)
         return GraphRunStream.over(run, self._v2_shape())
@@ -120,6 +122,8 @@ class Pregel(ThreadAccess):
         version: str = "v2",
         **options: Unpack[RunOptions],
     ) -> AsyncGraphRunStream:
+        from stepwire.streams.v3 import AsyncGraphRunStream
+
         AsyncGraphRunStream.check(version, options)
         run = self._prepare(input, config, options, AsyncioScheduler(), self.stream_channels)
         return AsyncGraphRunStream.over(run, self._v2_shape())
@@ -149,8 +153,8 @@ class Pregel(ThreadAccess):
         self, input: Any, config: Config | None, options: StreamOptions, scheduler: Scheduler
     ) -> Any:
         run = self._prepare(input, config, options, scheduler, self.output_channels)
-        if (modes := options.get("stream_mode") or "values") != "values":
-            return [event async for event in run.stream(*self._listener(modes, options))]
+        if (options.get("stream_mode") or "values") != "values":
+            return [event async for event in run.stream(*self._listener("values", options))]
         result = await run.complete()
         if options.get("version") == "v2":
             return GraphOutput(self._typed(result.values, output=True), result.interrupts)
@@ -185,13 +189,6 @@ class Pregel(ThreadAccess):
                 raise result
         return results
 
-    def _stream(
-        self, input: Any, config: Config | None, options: StreamOptions, scheduler: Scheduler
-    ) -> AsyncGenerator[Any]:
-        run = self._prepare(input, config, options, scheduler, self.stream_channels)
-        default = "values" if isinstance(config, TaskConfig) else self.stream_mode
-        return run.stream(*self._listener(options.get("stream_mode") or default, options))
-
     def _prepare(
         self,
         input: Any,
@@ -211,9 +208,12 @@ class Pregel(ThreadAccess):
             context.listen(Listener(mode_set(printed), options.get("subgraphs", False)))
         return new_run(context, input, options.get("output_keys") or keys)
 
-    def _listener(
-        self, modes: str | Sequence[str], options: StreamOptions
-    ) -> tuple[Listener, Shape]:
+    def _default_mode(self, config: Config | None) -> str:
+        """A subgraph that is given its caller's config hands over its values."""
+        return "values" if isinstance(config, TaskConfig) else self.stream_mode
+
+    def _listener(self, default: str, options: StreamOptions) -> tuple[Listener, Shape]:
+        modes = options.get("stream_mode") or default
         listener = Listener(mode_set(modes), options.get("subgraphs", False))
         if options.get("version") == "v2":
             return listener, self._v2_shape()

@@ -38,6 +38,8 @@ class PregelLoop:
             run.options.get("interrupt_after"), run.graph.interrupt_after_nodes
         )
         self._eager = run.durability != "exit"
+        # A subgraph that stores nothing starts over, but those below it may have checkpoints.
+        self._starts_over = bool(not cursor.journal and run.caller and run.caller.task.repeated)
         self._resumed = cursor.checkpoint.source == "fork" or cursor.stored is not None
 
     def tick(self) -> bool:
@@ -79,7 +81,7 @@ class PregelLoop:
         except Exception as error:
             self._reject(error)
             raise
-        self._resumed = False
+        self._resumed = self._starts_over
         self._report.values_changed(cursor.channels, updated)
         if self._after and should_interrupt(self._after, tasks):
             self.status = "interrupt_after"

@@ -98,7 +98,15 @@ def select(keys: str | Sequence[str]) -> Reader:
     """Reads one channel's value, or a dict of those channels that have one."""
     if isinstance(keys, str):
         return lambda values: values.get(keys)
-    return lambda values: {key: values[key] for key in keys if key in values}
+
+    def read(values: dict[str, Any]) -> dict[str, Any]:
+        selected = {}
+        for key in keys:  # A comprehension would cost another call on every task.
+            if key in values:
+                selected[key] = values[key]
+        return selected
+
+    return read
 
 
 class NodeBuilder:

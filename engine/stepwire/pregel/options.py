@@ -64,7 +64,7 @@ def merge_configs(*configs: Mapping[str, Any] | None) -> Config:
     """Later configs win, key by key. A key that is no setting belongs under `configurable`."""
     merged: Config = {"configurable": {}}
     for config in configs:
-        for key, value in (config or {}).items():
+        for key, value in config.items() if config else ():
             if value is None:
                 continue
             if key not in _SETTINGS:

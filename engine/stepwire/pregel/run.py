@@ -5,10 +5,10 @@ from __future__ import annotations
 import asyncio
 import weakref
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Hashable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Generator, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from threading import get_ident
-from typing import Any
+from typing import Any, TypeVar
 
 from stepwire.control import Interrupt
 from stepwire.errors import (
@@ -24,9 +24,12 @@ from stepwire.pregel.entry import enter
 from stepwire.pregel.loop import PregelLoop
 from stepwire.pregel.runner import PregelRunner
 from stepwire.pregel.tasks import Task
-from stepwire.streams.listeners import Listener, Put
+from stepwire.scheduling import abandon, finish, stop_here, to_next_stop
+from stepwire.streams.listeners import Listener, Shape
 from stepwire.streams.reporter import Reporter
 from stepwire.tracebacks import trim_traceback
+
+Stream = TypeVar("Stream", AsyncGenerator[Any], Generator[Any])
 
 _LIVE_MODES = frozenset({"custom", "messages"})
 
@@ -58,17 +61,37 @@ class Run:
         self._report = Reporter(context, keys)
         self._outbox: deque[Any] = deque()
 
-    def stream(self, listener: Listener, shape: Callable[..., Any]) -> AsyncGenerator[Any]:
+    def stream(self, listener: Listener, shape: Shape) -> AsyncGenerator[Any]:
         """The listener's events, each made by `shape(ns, mode, payload)`."""
-        self._pulled = listener._replace(put=self._poster(shape))
-        self.context.listen(self._pulled)
-        events = self._drive()
-        self._stream = weakref.ref(events)
-        return events
+
+        async def events() -> AsyncGenerator[Any]:
+            driver = self._drive()
+            try:
+                while await to_next_stop(driver):
+                    for event in self._deliver():
+                        yield event
+            except BaseException as error:
+                await abandon(driver)
+                trim_traceback(error)
+                raise
+
+        return self._pull(listener, shape, events())
+
+    def blocking_stream(self, listener: Listener, shape: Shape) -> Generator[Any]:
+        def events() -> Generator[Any]:
+            driver = self._drive()
+            try:
+                while finish(to_next_stop(driver)):
+                    yield from self._deliver()
+            except BaseException as error:
+                finish(abandon(driver))
+                trim_traceback(error)
+                raise
+
+        return self._pull(listener, shape, events())
 
     async def complete(self) -> RunResult:
-        async for _ in self._drive():
-            pass
+        await self._drive()
         return self.result()
 
     def result(self) -> RunResult:
@@ -77,43 +100,47 @@ class Run:
             return RunResult(values)
         return RunResult(values, self._pause.interrupts, paused=True)
 
-    async def _drive(self) -> AsyncGenerator[Any]:
-        outbox, stop = self._outbox, None
+    async def _drive(self) -> None:
+        """Run to the end. At each `stop_here`, the stream's reader is given the outbox."""
         try:
             try:
-                loop, runner = await self._begin()
-                while loop.tick():
-                    for event in self._deliver() if outbox else ():
-                        yield event
-                    if lone := self._launch(runner, loop.tasks):
-                        await runner.run_directly(lone)
-                    while runner.busy:
-                        await runner.wait()
-                        for event in self._deliver() if runner.busy else ():
-                            yield event
-                    runner.conclude(loop.tasks)
-                    for event in self._deliver() if outbox else ():
-                        yield event
-                    if not self.context.alive:
-                        raise asyncio.CancelledError
-                    loop.after_tick()
-                    if loop.cursor.journal and loop.cursor.journal.in_flight:
-                        await self._keep_pace()
-                # A breakpoint counts as reported only once its caller has read up to it.
-                for event in self._deliver() if loop.status.startswith("interrupt") else ():
-                    yield event
-                stop = self._reason_to_stop(loop)
+                stop = await self._take_steps(*await self._begin())
             except Exception as error:
                 stop = error
             stop = await self._end(stop)
-            while outbox:
-                yield outbox.popleft()
+            if self._outbox:
+                await stop_here()
             if stop is not None:
                 raise stop
         except BaseException as error:
             await self._close()
             trim_traceback(error)
             raise
+
+    async def _take_steps(self, loop: PregelLoop, runner: PregelRunner) -> Exception | None:
+        outbox, journal = self._outbox, loop.cursor.journal
+        # Under `async`, the checkpoint that was just flushed may be stored during one step.
+        lead = int(self.context.durability == "async")
+        while loop.tick():
+            if outbox:
+                await stop_here()
+            if lone := self._launch(runner, loop.tasks):
+                await runner.run_directly(lone)
+            while runner.busy:
+                await runner.wait()
+                if outbox and runner.busy:
+                    await stop_here()
+            runner.conclude(loop.tasks)
+            if outbox:
+                await stop_here()
+            if not self.context.alive:
+                raise asyncio.CancelledError
+            loop.after_tick()
+            if journal and not journal.is_settled:
+                await journal.settle(but_last=lead)
+        if outbox and loop.status.startswith("interrupt"):
+            await stop_here()  # A breakpoint counts as reported once its caller has read up to it.
+        return self._reason_to_stop(loop)
 
     async def _begin(self) -> tuple[PregelLoop, PregelRunner]:
         context = self.context
@@ -158,11 +185,6 @@ class Run:
             pulled.subgraphs or not _LIVE_MODES.isdisjoint(pulled.modes) or task.node.calls_tasks
         )
 
-    async def _keep_pace(self) -> None:
-        """Under `async`, the checkpoint that was just flushed may be stored during one step."""
-        assert self.context.journal
-        await self.context.journal.settle(but_last=int(self.context.durability == "async"))
-
     def _reason_to_stop(self, loop: PregelLoop) -> Exception | None:
         if loop.status == "done":
             return None
@@ -204,27 +226,29 @@ class Run:
         finally:
             claims.release(self._claim, self)
 
-    def _poster(self, shape: Callable[..., Any]) -> Put:
-        append = self._outbox.append
+    def _pull(self, listener: Listener, shape: Shape, stream: Stream) -> Stream:
+        outbox = self._outbox
 
         def post(ns: tuple[str, ...], mode: str, payload: Any) -> None:
-            append(shape(ns, mode, payload))
-            if self._runner and self._runner.wakeup:
-                self._runner.wakeup.set()
+            outbox.append(shape(ns, mode, payload))
+            if (runner := self._runner) and runner.wakeup:
+                runner.wakeup.set()
 
-        return post
+        self._pulled = Listener(listener.modes, listener.subgraphs, post)
+        self.context.listen(self._pulled)
+        self._stream = weakref.ref(stream)
+        return stream
 
     def _deliver(self) -> Iterator[Any]:
-        reader = self._current_reader()
-        while self._outbox:
-            self._reader = reader
-            yield self._outbox.popleft()
-            self._reader = None
+        outbox, self._reader = self._outbox, _current_reader()
+        while outbox:
+            yield outbox.popleft()
             if self._superseded:
                 raise ThreadBusyError(
                     f"Another run took thread {self.context.thread_id!r} while this stream was "
                     "left unread."
                 )
+        self._reader = None
 
     async def _claim_thread(self) -> None:
         context = self.context
@@ -245,10 +269,9 @@ class Run:
             return True
         if self.context.caller and not self.context.caller.alive:
             return True
-        return self._reader is not None and self._reader == self._current_reader()
+        return self._reader is not None and self._reader == _current_reader()
 
-    def _current_reader(self) -> object:
-        try:
-            return asyncio.current_task() or get_ident()
-        except RuntimeError:
-            return get_ident()
+
+def _current_reader() -> object:
+    loop = asyncio._get_running_loop()
+    return (loop and asyncio.current_task(loop)) or get_ident()

@@ -82,8 +82,9 @@ class Scope:
     def emit(self, mode: str, payload: Any) -> None:
         if self.events_are_progress:
             self.heartbeat()
-        if mode in self.run.modes and self.alive:
-            self.run.emit(mode, payload)
+        run = self.run
+        if mode in run.modes and not self.abandoned and run.alive:
+            run.emit(mode, payload)
 
     def heartbeat(self) -> None:
         (self.part_of or self).progress_at = monotonic()

@@ -4,7 +4,14 @@ The engine never waits except through a `Scheduler`. The asyncio one suspends. T
 blocks instead, so a coroutine that uses it runs to its end in a single `send`, with no event loop.
 """
 
-from stepwire.scheduling.coroutines import finish, isolated, iterate
+from stepwire.scheduling.coroutines import (
+    abandon,
+    finish,
+    isolated,
+    iterate,
+    stop_here,
+    to_next_stop,
+)
 from stepwire.scheduling.crew import Crew
 from stepwire.scheduling.schedulers import BLOCKING, AsyncioScheduler, Promise, Scheduler, Signal
 
@@ -15,7 +22,10 @@ __all__ = [
     "Promise",
     "Scheduler",
     "Signal",
+    "abandon",
     "finish",
     "isolated",
     "iterate",
+    "stop_here",
+    "to_next_stop",
 ]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import inspect
 import types
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from contextvars import copy_context
@@ -10,6 +12,8 @@ from typing import Any, TypeVar
 from stepwire.tracebacks import trim_traceback
 
 T = TypeVar("T")
+
+_STOP = object()
 
 
 def finish(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -35,6 +39,45 @@ def iterate(items: AsyncGenerator[T]) -> Generator[T]:
         raise
     finally:
         finish(items.aclose())
+
+
+@types.coroutine
+def stop_here() -> Generator[Any, Any, None]:
+    """Hand control to whoever advances this coroutine with `to_next_stop`."""
+    yield _STOP
+
+
+async def to_next_stop(coroutine: Coroutine[Any, Any, None]) -> bool:
+    """Await a coroutine as far as its next `stop_here`. False if it has ended instead."""
+    return await _advance(coroutine, coroutine.send, None)
+
+
+async def abandon(coroutine: Coroutine[Any, Any, None]) -> None:
+    """Cancel a coroutine that stands at a `stop_here`, and wait for it to unwind."""
+    if inspect.getcoroutinestate(coroutine) == inspect.CORO_SUSPENDED:
+        cancellation = asyncio.CancelledError()
+        try:
+            await _advance(coroutine, coroutine.throw, cancellation)
+        except asyncio.CancelledError as error:
+            if error is not cancellation:
+                raise
+
+
+@types.coroutine
+def _advance(
+    coroutine: Coroutine[Any, Any, None], step: Callable[[Any], Any], message: Any
+) -> Generator[Any, Any, bool]:
+    while True:
+        try:
+            request = step(message)
+        except StopIteration:
+            return False
+        if request is _STOP:
+            return True
+        try:
+            step, message = coroutine.send, (yield request)
+        except BaseException as error:
+            step, message = coroutine.throw, error
 
 
 @types.coroutine

@@ -131,7 +131,8 @@ class Reporter:
         """A task's update: a dict, or a list of them if it wrote one key more than once."""
         if writes and writes[0][0] == RETURN:
             return writes[0][1]
-        visible = [write for write in writes if write[0] in self._visible]
+        keys = self._visible
+        visible = [write for write in writes if write[0] in keys]
         if not visible:
             return None
         if isinstance(self._keys, str):
