@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from typing import Any, TypeAlias
 
 from stepwire.errors import GraphDrained, GraphInterrupt, ParentCommand
@@ -33,12 +33,11 @@ def new_run(context: RunContext, input: Any, keys: str | Sequence[str]) -> Run:
 class _ObservedRun(Run):
     spans: Sequence[AbstractAsyncContextManager[None]] = ()
 
-    async def _drive(self) -> AsyncGenerator[Any]:
+    async def _drive(self) -> None:
         async with AsyncExitStack() as stack:
             for span in self.spans:
                 await stack.enter_async_context(span)
-            async for event in await stack.enter_async_context(aclosing(super()._drive())):
-                yield event
+            await super()._drive()
 
 
 @asynccontextmanager
