@@ -31,7 +31,7 @@ from stepwire_server.storage.rows import OPEN, Run, Thread
 from stepwire_server.storage.tables import runs
 from stepwire_server.storage.transaction import Transaction
 
-_EVENT_DELAY_SECONDS = 0.05
+_EVENT_DELAY_SECONDS = 0.1
 _LARGEST_PICK = 32
 """Small enough that a burst of runs is spread over the workers."""
 _NEVER = timedelta(days=365)
@@ -84,10 +84,11 @@ class ClusterDispatcher(Dispatcher):
         offered, self._offered = self._offered, []
         if offered:
             jobs.enqueue(tx.connection, offered)
-        topics = {*tx.changed_runs, *tx.deleted_runs, *tx.runs_with_events}
-        topics.update(thread.address for thread in tx.changed_threads.values())
-        if topics:
-            News(self._name, bool(offered), list(topics)).send(tx.connection)
+        addresses = [thread.address for thread in tx.changed_threads.values()]
+        topics = [*tx.changed_runs, *tx.deleted_runs, *addresses]
+        streams = list(tx.runs_with_events.difference(topics))
+        if topics or streams:
+            News(self._name, bool(offered), topics, streams).send(tx.connection)
 
     def in_doubt(self) -> None:
         """Anything may have happened unheard, so everything is looked at again."""
@@ -103,11 +104,14 @@ class ClusterDispatcher(Dispatcher):
     def _on_news(self, news: News) -> None:
         if news.has_jobs:
             self._picking.ask()
-        if news.sender != self._name:
-            for topic in news.topics:
-                self.parts.board.post(topic)
-                if topic in self.worker.executions:
-                    self._checking.ask()
+        if news.sender == self._name:
+            return
+        for topic in news.topics:
+            self.parts.board.post(topic)
+            if topic in self.worker.executions:
+                self._checking.ask()
+        for run_id in news.streams:
+            self.parts.board.post(run_id)
 
     @property
     def _vacancies(self) -> int:

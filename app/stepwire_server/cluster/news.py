@@ -11,6 +11,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import NoReturn
 
 import sqlalchemy as sa
@@ -19,8 +20,8 @@ from stepwire_server.errors import Unavailable
 from stepwire_server.storage.database import RETRY_SECONDS, Postgres
 
 CHANNEL = "stepwire_news"
-_TOPIC_BYTES = 7900
-"""A notification must be shorter than 8000 bytes."""
+_TOPIC_BYTES = 3900
+"""For each of its two lists, as a notification must be shorter than 8000 bytes."""
 _PING_SECONDS = 5
 
 _NOTIFY = sa.text(
@@ -34,13 +35,16 @@ class News:
     has_jobs: bool
     topics: Sequence[str] = ()
     """Those of the `Board`: ids of runs, and addresses of threads."""
+    streams: Sequence[str] = ()
+    """Ids of runs that have new events, and are otherwise as they were."""
 
     def send(self, connection: sa.Connection) -> None:
         """It is delivered if the transaction commits, and only then."""
         connection.execute(_NOTIFY, {"payloads": self.encoded()})
 
     def encoded(self) -> list[str]:
-        return [json.dumps([self.sender, self.has_jobs, part]) for part in _parts(self.topics)]
+        parts = zip_longest(_parts(self.topics), _parts(self.streams), fillvalue=())
+        return [json.dumps([self.sender, self.has_jobs, *part]) for part in parts]
 
     @staticmethod
     def decoded(payload: str) -> News:
