@@ -19,7 +19,6 @@ from stepwire_server.graphs.sources import INSTALL_EXTRA, from_source
 
 log = logging.getLogger(__name__)
 
-DEFAULT_CONFIG = Path(CONFIG_NAMES[0])
 EXAMPLES = ("briefing", "approval", "digest", "research", "chat")
 _GRAPH_NAME = re.compile(r"\w[\w .-]{0,99}")
 _PLUMBING = (str(Path(__file__).parent), "importlib", "contextlib", "concurrent", "asyncio")

@@ -1,0 +1,300 @@
+"""LangGraph's checkpointer, over one of ours. An instance serves one run, or one request.
+
+LangGraph writes from many tasks and threads, and a task's writes may come before the checkpoint
+that they belong to. Those are parked, and stored with it. Each method has one body, which waits
+through a scheduler: LangGraph calls the blocking forms for a subgraph inside a sync node.
+"""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from threading import RLock
+from typing import Any, NamedTuple, Self, TypeAlias
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint import base as lg
+
+from stepwire import BaseCheckpointSaver, Record, Span
+from stepwire_server.graphs.hosted import tips
+from stepwire_server.graphs.hosted.engine_parts import (
+    BLOCKING,
+    AsyncioScheduler,
+    Scheduler,
+    StoredCheckpoint,
+    ThreadReader,
+    finish,
+    iterate,
+)
+from stepwire_server.graphs.hosted.outbox import Address, Outbox
+from stepwire_server.graphs.hosted.tips import Tip, Write
+from stepwire_server.graphs.hosted.values import STRICT
+
+Histories: TypeAlias = Mapping[str, lg.DeltaChannelHistory]
+
+_PAGE = 256
+
+
+class TaskWrites(NamedTuple):
+    task_id: str
+    path: str
+    writes: Sequence[Write]
+
+
+class Checkpointer(lg.BaseCheckpointSaver[int]):
+    def __init__(self, saver: BaseCheckpointSaver) -> None:
+        super().__init__(serde=STRICT)
+        self.outbox = Outbox(saver)
+        self._tips: dict[Address, Tip] = {}
+        self._latest: dict[Address, StoredCheckpoint | None] = {}
+        self._parked: dict[tuple[Address, str], list[TaskWrites]] = {}
+        self._lock = RLock()
+
+    # LangGraph's interface
+
+    def get_tuple(self, config: RunnableConfig) -> lg.CheckpointTuple | None:
+        return finish(self._get(BLOCKING, config))
+
+    async def aget_tuple(self, config: RunnableConfig) -> lg.CheckpointTuple | None:
+        return await self._get(AsyncioScheduler(), config)
+
+    def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[lg.CheckpointTuple]:
+        return iterate(self._list(BLOCKING, config, **options))
+
+    def alist(
+        self, config: RunnableConfig | None, **options: Any
+    ) -> AsyncIterator[lg.CheckpointTuple]:
+        return self._list(AsyncioScheduler(), config, **options)
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: lg.Checkpoint,
+        metadata: lg.CheckpointMetadata,
+        new_versions: lg.ChannelVersions,
+    ) -> RunnableConfig:
+        return finish(self._put(BLOCKING, config, checkpoint, metadata))
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: lg.Checkpoint,
+        metadata: lg.CheckpointMetadata,
+        new_versions: lg.ChannelVersions,
+    ) -> RunnableConfig:
+        return await self._put(AsyncioScheduler(), config, checkpoint, metadata)
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Sequence[Write], task_id: str, task_path: str = ""
+    ) -> None:
+        finish(self._put_writes(BLOCKING, config, TaskWrites(task_id, task_path, writes)))
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[Write], task_id: str, task_path: str = ""
+    ) -> None:
+        await self._put_writes(AsyncioScheduler(), config, TaskWrites(task_id, task_path, writes))
+
+    def get_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Histories:
+        return finish(self._histories(BLOCKING, config, channels))
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Histories:
+        return await self._histories(AsyncioScheduler(), config, channels)
+
+    def delete_thread(self, thread_id: str) -> None:
+        finish(self._delete(BLOCKING, thread_id))
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await self._delete(AsyncioScheduler(), thread_id)
+
+    def with_allowlist(self, extra_allowlist: Collection[tuple[str, ...]]) -> Self:
+        """The graph's own types never go through LangGraph's serializer."""
+        return self
+
+    # Reading
+
+    async def read(self, scheduler: Scheduler, config: RunnableConfig) -> StoredCheckpoint | None:
+        """The checkpoint that the config names, or else the latest of its namespace."""
+        address, named = _address(config), lg.get_checkpoint_id(config)
+        latest = self._latest.get(address)
+        if address in self._latest and (not named or (latest and latest.checkpoint.id == named)):
+            return latest
+        span = Span(address[1], named, named) if named else Span(address[1], limit=1)
+        found = await self._reader(scheduler, address).read(span)
+        stored = found[0] if found else None
+        with self._lock:
+            if not named and address not in self._tips:
+                self._latest[address] = stored
+        return stored
+
+    async def _get(self, scheduler: Scheduler, config: RunnableConfig) -> lg.CheckpointTuple | None:
+        stored = await self.read(scheduler, config)
+        return tips.as_tuple(_address(config)[0], stored) if stored else None
+
+    async def _list(
+        self,
+        scheduler: Scheduler,
+        config: RunnableConfig | None,
+        *,
+        filter: Mapping[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncGenerator[lg.CheckpointTuple]:
+        if config is None:
+            raise ValueError("Checkpoints are listed by thread. Name one in the config.")
+        address, named = _address(config), lg.get_checkpoint_id(config)
+        bound = lg.get_checkpoint_id(before) if before else None
+        page = _PAGE if filter or limit is None else min(limit + 1, _PAGE)
+        span, count = Span(address[1], named, named or bound, page), 0
+        async for stored in _newest_first(self._reader(scheduler, address), span):
+            if limit is not None and count >= limit:
+                return
+            if bound and stored.checkpoint.id >= bound:
+                continue
+            metadata = tips.metadata_of(stored) if filter else {}
+            if all(metadata.get(key) == value for key, value in (filter or {}).items()):
+                count += 1
+                yield tips.as_tuple(address[0], stored)
+
+    async def _histories(
+        self, scheduler: Scheduler, config: RunnableConfig, channels: Sequence[str]
+    ) -> Histories:
+        """What LangGraph would find with a read per ancestor, found with a read per page."""
+        histories = {name: lg.DeltaChannelHistory(writes=[]) for name in channels}
+        unseeded, start = set(channels), await self.read(scheduler, config)
+        ancestor = start.checkpoint.parent_id if start else None
+        if not ancestor or not channels:
+            return histories
+        address = _address(config)
+        span = Span(address[1], newest=ancestor, limit=_PAGE)
+        async for stored in _newest_first(self._reader(scheduler, address), span):
+            if stored.checkpoint.id != ancestor:
+                continue
+            for write in reversed(tips.pending_writes(stored)):
+                if write[1] in unseeded:
+                    histories[write[1]]["writes"].append(write)
+            for name in unseeded & stored.state.keys():
+                histories[name]["seed"] = tips.value_of(stored, name)
+                unseeded.remove(name)
+            ancestor = stored.checkpoint.parent_id
+            if not ancestor or not unseeded:
+                break
+        for history in histories.values():
+            history["writes"].reverse()
+        return histories
+
+    # Writing
+
+    async def _put(
+        self,
+        scheduler: Scheduler,
+        config: RunnableConfig,
+        checkpoint: lg.Checkpoint,
+        metadata: lg.CheckpointMetadata,
+    ) -> RunnableConfig:
+        address, parent = _address(config), lg.get_checkpoint_id(config)
+        tip = self._tips.get(address)
+        if tip is None or tip.id != parent:
+            stored = await self.read(scheduler, config) if parent else None
+            tip = Tip(self._reader(BLOCKING, address), address[1], stored)
+        if checkpoint["id"] <= tip.id:
+            raise ValueError(f"The checkpoint {tip.id} is from the future. Check the clocks.")
+        with self._lock:
+            if not tip.id and address[1] and (above := self._above(address)):
+                tip.journal.borrow_from(above.journal)
+            records = tip.advance(checkpoint, metadata, _labels(config))
+            for task in self._parked.pop((address, tip.id), ()):
+                records += self._records_of(tip, task)
+            self._move_on(address, tip)
+            self._save(address, records)
+        await self._pace(scheduler, self.outbox.receipt)
+        return tips.config_of(*address, checkpoint["id"])
+
+    async def _put_writes(
+        self, scheduler: Scheduler, config: RunnableConfig, task: TaskWrites
+    ) -> None:
+        address, own = _address(config), config["configurable"]["checkpoint_id"]
+        tip, stored = self._tips.get(address), None
+        if tip is None or own < tip.id:
+            stored = await self.read(scheduler, config)
+        with self._lock:
+            tip = self._tips.get(address)
+            if tip is None or tip.id != own:
+                if stored is None and (tip is None or tip.id < own):
+                    self._parked.setdefault((address, own), []).append(task)
+                    return
+                tip = self._reopen(address, stored) if stored else None
+            if tip:
+                self._save(address, self._records_of(tip, task))
+                return
+        await self._put_writes(scheduler, config, task)  # Its checkpoint came and went meanwhile.
+
+    async def _delete(self, scheduler: Scheduler, thread_id: str) -> None:
+        await scheduler.resolve(self.outbox.receipt)
+        self._tips.clear()
+        self._latest.clear()
+        await scheduler.resolve(self.outbox.delete_thread(thread_id))
+
+    def _records_of(self, tip: Tip, task: TaskWrites) -> builtins.list[Record]:
+        return [tip.add(*task)]
+
+    def _save(self, address: Address, records: Sequence[Record]) -> None:
+        self._latest.pop(address, None)
+        self.outbox.save(address[0], records)
+
+    async def _pace(self, scheduler: Scheduler, receipt: Future[None] | None) -> None:
+        await scheduler.resolve(receipt)
+
+    def _reopen(self, address: Address, stored: StoredCheckpoint) -> Tip:
+        tip = Tip(self._reader(BLOCKING, address), address[1], stored)
+        self._tips.setdefault(address, tip)
+        return tip
+
+    def _move_on(self, address: Address, tip: Tip) -> None:
+        """When the root graph takes a step, the subgraphs of the last one are done with."""
+        if not address[1]:
+            self._tips.clear()
+            self._latest.clear()
+        self._tips[address] = tip
+
+    def _above(self, address: Address) -> Tip | None:
+        thread_id, ns = address
+        while ns:
+            ns = ns.rpartition("|")[0]
+            if tip := self._tips.get((thread_id, ns)):
+                return tip
+        return None
+
+    def _reader(self, scheduler: Scheduler, address: Address) -> ThreadReader:
+        return ThreadReader(self.outbox, address[0], scheduler)
+
+
+async def _newest_first(reader: ThreadReader, span: Span) -> AsyncGenerator[StoredCheckpoint]:
+    last = None
+    while True:
+        page = await reader.read(span)
+        for stored in page:
+            if stored.checkpoint.id != last:
+                yield stored
+        if len(page) != span.limit:
+            return
+        last = page[-1].checkpoint.id
+        span = span._replace(newest=last, limit=_PAGE)
+
+
+def _address(config: RunnableConfig) -> Address:
+    configurable = config["configurable"]
+    return str(configurable["thread_id"]), configurable.get("checkpoint_ns") or ""
+
+
+def _labels(config: RunnableConfig) -> dict[str, Any]:
+    """The caller's metadata. LangGraph's own savers add `configurable`, secrets and all."""
+    return {
+        key: value
+        for key, value in (config.get("metadata") or {}).items()
+        if key not in lg.EXCLUDED_METADATA_KEYS
+    }

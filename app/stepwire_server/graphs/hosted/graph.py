@@ -1,0 +1,144 @@
+"""A graph on LangGraph's engine."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from langgraph import types as lg
+from langgraph.channels import BinaryOperatorAggregate, DeltaChannel, LastValue
+from langgraph.graph import START, StateGraph
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.pregel import Pregel
+
+from stepwire import CheckpointNotFoundError, Config, RunResult, StateSnapshot, StateUpdate
+from stepwire_server.graphs.hosted import translation
+from stepwire_server.graphs.hosted.breakpoints import AnyGraph, Breakpoints
+from stepwire_server.graphs.hosted.checkpointer import Checkpointer
+from stepwire_server.graphs.hosted.engine_parts import (
+    POOL,
+    AsyncioScheduler,
+    schema_of_channels,
+    schema_of_type,
+)
+from stepwire_server.graphs.hosted.run import HostedRun
+from stepwire_server.graphs.hosted.run_checkpointer import Notes
+from stepwire_server.graphs.hosted.store import Store
+from stepwire_server.graphs.served import Invocation, Place, ServedGraph
+from stepwire_server.graphs.shape import InputShape, mark_reducers, shape_of
+
+T = TypeVar("T")
+
+
+def host(name: str, source: Any) -> HostedGraph | None:
+    """The served form of a graph or a builder of LangGraph's, or None for anything else."""
+    graph = source.compile() if isinstance(source, StateGraph) else source
+    if not isinstance(graph, Pregel):
+        return None
+    asyncio.get_running_loop().set_default_executor(_NodeThreads())
+    return HostedGraph(name, graph)
+
+
+class HostedGraph(ServedGraph):
+    engine = "langgraph"
+
+    def __init__(self, name: str, graph: AnyGraph) -> None:
+        self.name = name
+        self.node_names = frozenset(graph.nodes) - {START}
+        self._graph = graph
+        self._breakpoints = Breakpoints.of(graph)
+        self.state_shape = self._shape(graph.stream_channels_asis)
+        self.input_shape = self._shape(graph.input_channels)
+        self.context_shape = InputShape(whole=graph.context_schema or Any)
+        if isinstance(graph, CompiledStateGraph):
+            builder = graph.builder
+            self.input_shape = self._schema_shape(builder, builder.input_schema)
+            self.state_shape = self._shape(graph.stream_channels_asis, builder.state_schema)
+
+    async def run(self, place: Place, invocation: Invocation) -> RunResult:
+        return await HostedRun(self._graph, self._breakpoints, place, invocation).complete()
+
+    async def state(self, place: Place, *, subgraphs: bool = False) -> StateSnapshot:
+        saver, config = Checkpointer(place.saver), translation.their_config(place.config)
+        address = config["configurable"]
+        state = await self._at(place, saver).aget_state(config, subgraphs=subgraphs)
+        if named := address.get("checkpoint_id"):
+            if state.metadata is None:
+                raise CheckpointNotFoundError(
+                    f"Thread {address['thread_id']!r} has no checkpoint {named!r}. "
+                    "Its history lists those that it has."
+                )
+        elif state.interrupts:
+            root = {"thread_id": address["thread_id"]}
+            head = await saver.read(AsyncioScheduler(), {"configurable": root})
+            return translation.our_snapshot(state, Notes.of(head).answered)
+        return translation.our_snapshot(state)
+
+    async def history(
+        self, place: Place, limit: int, before: str | None, metadata: Mapping[str, Any] | None
+    ) -> list[StateSnapshot]:
+        states = self._at(place).aget_state_history(
+            translation.their_config(place.config),
+            filter=dict(metadata or {}),
+            before={"configurable": {"checkpoint_id": before}} if before else None,
+            limit=limit,
+        )
+        return [translation.our_snapshot(state) async for state in states]
+
+    async def edit(self, place: Place, supersteps: Sequence[Sequence[StateUpdate]]) -> Config:
+        if place.config["configurable"].get("checkpoint_id"):
+            await self.state(place)  # LangGraph would take an unknown checkpoint for an empty one.
+        theirs = [[lg.StateUpdate(*update) for update in step] for step in supersteps]
+        config = translation.their_config(place.config)
+        return translation.address_only(await self._at(place).abulk_update_state(config, theirs))
+
+    def drawing(self, xray: bool | int = False) -> Any:
+        return self._graph.get_graph(xray=xray)
+
+    def schemas(self) -> dict[str, Any]:
+        graph = self._graph
+        if isinstance(graph, CompiledStateGraph):
+            builder = graph.builder
+            types = builder.input_schema, builder.output_schema, builder.state_schema
+            input, output, state = map(schema_of_type, types)
+        else:
+            channels: Any = graph.channels
+            keys = graph.input_channels, graph.output_channels, graph.stream_channels_asis
+            input, output, state = (schema_of_channels(channels, own, self.name) for own in keys)
+        mark_reducers(state, graph.channels, (BinaryOperatorAggregate, DeltaChannel))
+        context = schema_of_type(graph.context_schema) if graph.context_schema else None
+        return {"input": input, "output": output, "state": state, "context": context}
+
+    def _at(self, place: Place, saver: Checkpointer | None = None) -> AnyGraph:
+        saver = saver or Checkpointer(place.saver)
+        return self._graph.copy({"checkpointer": saver, "store": Store(place.store)})
+
+    def _schema_shape(self, builder: StateGraph[Any, Any, Any, Any], schema: Any) -> InputShape:
+        keys = list(builder.schemas[schema])
+        return InputShape() if keys == ["__root__"] else self._shape(keys, schema)
+
+    def _shape(self, keys: str | Sequence[str], schema: Any = Any) -> InputShape:
+        return shape_of(self._graph.channels, LastValue, keys, schema)
+
+
+class _NodeThreads(ThreadPoolExecutor):
+    """LangGraph runs sync nodes on the event loop's default executor.
+
+    Python's has a few threads, and waits for them at exit. The engine's pool has a thread for
+    every node that waits, and lets the process end under a node that never returns.
+    """
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future: Future[T] = Future()
+
+        def job() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(fn(*args, **kwargs))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        POOL.submit(job)
+        return future

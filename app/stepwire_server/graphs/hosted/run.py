@@ -1,0 +1,228 @@
+"""One run of a hosted graph, with the promises that the service makes of any run."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any, cast
+
+from langchain_core.runnables import RunnableConfig
+from langgraph import errors as lg_errors
+from langgraph import runtime as lg_runtime
+
+from stepwire import MISSING, Command, GraphDrained, Interrupt, RunResult, UnknownInterruptError
+from stepwire_server.graphs.hosted import translation
+from stepwire_server.graphs.hosted.breakpoints import AnyGraph, Breakpoints
+from stepwire_server.graphs.hosted.engine_parts import (
+    AsyncioScheduler,
+    StoredCheckpoint,
+    is_interrupt_id,
+)
+from stepwire_server.graphs.hosted.run_checkpointer import Notes, RunCheckpointer
+from stepwire_server.graphs.hosted.store import Store
+from stepwire_server.graphs.hosted.tips import config_of, header_of
+from stepwire_server.graphs.hosted.translation import INTERRUPT
+from stepwire_server.graphs.served import Invocation, Place
+
+_FORK_KEYS = ("checkpoint_id", "checkpoint_ns", "checkpoint_map")
+_TOLERATED_SKEW = 5
+"""In seconds."""
+
+
+class HostedRun:
+    def __init__(
+        self, graph: AnyGraph, breakpoints: Breakpoints, place: Place, invocation: Invocation
+    ) -> None:
+        self._thread_id: str = place.config["configurable"]["thread_id"]
+        self._saver = RunCheckpointer(place.saver, self._thread_id, invocation.durability)
+        self._graph = graph.copy({"checkpointer": self._saver, "store": Store(place.store)})
+        self._config = translation.their_config(place.config, invocation.server_info)
+        self._head: RunnableConfig = {"configurable": {"thread_id": self._thread_id}}
+        self._invocation = invocation
+        self._breakpoints = Breakpoints(
+            invocation.interrupt_before or breakpoints.before,
+            invocation.interrupt_after or breakpoints.after,
+            breakpoints.below,
+        )
+        self._hides_questions = False
+
+    async def complete(self) -> RunResult:
+        try:
+            result = await self._start()
+            if result.paused:
+                await self._note_as_reported()
+        except BaseException as error:
+            drained = isinstance(error, lg_errors.GraphDrained | GraphDrained)
+            await self._saver.close(failed=isinstance(error, Exception) and not drained)
+            if isinstance(error, Exception) and (ours := translation.our_error(error)) is not error:
+                raise ours from None
+            raise
+        await self._saver.close(failed=False)
+        return result
+
+    async def _start(self) -> RunResult:
+        input, address = self._invocation.input, self._config["configurable"]
+        head = await self._read(self._head)
+        if head:
+            await _wait_for_clock(head)
+        named, ns = address.get("checkpoint_id"), address.get("checkpoint_ns")
+        self._saver.awaits_fork = forks = bool(named and head and named != head.checkpoint.id)
+        if named and ns:  # LangGraph finds a subgraph's checkpoint through those above it.
+            address |= (await self._graph.aget_state(self._config)).config["configurable"]
+        if input is not None and not isinstance(input, Command):
+            self._saver.progressed = True  # New input is one write, so it needn't be held.
+            return await self._drive(input)
+        command = input or Command()
+        if command.resume is not MISSING and forks:
+            return await self._answer_past(command)
+        answers = command.resume
+        if named and answers is not MISSING:
+            # The thread is at that very checkpoint, so there is nothing to branch from.
+            self._leave_fork_point()
+            named, asked = None, (await self._graph.aget_state(self._head)).interrupts
+            answered = Notes.of(head).answered
+            answers = _by_id(answers, [item.id for item in asked if item.id not in answered])
+        if head and not named:
+            answers = self._saver.give(head, {} if answers is MISSING else answers)
+        return await self._go_on(command, {} if answers is MISSING else answers)
+
+    async def _go_on(self, command: Command[Any], answers: Mapping[str, Any]) -> RunResult:
+        input = translation.their_command(command, answers)
+        if command.goto or not await self._owes_a_pause():
+            return await self._drive(input)
+        # Drained from the start, LangGraph applies the command and takes no step.
+        stop = lg_runtime.RunControl()
+        stop.request_drain()
+        try:
+            return await self._drive(input, stop)
+        except lg_errors.GraphDrained:
+            self._emit((), "updates", {INTERRUPT: ()})
+            return RunResult((await self._graph.aget_state(self._head)).values, paused=True)
+
+    async def _answer_past(self, command: Command[Any]) -> RunResult:
+        """Branch off, and answer the question when it is asked again.
+
+        At the old checkpoint LangGraph would keep the old answer, and rewrite history.
+        """
+        asked = {
+            item.id: item.value for item in (await self._graph.aget_state(self._config)).interrupts
+        }
+        given = [
+            (asked[own], answer) for own, answer in _by_id(command.resume, list(asked)).items()
+        ]
+        was_holding, self._saver.keeps_holding = self._saver.keeps_holding, True
+        self._hides_questions = True
+        result = await self._go_on(replace(command, resume=MISSING), {})
+        self._hides_questions = False
+        head = await self._read(self._head)
+        if not result.interrupts or head is None:
+            return result
+        answers = {}
+        for question, answer in given:
+            again = (item for item in result.interrupts if item.id not in answers)
+            if same := next((item for item in again if item.value == question), None):
+                answers[same.id] = answer
+        self._leave_fork_point()
+        input = translation.their_command(Command(), self._saver.give(head, answers))
+        self._saver.keeps_holding = was_holding
+        return await self._drive(input)
+
+    async def _drive(self, input: Any, control: lg_runtime.RunControl | None = None) -> RunResult:
+        invocation, listener = self._invocation, self._invocation.listener
+        events = self._graph.astream(
+            input,
+            self._config,
+            context=invocation.context,
+            stream_mode=cast(Any, list(listener.modes | {"values", "updates"})),
+            subgraphs=listener.subgraphs,
+            interrupt_before=invocation.interrupt_before,
+            interrupt_after=invocation.interrupt_after,
+            # Under its own `async`, LangGraph would run ahead of the database without bound.
+            durability="exit" if invocation.durability == "exit" else "sync",
+            control=control or translation.Control(invocation.control),
+        )
+        values: Any = MISSING
+        paused = False
+        interrupts: dict[str, Interrupt] = {}
+        async with aclosing(cast(AsyncGenerator[Any], events)) as stream:
+            async for event in stream:
+                ns, mode, payload = event if listener.subgraphs else ((), event[0], event[1])
+                payload = translation.our_payload(mode, payload)
+                pauses = mode in ("values", "updates") and _is_pause(payload)
+                if not ns and pauses:
+                    paused = True
+                    interrupts |= {item.id: item for item in payload[INTERRUPT]}
+                elif not ns and mode == "values":
+                    values = payload
+                if not (pauses and payload[INTERRUPT] and self._hides_questions):
+                    self._emit(ns, mode, payload)
+        if paused or values is MISSING:  # With the writes of the step's finished tasks.
+            values = (await self._graph.aget_state(self._head)).values
+        return RunResult(values, tuple(interrupts.values()), paused)
+
+    def _emit(self, ns: tuple[str, ...], mode: str, payload: Any) -> None:
+        if mode in self._invocation.listener.modes:
+            self._invocation.listener.put(ns, mode, payload)
+
+    async def _owes_a_pause(self) -> bool:
+        for stored in await self._at_breakpoints(translation.address_only(self._config)):
+            if self._invocation.recovering or not await self._was_reported(stored):
+                return True
+        return False
+
+    async def _was_reported(self, stored: StoredCheckpoint | None) -> bool:
+        """An edit made at a reported breakpoint leaves it reported."""
+        while stored and not Notes.of(stored).reported:
+            parent = stored.checkpoint.parent_id
+            if not parent or header_of(stored)[1].get("source") != "update":
+                return False
+            stored = await self._read(config_of(self._thread_id, stored.ns, parent))
+        return stored is not None
+
+    async def _note_as_reported(self) -> None:
+        for stored in await self._at_breakpoints(self._head):
+            self._saver.annotate(stored, replace(Notes.of(stored), reported=True))
+
+    async def _at_breakpoints(self, config: Any) -> list[StoredCheckpoint]:
+        if not self._breakpoints or config["configurable"].get("checkpoint_ns"):
+            return []
+        state = await self._graph.aget_state(config, subgraphs=True)
+        configs = await self._breakpoints.reached(self._graph, state)
+        return [stored for config in configs if (stored := await self._read(config))]
+
+    async def _read(self, config: RunnableConfig) -> StoredCheckpoint | None:
+        return await self._saver.read(AsyncioScheduler(), config)
+
+    def _leave_fork_point(self) -> None:
+        for key in _FORK_KEYS:
+            self._config["configurable"].pop(key, None)
+
+
+def _is_pause(payload: Any) -> bool:
+    return isinstance(payload, dict) and INTERRUPT in payload
+
+
+def _by_id(given: Any, asked: Sequence[str]) -> dict[str, Any]:
+    """Answers by id, from those or from a bare one. Only a fork's come unchecked."""
+    keys = list(given) if isinstance(given, dict) else []
+    if keys and all(map(is_interrupt_id, keys)):
+        if set(keys) <= set(asked):
+            return dict(given)
+    elif len(asked) == 1:
+        return {asked[0]: given}
+    raise UnknownInterruptError(
+        f"The answer fits no single interrupt of that checkpoint. Its interrupts are {asked}.",
+        pending_ids=asked,
+    )
+
+
+async def _wait_for_clock(head: StoredCheckpoint) -> None:
+    """LangGraph's ids follow the clock, and a checkpoint that sorts before `head` is lost."""
+    ahead = (datetime.fromisoformat(header_of(head)[0]["ts"]) - datetime.now(UTC)).total_seconds()
+    if ahead > _TOLERATED_SKEW:
+        raise RuntimeError(f"The thread was last written {ahead:.0f} s from now. Check the clocks.")
+    if ahead > 0:
+        await asyncio.sleep(ahead)

@@ -1,0 +1,194 @@
+"""LangGraph's checkpoints and writes in the engine's stored format, which keeps them as deltas.
+
+Each channel is a value of the engine's state, beside two of our own. A task's writes are one
+record, which grows as LangGraph adds to it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias, cast
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint import base as lg
+from langgraph.constants import TASKS
+from langgraph.types import Send as LangGraphSend
+
+from stepwire import MISSING, CodecError, Record, Send
+from stepwire.codec import decode
+from stepwire_server.graphs.hosted.engine_parts import (
+    BORROWED,
+    SENDS,
+    Checkpoint,
+    Journal,
+    Outcome,
+    StoredCheckpoint,
+    ThreadReader,
+    decode_writes,
+)
+from stepwire_server.graphs.hosted.values import restored, storable
+
+Write: TypeAlias = tuple[str, Any]
+Prepare: TypeAlias = Callable[[Any], Any]
+
+NOTES = "notes"
+"""The id of a task of our own, whose writes LangGraph never sees."""
+
+_HEADER = "__header__"
+_LABELS = "__labels__"
+_PATH = "__path__"
+_NOT_CHANNELS = frozenset({_HEADER, _LABELS, SENDS, BORROWED})
+
+
+class Tip:
+    """The checkpoint of a namespace to which writes and the next checkpoint are added."""
+
+    def __init__(self, reader: ThreadReader, ns: str, stored: StoredCheckpoint | None) -> None:
+        self.id = stored.checkpoint.id if stored else ""
+        self.journal = Journal(reader, ns, stored)
+        self._stored = stored
+        self._channels = stored.state.keys() - _NOT_CHANNELS if stored else set()
+        self._versions = header_of(stored)[0].get("channel_versions", {}) if stored else {}
+
+    @cached_property
+    def tasks(self) -> dict[str, list[Write]]:
+        return tasks_of(self._stored) if self._stored else {}
+
+    def advance(
+        self, checkpoint: lg.Checkpoint, metadata: lg.CheckpointMetadata, labels: dict[str, Any]
+    ) -> list[Record]:
+        header: dict[str, Any] = dict(checkpoint)
+        own, channels = header.pop("id"), header.pop("channel_values")
+        versions = checkpoint["channel_versions"]
+        # Versions only tell what changed within a run: an edit may start from another branch.
+        in_a_run = metadata.get("source") in ("input", "loop")
+        known = self._channels if in_a_run else ()
+        values = {
+            name: value
+            for name, value in channels.items()
+            if name not in known or versions.get(name) != self._versions.get(name)
+        }
+        values |= dict.fromkeys(self._channels - channels.keys(), MISSING)
+        values[_HEADER], values[_LABELS] = [header, metadata], labels
+        sends = channels.get(TASKS) or []
+        if sends and all(isinstance(send, LangGraphSend) for send in sends):
+            values[TASKS] = []
+        else:
+            sends = []
+        point = Checkpoint(own, None, 0, "loop", [], [], own, own)
+        try:
+            self._checkpoint(point, values, sends, _as_it_is)
+        except CodecError:
+            self._checkpoint(point, values, sends, storable)
+        self.id, self._channels, self._versions = own, set(channels), dict(versions)
+        self.tasks, self._stored = {}, None
+        return self.journal.take()
+
+    def add(self, task_id: str, path: str, writes: Sequence[Write]) -> Record:
+        """The task's record, with these writes merged into those that it had."""
+        earlier = self.tasks.get(task_id, [])[1:]
+        both = (*earlier, *writes)
+        marks = {name: value for name, value in both if name in lg.WRITES_IDX_MAP}
+        kept, added = _results(earlier), _results(writes)
+        return self.replace(task_id, [(_PATH, path), *marks.items(), *kept, *added[len(kept) :]])
+
+    def replace(self, task_id: str, writes: list[Write]) -> Record:
+        try:
+            record = self.journal.outcome(task_id, Outcome("done", _ours(writes, _as_it_is)))
+        except CodecError:
+            record = self.journal.outcome(task_id, Outcome("done", _ours(writes, storable)))
+        self.tasks[task_id] = writes
+        return record
+
+    def _checkpoint(
+        self, point: Checkpoint, values: dict[str, Any], sends: list[Any], prepare: Prepare
+    ) -> None:
+        channels: Any = {name: _Channel(prepare(value)) for name, value in values.items()}
+        self.journal.checkpoint(point, channels, [_our_send(send, prepare) for send in sends])
+
+
+class _Channel(NamedTuple):
+    """A value, as the journal asks for it."""
+
+    value: Any
+
+    def checkpoint(self) -> Any:
+        return self.value
+
+
+def header_of(stored: StoredCheckpoint) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The checkpoint less its id and values, and LangGraph's own part of its metadata."""
+    header, metadata = restored(decode(stored.state[_HEADER]))
+    return header, metadata
+
+
+def metadata_of(stored: StoredCheckpoint) -> dict[str, Any]:
+    labels: dict[str, Any] = restored(decode(stored.state[_LABELS]))
+    return labels | header_of(stored)[1]
+
+
+def value_of(stored: StoredCheckpoint, channel: str) -> Any:
+    if channel == TASKS and SENDS in stored.state:
+        return [send for _, send in _theirs(decode_writes(stored.state[SENDS], stored.state))]
+    return restored(decode(stored.state[channel]))
+
+
+def tasks_of(stored: StoredCheckpoint) -> dict[str, list[Write]]:
+    return {task_id: _theirs(outcome.writes) for task_id, outcome in stored.outcomes().items()}
+
+
+def pending_writes(stored: StoredCheckpoint) -> list[lg.PendingWrite]:
+    """In the order in which LangGraph applies them."""
+    tasks = tasks_of(stored)
+    tasks.pop(NOTES, None)
+    order = sorted(tasks, key=lambda task_id: lg.writes_sort_key(tasks[task_id][0][1], task_id))
+    return [(task_id, *write) for task_id in order for write in tasks[task_id][1:]]
+
+
+def as_tuple(thread_id: str, stored: StoredCheckpoint) -> lg.CheckpointTuple:
+    own, parent = stored.checkpoint.id, stored.checkpoint.parent_id
+    values = {name: value_of(stored, name) for name in stored.state if name not in _NOT_CHANNELS}
+    checkpoint = header_of(stored)[0] | {"id": own, "channel_values": values}
+    return lg.CheckpointTuple(
+        config_of(thread_id, stored.ns, own),
+        cast(lg.Checkpoint, checkpoint),
+        cast(lg.CheckpointMetadata, metadata_of(stored)),
+        config_of(thread_id, stored.ns, parent) if parent else None,
+        pending_writes(stored),
+    )
+
+
+def config_of(thread_id: str, ns: str, checkpoint_id: str) -> RunnableConfig:
+    address = {"thread_id": thread_id, "checkpoint_ns": ns, "checkpoint_id": checkpoint_id}
+    return {"configurable": address}
+
+
+def _results(writes: Iterable[Write]) -> list[Write]:
+    return [write for write in writes if write[0] not in lg.WRITES_IDX_MAP]
+
+
+def _as_it_is(value: Any) -> Any:
+    return value
+
+
+def _our_send(send: LangGraphSend, prepare: Prepare) -> Send:
+    return Send(send.node, prepare(send.arg), timeout=cast(Any, send.timeout))
+
+
+def _ours(writes: Iterable[Write], prepare: Prepare) -> list[Write]:
+    return [
+        (SENDS, _our_send(value, prepare))
+        if name == TASKS and isinstance(value, LangGraphSend)
+        else (name, prepare(value))
+        for name, value in writes
+    ]
+
+
+def _theirs(writes: Iterable[Write]) -> list[Write]:
+    return [
+        (TASKS, LangGraphSend(value.node, restored(value.arg), timeout=value.timeout))
+        if name == SENDS
+        else (name, restored(value))
+        for name, value in writes
+    ]
