@@ -1,5 +1,6 @@
 """Servers that are killed, stopped, or cut off from their database."""
 
+import random
 import resource
 import signal
 import sqlite3
@@ -195,13 +196,13 @@ def test_sqlite_being_unable_to_write_to_its_disk(start_server, config, gates):
 def test_one_runs_bad_write_fails_no_other(postgres, start_server, config, gates):
     url = postgres.create_database()
     server = start_server(url, config=config)
-    postgres.sql(url, "ALTER TABLE stepwire_records ADD CHECK (position('taboo' IN data) = 0)")
+    postgres.sql(url, "ALTER TABLE stepwire_records ADD CHECK (length(data) < 2000)")
     gates.shut("a")
     runs = [server.submit("failing", {"port": gates.port, "value": "mended"}) for _ in range(20)]
     gates.wait_for("a", 20)
     gates.open("a")
-    bad = server.run("echo", {"value": "taboo"})
-    assert (bad["status"], list(server.follow(bad))[-1].event) == ("error", "end")
+    bad = server.run("echo", {"value": random.Random(1).randbytes(4000).hex()})
+    assert (bad["error"]["type"], list(server.follow(bad))[-1].event) == ("StorageError", "end")
     assert {server.wait(run)["status"] for run in runs} == {"success"}
     assert server.run("echo", {"value": "fine"}, thread_id=bad["thread_id"])["output"]["log"] == [
         "fine"

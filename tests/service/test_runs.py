@@ -116,6 +116,7 @@ def test_runs_are_listed_newest_first_in_pages(server, thread):
     assert [run["run_id"] for run in listed] == ids[::-1]
     assert [run["output"]["total"] for run in listed] == [5, 4, 3, 2, 1]
     assert second["next_cursor"] is None
+    assert server.get("/runs", thread_id=thread, output=False)["runs"][0]["output"] is None
     assert server.get("/runs", graph="counter", status="success")["runs"][0]["run_id"] == ids[-1]
     assert server.get("/runs", thread_id=thread, status="error")["runs"] == []
     assert refusal(server.http.get("/runs/absent")) == (404, "run_not_found")

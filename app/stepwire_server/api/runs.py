@@ -97,6 +97,7 @@ async def list_runs(
     thread_id: str | None = None,
     graph: str | None = None,
     status: RunStatus | None = None,
+    output: Annotated[bool, Query(description="With false, each run's `output` is null.")] = True,
     limit: Limit = 20,
     cursor: Cursor = None,
 ) -> Response:
@@ -105,10 +106,10 @@ async def list_runs(
     wanted = RunFilter(thread_id=thread_id, graph=graph, status=status, before=cursor)
     found = await runs.search(caller_of(request), wanted, limit + 1)
     page = found[:limit]
-    outputs = await runs.outputs(page)
+    outputs = await runs.outputs(page if output else ())
     return json_response(
         {
-            "runs": [run_json(run, outputs[run.id]) for run in page],
+            "runs": [run_json(run, outputs.get(run.id)) for run in page],
             "next_cursor": page[-1].id if len(found) > limit else None,
         }
     )

@@ -31,12 +31,7 @@ async def conclude(state: Inquiry) -> dict[str, list[str]]:
     return {"findings": [f"{state['topic']}: {'; '.join(state['sources'])} (demo data)"]}
 
 
-inquiry = (
-    StateGraph(Inquiry, output_schema=Findings)
-    .add_sequence([search, conclude])
-    .add_edge(START, "search")
-    .compile()
-)
+inquiry = StateGraph(Inquiry).add_sequence([search, conclude]).add_edge(START, "search").compile()
 
 
 class Topics(TypedDict):

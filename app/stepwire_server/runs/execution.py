@@ -160,7 +160,10 @@ class Execution:
         if self._aborted and not self.recorder.failure:
             return Ending(status="cancelled", applied=applied)
         log.error("Run %s failed.", self.run.id, exc_info=_from_the_node(error))
-        report = error_json(type(error).__name__, _message(error), failed_node(error))
+        if self.recorder.failure:
+            report = error_json("StorageError", "The database rejected a write. See the log.")
+        else:
+            report = error_json(type(error).__name__, _message(error), failed_node(error))
         return Ending(status="error", applied=applied, error=report)
 
     async def _stored_state(self) -> bytes | None:

@@ -69,7 +69,7 @@ export const api = {
   graphNames: async () => (await get("graphs")).graphs.map((graph) => graph.name),
   graph: (name) => get(`graphs/${encodeURIComponent(name)}`, { subgraphs: true }),
 
-  runs: (query) => get("runs", query),
+  runs: (query) => get("runs", { ...query, output: false }),
   run: (id) => get(runPath(id)),
   start: (body) => post("runs", body),
   drain: (id) => post(`${runPath(id)}/drain`, {}),
