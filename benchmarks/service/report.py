@@ -36,13 +36,18 @@ ROWS = (
 
 
 def table(results):
-    lines = [["Work", *results], ["---"] + ["---:"] * len(results)]
+    lines = []
     for row in ROWS:
         cells = [row.title]
         for name, figures in results.items():
             times = row.advantage(results, name)
             cells.append(row.text(figures[row.key]) + (f" (**{times:.1f}x**)" if times else ""))
         lines.append(cells)
+    return markdown(["Work", *results], lines)
+
+
+def markdown(header, rows):
+    lines = [header, ["---"] + ["---:"] * (len(header) - 1), *rows]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
