@@ -28,7 +28,7 @@ _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _PASSING_STATUSES = (502, 503, 504)
 _FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 2
-_FIRST_CONTACT_SECONDS = 1
+_FIRST_CONTACT_SECONDS = 5
 """If nothing has ever answered at a URL, it is more likely wrong than restarting."""
 _MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError)
 

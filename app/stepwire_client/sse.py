@@ -36,7 +36,7 @@ class EventParser:
 
 
 def _events(frames: list[dict[str, str]]) -> list[Event]:
-    # Parsing all of a flood's data in one call takes half the time.
+    # One call for the whole chunk, since for small events the call costs more than the parsing.
     parsed = json.loads(f"[{','.join([frame['data'] for frame in frames])}]")
     return [
         Event(int(frame["id"]), data["mode"], data["ns"], data["payload"])

@@ -31,11 +31,11 @@ def read_object(option: str, argument: str | None) -> dict[str, Any]:
 
 
 def read_input(argument: str | None) -> Any:
-    """Without an argument: whatever is piped in, or else nothing."""
+    """Without an argument: whatever is piped in, or else an empty object."""
     if argument is not None:
         return read_json("--input", argument)
     piped = b"" if sys.stdin is None or sys.stdin.isatty() else sys.stdin.buffer.read()
-    return _parse("stdin", piped) if piped.strip() else None
+    return _parse("stdin", piped) if piped.strip() else {}
 
 
 def read_answer(text: str) -> Any:

@@ -44,7 +44,7 @@ GraphFilter: TypeAlias = Annotated[str | None, _text("Only those of this graph."
 StatusFilter: TypeAlias = Annotated[str | None, _text("Only those with this status.", "NAME")]
 Limit: TypeAlias = Annotated[int, Option(min=1, max=10**9, metavar="N", help="How many at most.")]
 Config: TypeAlias = Annotated[
-    Path | None, _text("The file that lists the graphs. Default: stepwire.json.", "FILE")
+    Path | None, _text("Lists the graphs. Default: stepwire.json, or langgraph.json.", "FILE")
 ]
 Host: TypeAlias = Annotated[str | None, _text("Where to listen. Default: 127.0.0.1.", "ADDRESS")]
 Port: TypeAlias = Annotated[int | None, _text("Default: 8000.", "NUMBER")]
@@ -231,6 +231,7 @@ def serve(
     reload: Annotated[
         bool, Option("--reload", help="Restart when the code, the config or .env changes.")
     ] = False,
+    announce: Annotated[bool, Option(hidden=True)] = True,  # The reloader does it for its child.
 ) -> None:
     """Serve the project's graphs, or else the bundled examples."""
     from stepwire_server.cli import hosting
@@ -243,7 +244,7 @@ def serve(
 
             serve_and_reload(options)
         else:
-            hosting.serve(hosting.read_settings(options))
+            hosting.serve(hosting.read_settings(options), announce=announce)
 
 
 @main.command()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Mapping
-from contextlib import ExitStack
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from pydantic import ValidationError
@@ -32,17 +33,33 @@ def read_settings(given: Mapping[str, Any]) -> Settings:
         raise CommandError(f"{source}: {problem['msg']}.") from None
 
 
-def serve(settings: Settings) -> None:
+def serve(settings: Settings, *, announce: bool = True) -> None:
     from stepwire_server.serve import serve
 
-    presence = Presence(settings.database_url)
-    with ExitStack() as held:
-        if settings.port and settings.serve_api:  # Otherwise there is no URL to tell commands.
-            held.enter_context(presence.claim(_CLAIM_SECONDS))
-            host = _EVERY_ADDRESS.get(settings.host, settings.host)
-            url = f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
-            presence.announce(Host(url, lasting=True))
+    with announced(settings) if announce else nullcontext():
         serve(settings)
+
+
+@contextmanager
+def announced(settings: Settings) -> Iterator[None]:
+    """Lead the commands that want this database to the server that is about to start."""
+    presence = Presence(settings.database_url)
+    if not (settings.port and settings.serve_api and _is_free(settings)):
+        yield
+        return
+    host = _EVERY_ADDRESS.get(settings.host, settings.host)
+    url = f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
+    with presence.claim(_CLAIM_SECONDS):
+        presence.announce(Host(url, lasting=True))
+        yield
+
+
+def _is_free(settings: Settings) -> bool:
+    """A port that is taken may be another project's, and no command must be led there."""
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    with suppress(OSError), socket.create_server((settings.host, settings.port), family=family):
+        return True
+    return False
 
 
 def migrate(settings: Settings) -> None:

@@ -16,7 +16,8 @@ from stepwire_server.cli.connecting import Need
 from stepwire_server.cli.hosting import read_settings
 from stepwire_server.cli.presence import Host, Presence
 from stepwire_server.cli.terminal import CommandError, inert, reserve_stdout, say
-from stepwire_server.errors import StartupError
+from stepwire_server.errors import DatabaseInUse
+from stepwire_server.graphs.config_file import CONFIG_NAMES, find_config
 from stepwire_server.settings import Settings
 
 _TURN_SECONDS = 0.1
@@ -55,11 +56,11 @@ def _check_may_create(settings: Settings, presence: Presence, graph: str | None)
     advice = "Go to your project's folder, or give a server's --url."
     if graph is None:
         raise CommandError(f"There is no database {presence.file}. {advice}")
-    from stepwire_server.graphs.loading import DEFAULT_CONFIG, EXAMPLES
+    from stepwire_server.graphs.loading import EXAMPLES
 
-    if not (settings.config or DEFAULT_CONFIG.exists() or graph in EXAMPLES):
+    if not (find_config(settings.config) or graph in EXAMPLES):
         raise CommandError(
-            f"There is no {DEFAULT_CONFIG} here, and {graph!r} is none of the examples "
+            f"There is no {CONFIG_NAMES[0]} here, and {graph!r} is none of the examples "
             f"({', '.join(EXAMPLES)}). {advice}"
         )
 
@@ -122,13 +123,11 @@ class _BackgroundServer:
         self._thread.start()
         try:
             self._started.result()
-        except StartupError as error:
-            if "Another server" in str(error):
-                raise CommandError(
-                    f"A server is using the database {self.service.storage.database}. "
-                    "Give its --url, or set STEPWIRE_URL."
-                ) from None
-            raise
+        except DatabaseInUse:
+            raise CommandError(
+                f"A server is using the database {self.service.storage.database}. "
+                "Give its --url, or set STEPWIRE_URL."
+            ) from None
 
     def stop(self) -> None:
         self._stopping.set_result(None)

@@ -31,16 +31,14 @@ class RunCommands:
     detach: bool = False
 
     def run(self, graph: str, input: Any, options: dict[str, Any]) -> int:
-        _refuse_repeats(options, "graph", "input")
-        if input is None and "thread_id" not in options:
-            input = {}  # On a thread, no input means going on from its checkpoint.
+        _refuse_repeats(options, "self", "graph", "input")
         options.setdefault("subgraphs", True)
         with connect(self.url, self._need, graph) as client:
             return self._attend(client, partial(client.start, graph, input, **options))
 
     def resume(self, thread_id: str, answer: list[Any], options: dict[str, Any]) -> int:
         """`answer` holds the one that was given, if any, since null is an answer too."""
-        _refuse_repeats(options, "thread", "resume")
+        _refuse_repeats(options, "self", "thread", "resume")
         answers = options.pop("answers", None)
         if answer and answers:
             raise CommandError("Give either --answer or --answers, not both.")
@@ -65,7 +63,9 @@ class RunCommands:
     def stop(self, id: str, request: Callable[[Client, Run], Run]) -> int:
         with connect(self.url, Need.LOOK) as client:
             run = request(client, find_run(client, id))
-            if not self.detach and client.executes:
+            if not client.executes and not run.ended:
+                say("Nothing is executing the run. It stops when a server next starts.")
+            elif not self.detach:
                 run = client.wait(run)
         emit(as_json(run) if self.json else f"Run {run.run_id}: {run.status}")
         return 0
@@ -175,4 +175,4 @@ def _only_question(thread: Thread) -> str:
 
 def _refuse_repeats(options: Mapping[str, Any], *arguments: str) -> None:
     if repeated := options.keys() & arguments:
-        raise CommandError(f"--options can't hold {min(repeated)!r}, which has its own argument.")
+        raise CommandError(f"--options can't hold {min(repeated)!r}.")

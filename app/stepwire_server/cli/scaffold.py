@@ -7,6 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from stepwire_server.cli.terminal import CommandError, emit
+from stepwire_server.graphs.config_file import CONFIG_NAMES
 
 _CONFIG = """\
 {
@@ -28,7 +29,7 @@ def start_project(folder: Path) -> None:
     graph = (files("stepwire_server.cli") / "starter.py").read_text(encoding="utf-8")
     essentials = {"stepwire.json": _CONFIG, "graph.py": graph}
     try:
-        for name in essentials:
+        for name in (*CONFIG_NAMES, *essentials):  # A new config would hide a langgraph.json.
             if (folder / name).exists():
                 raise CommandError(f"{folder / name} already exists. Name another folder.")
         folder.mkdir(parents=True, exist_ok=True)

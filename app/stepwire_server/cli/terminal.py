@@ -68,7 +68,7 @@ def width() -> int:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, datetime):
-        return value.isoformat(timespec="microseconds").replace("+00:00", "Z")
+        return value.isoformat()
     assert is_dataclass(value)
     return vars(value)
 
