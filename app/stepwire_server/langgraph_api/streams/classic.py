@@ -25,8 +25,6 @@ from stepwire_server.storage.rows import Run
 BEFORE_START = -1
 """The position of a client that has had nothing. The opening `metadata` frame has the id 0."""
 
-_END = b"event: end\ndata: null\n\n"
-
 
 def frame(name: str, data: Any, ns: tuple[str, ...] = ()) -> bytes:
     """Without an id, so that it doesn't move the point from which a client reconnects."""
@@ -58,16 +56,20 @@ class RunFrames:
         self._assembled = _Assembled(modes) if "messages" in modes or "tools" in modes else None
 
     async def stream(self, service: Service, *, subgraphs: bool) -> AsyncGenerator[bytes]:
-        """The stream of this run alone. At a shutdown it just stops, and the client reconnects."""
+        """The stream of this run alone.
+
+        When it closes without an error, clients ask for the run, and reconnect unless it has
+        ended. An `end` frame would spare them that, but they hand it on to code that expects none.
+        """
         try:
-            async with aclosing(self.chunks(service, subgraphs=subgraphs, closing=_END)) as chunks:
+            async with aclosing(self.chunks(service, subgraphs=subgraphs)) as chunks:
                 async for chunk in chunks:
                     yield chunk
         except Gone as gone:
             yield frame("error", {"error": "RunGone", "message": gone.detail})
 
     async def chunks(
-        self, service: Service, *, subgraphs: bool, closing: bytes
+        self, service: Service, *, subgraphs: bool, closing: bytes = b""
     ) -> AsyncGenerator[bytes]:
         """The frames, batch by batch. Last come the run's failure, if any, and `closing`."""
         run = self._run

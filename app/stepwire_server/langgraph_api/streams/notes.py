@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
+from stepwire import is_message
 from stepwire_server.json_text import loads
-from stepwire_server.langgraph_api.messages import wire_message
+from stepwire_server.langgraph_api.messages import wire_json, wire_message
 from stepwire_server.langgraph_api.streams.replies import Message, Reply
 from stepwire_server.storage.events import Event
 
@@ -50,11 +51,8 @@ class _Speech:
             self._say("content-block-finish", index=index, content=whole)
         usage = self.reply.fields["usage_metadata"]
         self._say("message-finish", **({"usage": usage} if usage else {}))
-        for call in wholes:
-            if call["type"] == "tool_call":
-                about = {"tool_call_id": call["id"], "tool_name": call["name"]}
-                started = {"event": "tool-started", **about, "input": call["args"]}
-                self.unsent.append(Note("tools", self.ns, started, self.node))
+        calls = (call for call in wholes if call["type"] == "tool_call")
+        self.unsent += [Note("tools", self.ns, _tool_start(call), self.node) for call in calls]
 
     def fail(self, reason: str) -> None:
         self.reply.finished = True
@@ -68,16 +66,25 @@ class Speakers:
     """Only a reply's first event names it, so replies that overlap in a namespace take turns."""
 
     def __init__(self) -> None:
+        self.unsaved: list[Reply] = []
+        """The root graph's replies since its state last changed."""
         self._queues: dict[Namespace, dict[str | None, _Speech]] = {}
+        self._started_calls: set[str] = set()
 
-    def add(self, event: Event) -> Iterator[Note]:
-        chunk = wire_message(loads(event.data))
+    def add(self, event: Event, state: Event | None) -> Iterator[Note]:
+        chunk, ns = wire_message(loads(event.data)), event.ns
         if chunk["type"] == "tool":
-            yield Note("tools", event.ns, _tool_outcome(chunk))
+            if chunk["tool_call_id"] not in self._started_calls:
+                # It was called in the run that asked for approval, which the client may not know.
+                yield Note("tools", ns, _tool_start(_call_of(chunk, state)))
+            yield Note("tools", ns, _tool_outcome(chunk))
         elif chunk["type"] != "remove":
-            queue, own = self._queues.setdefault(event.ns, {}), chunk.get("id")
-            (queue.get(own) or queue.setdefault(own, _Speech(chunk, event))).add(chunk)
-            yield from self._speak(event.ns)
+            queue, own = self._queues.setdefault(ns, {}), chunk.get("id")
+            if own not in queue:
+                queue[own] = _Speech(chunk, event)
+                self.unsaved += () if ns else [queue[own].reply]
+            queue[own].add(chunk)
+            yield from self._speak(ns)
 
     def close(self, failure: str | None, only: Namespace | None = None) -> Iterator[Note]:
         """End the replies that are open, since their step or their run has."""
@@ -92,11 +99,30 @@ class Speakers:
         while queue:
             own, speech = next(iter(queue.items()))
             unsent, speech.unsent = speech.unsent, []
+            self._started_calls.update(
+                note.data["tool_call_id"] for note in unsent if note.method == "tools"
+            )
             yield from unsent
             if not speech.reply.finished:
                 return
             del queue[own]
         self._queues.pop(ns, None)
+
+
+def _call_of(result: Message, state: Event | None) -> Message:
+    """The call that a tool's result answers, as far as the state's messages tell."""
+    values = loads(wire_json("values", state.data)) if state else None
+    messages = values.get("messages") if isinstance(values, dict) else None
+    for message in reversed(messages) if isinstance(messages, list) else ():
+        for call in message.get("tool_calls") or () if is_message(message) else ():
+            if call.get("id") == result["tool_call_id"]:
+                return dict(call)
+    return {"id": result["tool_call_id"], "name": result.get("name")}
+
+
+def _tool_start(call: Message) -> dict[str, Any]:
+    about = {"tool_call_id": call["id"], "tool_name": call.get("name")}
+    return {"event": "tool-started", **about, "input": call.get("args")}
 
 
 def _tool_outcome(message: Message) -> dict[str, Any]:

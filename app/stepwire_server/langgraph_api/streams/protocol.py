@@ -17,6 +17,7 @@ from stepwire_server.langgraph_api.bodies import Subscription
 from stepwire_server.langgraph_api.messages import wire_json
 from stepwire_server.langgraph_api.objects import failure_of
 from stepwire_server.langgraph_api.streams.notes import Namespace, Note, Speakers
+from stepwire_server.langgraph_api.streams.replies import Reply
 from stepwire_server.runs.execution import RESTART
 from stepwire_server.storage.events import Event
 from stepwire_server.storage.rows import Run
@@ -29,14 +30,20 @@ _OUTCOMES = {"success": "completed", "error": "failed"}
 
 
 class RunEvents:
-    """One subscription's view of one run."""
+    """One subscription's view of one run. `orphans` are those of the run before it."""
 
-    def __init__(self, run: Run, subscription: Subscription, *, has_checkpoints: bool) -> None:
+    def __init__(
+        self, run: Run, subscription: Subscription, orphans: list[Reply], *, forks: bool
+    ) -> None:
+        self.orphans = orphans
+        """Replies that were streamed, but whose step never reached the state."""
         self._run = run
         self._subscription = subscription
         self._channels = frozenset(subscription.channels)
+        self._forks = forks
         self._seq = (run.first_turn or 0) * SEQS_PER_TURN
-        self._has_checkpoints = has_checkpoints
+        self._state: Event | None = None
+        self._taking_input = False
         self._held_values: Note | None = None
         self._subgraphs: dict[Namespace, None] = {}
         self._speakers = Speakers()
@@ -52,12 +59,13 @@ class RunEvents:
 
     def ending(self, run: Run) -> bytes:
         outcome, failure = _OUTCOMES.get(run.status, "interrupted"), failure_of(run)
+        frames = list(map(self._frame, self._release_values()))
         loose = [
-            *self._release_values(),
             *self._speakers.close(failure["message"] if failure else None),
             *self._close_subgraphs(list(self._subgraphs), outcome),
         ]
-        frames = list(map(self._frame, loose))
+        frames += map(self._frame, loose)
+        self.orphans += self._speakers.unsaved if failure else ()
         self._seq = (last_turn(run) + 1) * SEQS_PER_TURN - _RESERVED
         for asked in loads(run.interrupts or b"[]"):
             question = {"interrupt_id": asked["id"], "payload": asked["value"]}
@@ -69,18 +77,16 @@ class RunEvents:
 
     def _notes(self, event: Event) -> Iterator[Note]:
         mode, ns = event.mode, event.ns
-        # Clients take a checkpoint to be that of the values which follow it. The log has them the
-        # other way round, and in a run that records checkpoints something always follows at once.
         if mode == "checkpoints":
-            yield from self._open_subgraphs(ns)
-            yield Note(mode, ns, event)
+            yield from () if ns else self._fork_point(event)
+            return
         yield from self._release_values()
         if mode == RESTART:
             yield from self._restart(loads(event.data))
             return
         yield from self._open_subgraphs(ns)
         if mode == "messages":
-            yield from self._speakers.add(event)
+            yield from self._speakers.add(event, self._state)
         elif mode == "values":
             yield from self._values(event)
         elif mode == "updates":
@@ -91,25 +97,63 @@ class RunEvents:
             yield from self._subgraph_results(event) if mode == "tasks" else ()
             yield Note(mode, ns, event)
 
+    def _fork_point(self, event: Event) -> Iterator[Note]:
+        """Only the checkpoint that has just taken a run's input is reported, before its values.
+
+        The hook gives every message the parent of the latest checkpoint as the point from which
+        to edit it. Were a later one reported, an edit would be appended.
+        """
+        if held := self._held_values:
+            self._held_values = None
+            yield Note("checkpoints", (), event)
+            yield held
+            if self._forks:  # With a step that it has passed, the hook keeps the old branch too.
+                yield held
+        elif self._state is None and b'"source":"input"' in event.data:
+            self._taking_input = loads(event.data)["metadata"]["source"] == "input"
+
     def _values(self, event: Event) -> Iterator[Note]:
         if b'"__interrupt__":' in event.data and "__interrupt__" in loads(event.data):
             return  # The state is unchanged, and the question is asked once it can be answered.
         yield from self._speakers.close(None, event.ns)
-        self._held_values = Note("values", event.ns, event)
-        if not self._has_checkpoints:
-            yield from self._release_values()
+        note = Note("values", event.ns, event)
+        if event.ns:
+            yield note
+            return
+        is_first, self._state = self._state is None, event
+        self._speakers.unsaved.clear()
+        if is_first:
+            yield from self._disown(event)
+        if self._taking_input and is_first:
+            self._held_values = note  # The log has its checkpoint next.
+        else:
+            yield note
 
     def _release_values(self) -> Iterator[Note]:
         held, self._held_values = self._held_values, None
         if held:
+            self._seq += 1  # A crash lost the checkpoint's event, which another stream had.
             yield held
+
+    def _disown(self, values: Event) -> Iterator[Note]:
+        """The hook drops a streamed message only once it has seen it in a state, and then not."""
+        orphans, self.orphans = self.orphans, []
+        state = loads(wire_json("values", values.data)) if orphans else None
+        if isinstance(state, dict) and isinstance(messages := state.get("messages"), list):
+            kept = {item.get("id") for item in messages if isinstance(item, dict)}
+            messages += [reply.message() for reply in orphans if reply.fields["id"] not in kept]
+            yield Note("values", (), state)
+        else:
+            self._seq += 1  # Streams differ in what they know of orphans, but not in numbers.
 
     def _restart(self, notice: dict[str, Any]) -> Iterator[Note]:
         """Streams differ in how much of a crashed attempt they had. What follows must not."""
         turn = (self._run.first_turn or 0) + notice["attempt"] - 1
         self._seq = turn * SEQS_PER_TURN - _RESERVED
         yield from self._speakers.close("The server restarted, and the step runs again.")
-        self._subgraphs.clear()
+        self.orphans += self._speakers.unsaved
+        self._speakers, self._subgraphs = Speakers(), {}
+        self._state, self._taking_input = None, False
         self._seq = turn * SEQS_PER_TURN
 
     def _open_subgraphs(self, ns: Namespace) -> Iterator[Note]:

@@ -9,6 +9,7 @@ from stepwire_server.langgraph_api.bodies import Subscription
 from stepwire_server.langgraph_api.modes import requested_modes
 from stepwire_server.langgraph_api.streams.classic import BEFORE_START, RunFrames, ended_run
 from stepwire_server.langgraph_api.streams.protocol import SEQS_PER_TURN, RunEvents, last_turn
+from stepwire_server.langgraph_api.streams.replies import Reply
 from stepwire_server.runs.browsing import runs_in_order
 from stepwire_server.runs.following import END, EventFilter
 from stepwire_server.runs.requests import Caller, RunOptions
@@ -48,13 +49,16 @@ async def protocol_frames(
 ) -> AsyncGenerator[bytes]:
     """A new stream replays the latest run. All that earlier ones left is in that run's state."""
     turn = subscription.since // SEQS_PER_TURN if subscription.since else None
+    orphans: list[Reply] = []
     async with aclosing(runs_in_order(service.parts, caller, thread_id, turn)) as runs:
         async for thread, run in runs:
             replay = not run.events_expired and (turn is not None or not _is_outdated(thread, run))
-            async with aclosing(_run_events(service, run, subscription, replay=replay)) as chunks:
+            forks = RunOptions.decoded(run.options).checkpoint_id is not None
+            events = RunEvents(run, subscription, orphans, forks=forks)
+            async with aclosing(_run_events(service, run, events, replay=replay)) as chunks:
                 async for chunk in chunks:
                     yield chunk
-            turn = last_turn(run)
+            turn, orphans = last_turn(run), events.orphans
 
 
 def _is_outdated(thread: Thread, run: Run) -> bool:
@@ -64,10 +68,9 @@ def _is_outdated(thread: Thread, run: Run) -> bool:
 
 
 async def _run_events(
-    service: Service, run: Run, subscription: Subscription, *, replay: bool
+    service: Service, run: Run, events: RunEvents, *, replay: bool
 ) -> AsyncGenerator[bytes]:
     modes = RunOptions.decoded(run.options).recorded_modes - {"debug"}
-    events = RunEvents(run, subscription, has_checkpoints={"checkpoints", "tasks"} <= modes)
     yield events.opening(await service.runs.input(run))
     if not replay:
         yield events.ending(run)
