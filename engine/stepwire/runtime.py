@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar
 
 from stepwire.control import RunControl
@@ -61,5 +61,10 @@ class Runtime(Generic[Context]):
     def drain_reason(self) -> str | None:
         return self.control.drain_reason if self.control else None
 
-    def override(self, **fields: Any) -> Self:
-        return replace(self, **fields)
+    def override(self, **changes: Any) -> Self:
+        return replace(self, **changes)
+
+    def merge(self, other: Self) -> Self:
+        """A copy that takes whatever `other` has set."""
+        given = ((field, getattr(other, field.name)) for field in fields(other))
+        return replace(self, **{f.name: value for f, value in given if value is not f.default})

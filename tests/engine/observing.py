@@ -4,6 +4,7 @@ import dataclasses
 import json
 import re
 from collections.abc import Mapping
+from enum import Enum
 
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{32}\b")
 _ADVICE = re.compile(r"(?<=^GraphRecursionError).*|(?<=^InvalidUpdateError).*")
@@ -19,6 +20,8 @@ _RECORDS = {
 def plain(value):
     """The value without its ids and times, and with classes named instead of compared."""
     kind = type(value).__name__
+    if isinstance(value, Enum):
+        return value.value
     if isinstance(value, str):
         return _ID.sub("<id>", _ADVICE.sub("", value))
     if isinstance(value, BaseException):

@@ -150,12 +150,12 @@ def _pack_writes(writes: Iterable[Write], state: State) -> list[Any]:
     packed: list[Any] = []
     for name, value in writes:
         if value is None:
-            packed.append([name, None])
+            packed.append((name, None))
         elif name == SENDS:
             arg = _pack(f"Send to {value.node}", value.arg, state)
-            packed.append([name, arg, value.node, value.timeout and encode(value.timeout)])
+            packed.append((name, arg, value.node, value.timeout and encode(value.timeout)))
         else:
-            packed.append([name, _pack(name, value, state)])
+            packed.append((name, _pack(name, value, state)))
     return packed
 
 

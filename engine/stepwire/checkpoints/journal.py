@@ -8,9 +8,10 @@ then is never stored: that is all there is to the `exit` durability.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
+from itertools import repeat
 from threading import Lock
 from typing import Any
 
@@ -93,7 +94,7 @@ class Journal:
         for name, data in encoded:
             self._stage(name, data)
         if sends or SENDS in self._state:
-            writes = self._tracked([(SENDS, send) for send in sends])
+            writes = self._tracked(zip(repeat(SENDS), sends))
             self._stage(SENDS, encode_writes(writes, self._state) if sends else None)
         self.move_to(point)
 
@@ -105,7 +106,7 @@ class Journal:
 
     def outcome(self, task_id: str, outcome: Outcome) -> Record:
         if self._untracked:
-            outcome = replace(outcome, writes=self._tracked(outcome.writes))
+            outcome = replace(outcome, writes=list(self._tracked(outcome.writes)))
         return Record(self.ns, self._current_id, task_id, encode_outcome(outcome, self._state))
 
     def steering(self, steering: Steering) -> Record:
@@ -218,15 +219,11 @@ class Journal:
         self._stored_id, self._replaced = point.id, {}
         return Record(self.ns, point.id, "", data)
 
-    def _tracked(self, writes: Sequence[Write]) -> Sequence[Write]:
+    def _tracked(self, writes: Iterable[Write]) -> Iterator[Write]:
         untracked = self._untracked
-        if not untracked:
-            return writes
-        kept = []
         for name, value in writes:
-            if name == SENDS and isinstance(value.arg, dict):
+            if name == SENDS and untracked and isinstance(value.arg, dict):
                 arg = {key: item for key, item in value.arg.items() if key not in untracked}
-                kept.append((name, Send(value.node, arg, timeout=value.timeout)))
+                yield name, Send(value.node, arg, timeout=value.timeout)
             elif name not in untracked:
-                kept.append((name, value))
-        return kept
+                yield name, value

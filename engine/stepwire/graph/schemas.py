@@ -46,7 +46,7 @@ class Schema:
                 self.channels[key] = marker
         self.keys: str | tuple[str, ...] = tuple(self.channels) if keyed else ROOT
         self.is_model = hasattr(declared, "model_fields")
-        self._builds = keyed and not _is_typed_dict(declared)
+        self._builds = _is_record(declared)
         self._select = select(tuple(types) if keyed else ROOT)
         register_types(declared)
 

@@ -73,6 +73,10 @@ class Translator:
             return self._known((field.name, getattr(update, field.name)) for field in fields)
         if hasattr(update, "model_fields_set"):
             return self._known(_model_items(update))
+        if names := getattr(type(update), "__annotations__", None):
+            return self._known(
+                (name, getattr(update, name)) for name in names if hasattr(update, name)
+            )
         raise InvalidUpdateError(
             f"Expected dict, got {update!r:.200}. A node returns a dict of the keys that it "
             "changes, an instance of the state's class, a Command, or None."

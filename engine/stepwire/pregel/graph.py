@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, Unpack
 
 from stepwire.constants import INTERRUPT, Config
@@ -144,7 +143,9 @@ class Pregel(ThreadAccess):
         async def run_as_node(input: Any) -> Any:
             scope = CURRENT.get()
             assert scope
-            context = RunContext(self, None, {}, scope.run.scheduler)
+            # As if it were called with the node's config, which then outranks the graph's own.
+            config = scope.run.config if self.config else None
+            context = RunContext(self, config, {}, scope.run.scheduler)
             return (await new_run(context, input, self.output_channels).complete()).values
 
         return Action(self, coroutine=run_as_node, portable=True)
@@ -167,20 +168,23 @@ class Pregel(ThreadAccess):
         self, inputs: Sequence[Any], config: Configs, options: BatchOptions, scheduler: Scheduler
     ) -> list[Any]:
         configs = config if isinstance(config, Sequence) else [config] * len(inputs)
+        if len(configs) != len(inputs):
+            raise ValueError(f"There are {len(inputs)} inputs, but {len(configs)} configs.")
         returns_errors = options.pop("return_exceptions", False)
         results: list[Any] = [None] * len(inputs)
 
-        async def run(index: int, input: Any, config: Config | None) -> None:
+        async def run(index: int) -> None:
             try:
-                results[index] = await self._invoke(input, config, options, scheduler)
+                results[index] = await self._invoke(
+                    inputs[index], configs[index], options, scheduler
+                )
             except Exception as error:
                 results[index] = error
 
         limit = merge_configs(self.config, *configs[:1]).get("max_concurrency", _BATCH_WIDTH)
         crew = Crew(scheduler, limit, scheduler.signal())
         try:
-            for index, call in enumerate(zip(inputs, configs, strict=True)):
-                crew.add(partial(run, index, *call))
+            crew.add_each(run, range(len(inputs)))
             await crew.finish()
         finally:
             await crew.stop()

@@ -200,15 +200,23 @@ class Run:
     async def _end(self, stop: Exception | None) -> Exception | None:
         """Store the end of the run, and return what its caller is to be told by an exception."""
         if isinstance(stop, GraphInterrupt) and self._loop:
-            self._loop.pause(stop)
-            if not self.context.caller:
-                self._pause, stop = stop, None
+            stop = self._pause_at(self._loop, stop)
         elif isinstance(stop, ParentCommand) and self.context.caller:
             stop = ParentCommand(replace(stop.command, graph=None))
         elif stop is None and self.context.is_dispensable:
             self.context.journal = None
         await self._close()
         return stop
+
+    def _pause_at(self, loop: PregelLoop, signal: GraphInterrupt) -> Exception | None:
+        try:
+            loop.pause(signal)
+        except Exception as rejection:
+            return rejection
+        if self.context.caller:
+            return signal
+        self._pause = signal
+        return None
 
     async def _close(self) -> None:
         context = self.context

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
 from math import inf
 from time import monotonic
 
@@ -48,8 +47,7 @@ class PregelRunner:
         self._deadline = monotonic() + timeout if timeout else inf
         threaded = any(action.coroutine is None for task in tasks for action in task.node.actions)
         self._crew = Crew(scheduler, self.concurrency(threaded=threaded), self.wakeup)
-        for task in tasks:
-            self._crew.add(partial(self._execute, task))
+        self._crew.add_each(self._execute, tasks)
 
     def concurrency(self, *, threaded: bool) -> float:
         threaded = threaded or self._run.scheduler.blocking
@@ -146,7 +144,8 @@ class PregelRunner:
     def _abort(self, error: BaseException) -> None:
         self._failure = self._failure or error
         if self._crew and self.wakeup:
-            self._crew.drop_waiting()
+            if self._run.max_concurrency:  # Without a bound, all the tasks count as started.
+                self._crew.drop_waiting()
             self.wakeup.set()
 
 

@@ -6,7 +6,7 @@ import asyncio
 import inspect
 import types
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from typing import Any, TypeVar
 
 from stepwire.tracebacks import trim_traceback
@@ -81,9 +81,11 @@ def _advance(
 
 
 @types.coroutine
-def isolated(coroutine: Coroutine[Any, Any, T]) -> Generator[Any, Any, T]:
-    """Await a coroutine in a copy of the current context, as a task would, without the task."""
-    run = copy_context().run
+def isolated(
+    coroutine: Coroutine[Any, Any, T], context: Context | None = None
+) -> Generator[Any, Any, T]:
+    """Await a coroutine in a copy of a context, as a task would, without the task."""
+    run = (copy_context() if context is None else context.copy()).run
     step: Callable[[Any], Any] = coroutine.send
     message: Any = None
     while True:

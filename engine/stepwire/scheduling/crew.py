@@ -3,34 +3,49 @@
 from __future__ import annotations
 
 from collections import deque
-from functools import partial
+from collections.abc import Callable, Coroutine, Sequence
+from contextvars import Context, copy_context
+from operator import call
 from threading import Lock
+from typing import Any, TypeVar
 
 from stepwire.scheduling.coroutines import isolated
-from stepwire.scheduling.schedulers import Scheduler, Signal, Work
+from stepwire.scheduling.schedulers import Scheduler, Signal
+
+T = TypeVar("T")
+
+_MOST_STARTING = 64
 
 
 class Crew:
-    """Runs work in lanes. A lane that has finished its job takes the next one that is waiting."""
+    """Runs jobs in lanes, in order. A lane that has finished its job takes the next that waits.
 
-    __slots__ = ("_idle", "_jobs", "_limit", "_lock", "_waiting", "lanes")
+    Lanes are opened a few at a time, and only while jobs are still waiting. Ten thousand quick
+    jobs thus share a few lanes, and ten thousand that wait get one each.
+    """
+
+    __slots__ = ("_idle", "_jobs", "_limit", "_lock", "_starting", "_waiting", "_work", "lanes")
 
     def __init__(self, scheduler: Scheduler, limit: float, idle: Signal) -> None:
         self.lanes = 0
+        self._starting = 0
         self._jobs = scheduler.jobs()
         self._limit = limit
         self._idle = idle
-        self._waiting: deque[Work] = deque()
+        self._waiting: deque[Any] = deque()
+        self._work: deque[tuple[Callable[[Any], Any], Context]] = deque()
+        """What to do with each waiting item. An object per job would busy the garbage collector."""
         self._lock = Lock()
 
-    def add(self, work: Work) -> None:
-        """Run work, which must not raise, as soon as a lane is free. Safe from any thread."""
+    def add(self, job: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Run a job, which must not raise, as soon as a lane is free. Safe from any thread."""
+        self.add_each(call, [job])
+
+    def add_each(self, work: Callable[[T], Coroutine[Any, Any, None]], items: Sequence[T]) -> None:
         with self._lock:
-            if self.lanes >= self._limit:
-                self._waiting.append(work)
-                return
-            self.lanes += 1
-        self._jobs.spawn(partial(self._lane, work))
+            self._waiting += items
+            self._work += [(work, copy_context())] * len(items)
+        self._open_lanes()
 
     async def finish(self) -> None:
         while self.lanes:
@@ -47,14 +62,29 @@ class Crew:
     def drop_waiting(self) -> None:
         with self._lock:
             self._waiting.clear()
+            self._work.clear()
 
-    async def _lane(self, first: Work) -> None:
-        work: Work | None = first
-        while work is not None:
-            await isolated(work())
+    def _open_lanes(self) -> None:
+        with self._lock:
+            wanted = min(len(self._waiting), _MOST_STARTING) - self._starting
+            count = max(int(min(wanted, self._limit - self.lanes)), 0)
+            self.lanes += count
+            self._starting += count
+        for _ in range(count):
+            self._jobs.spawn(self._lane)
+
+    async def _lane(self) -> None:
+        is_new = True
+        while True:
             with self._lock:
-                work = self._waiting.popleft() if self._waiting else None
-                if work is None:
+                self._starting -= is_new
+                if not self._waiting:
                     self.lanes -= 1
+                    break
+                item, (work, context) = self._waiting.popleft(), self._work.popleft()
+            if is_new and len(self._waiting) > self._starting:
+                self._open_lanes()
+            is_new = False
+            await isolated(work(item), context)
         if not self.lanes:
             self._idle.set()

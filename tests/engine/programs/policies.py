@@ -119,6 +119,18 @@ def try_notes_and_stored_errors():
     yield error, error.args, error.__notes__, graph.get_state(THREAD)
 
 
+async def try_sibling_of_a_node_that_fails_at_once():
+    async def first(state):
+        raise ValueError
+
+    async def second(state):
+        return {"log": ["kept"]}
+
+    builder = alone(first).add_node(second).add_edge(START, "second")
+    graph = builder.compile(InMemorySaver())
+    yield await failure(graph.ainvoke({}, THREAD)), await graph.aget_state(THREAD)
+
+
 def try_cache():
     ran = []
 
