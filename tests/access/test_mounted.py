@@ -6,7 +6,7 @@ import httpx
 import pytest
 from fastapi import FastAPI, HTTPException
 
-from stepwire_server.app import Caller, Settings, create_app
+from stepwire_server import Caller, Settings, create_app
 from tests.access import graphs
 from tests.access.people import ALICE, bearer
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fastapi.routing import iter_route_contexts
 from starlette.routing import Mount
 
-from stepwire_server.app import Settings, create_app
+from stepwire_server import Settings, create_app
 
 PRIVATE = "what only the owner may read"
 ITEM = {"namespace": ["notes"], "key": "note"}
