@@ -1,0 +1,38 @@
+import pytest
+from langgraph_sdk import get_client
+
+from tests.langgraph_api.chatting import CONFIG
+from tests.support.server import Server
+
+
+@pytest.fixture(scope="session")
+def servers(tmp_path_factory):
+    """One server for each kind of message, started when it is first needed."""
+    started = {}
+
+    def get(model):
+        if model not in started:
+            folder = tmp_path_factory.mktemp(model)
+            url = f"sqlite:///{folder}/stepwire.db"
+            started[model] = Server(folder, url, config=CONFIG, env={"CHAT_MODEL": model})
+            started[model].start()
+        return started[model]
+
+    yield get
+    for server in started.values():
+        server.__exit__()
+
+
+@pytest.fixture
+def server(request, servers):
+    """With plain-dict messages, unless the test is marked with `both_models`."""
+    server = servers(getattr(request, "param", "plain"))
+    yield server
+    if server.process.poll() is not None:  # A test that failed in the middle of a restart.
+        server.start()
+
+
+@pytest.fixture
+async def client(server):
+    async with get_client(url=f"{server.url}/langgraph", api_key=None) as client:
+        yield client
