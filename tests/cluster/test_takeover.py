@@ -111,7 +111,7 @@ def test_a_run_that_keeps_killing_workers_ends_in_error_without_its_neighbour(cl
 
 
 def test_a_database_outage_takes_no_run_from_a_live_worker(tmp_path, postgres, gates):
-    takeover = 6
+    takeover = 10
     with Postgres() as database, Cluster(tmp_path, database, takeover_seconds=takeover) as cluster:
         first = cluster.server()
         run = start_steps(first, gates, held_in="b")

@@ -1,6 +1,6 @@
 """Keeps a worker's jobs its own, and clears up after processes that have fallen silent.
 
-It has a thread, an event loop and connections of its own, so that a node which blocks the
+It has a thread, an event loop and a connection of its own, so that a node which blocks the
 service's loop doesn't make its worker look dead.
 """
 
@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections import deque
 from contextlib import suppress
 from functools import partial
 from math import inf
 from time import monotonic
+from typing import TypeVar
 
 import sqlalchemy as sa
 
@@ -22,8 +22,9 @@ from stepwire_server.cluster.news import News
 from stepwire_server.cluster.timing import Timing
 from stepwire_server.errors import Unavailable
 from stepwire_server.storage.background import BackgroundDatabase
-from stepwire_server.storage.database import APPLICATION_NAME, Database
+from stepwire_server.storage.database import APPLICATION_NAME, Database, Query
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _CLEAR_LOG_SECONDS = 60
@@ -31,7 +32,7 @@ _LAST_RELEASE_SECONDS = 2
 
 # `idle_in_transaction_session_timeout` would miss a client that stopped halfway through sending a
 # statement or reading its answer, and a listener that no longer reads its notifications.
-_END_SILENT_SESSIONS = sa.text(f"""
+_END_SILENT = sa.text(f"""
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND usename = session_user
       AND application_name = '{APPLICATION_NAME}'
@@ -51,11 +52,10 @@ class Keeper:
         """The jobs that get heartbeats."""
         self._consumer = consumer
         self._timing = timing
-        self._released: deque[int] = deque()
+        self._released: list[int] = []
         self._last_contact = monotonic()
         self._last_outage = -inf
-        # Two statements that each change many jobs could deadlock.
-        self._changing_jobs = asyncio.Lock()
+        self._one_at_a_time = asyncio.Lock()
         self._background = BackgroundDatabase(url)
         self._background.submit(self._keep)
 
@@ -83,32 +83,36 @@ class Keeper:
         await asyncio.gather(
             Chore(partial(self._beat, database), self._timing.heartbeat).run(),
             Chore(partial(self._end_silent_sessions, database), self._timing.look).run(),
-            Chore(partial(database.read, jobs.clear_log), _CLEAR_LOG_SECONDS).run(),
+            Chore(partial(self._run, database, jobs.clear_log), _CLEAR_LOG_SECONDS).run(),
         )
+
+    async def _run(self, database: Database, query: Query[T]) -> T:
+        """In turn, since two statements that each change many jobs could deadlock."""
+        async with self._one_at_a_time:
+            return await database.read(query)
 
     async def _beat(self, database: Database) -> None:
         if held := self.held.copy():
-            async with self._changing_jobs:
-                await database.read(partial(jobs.send_heartbeats, job_ids=held))
+            await self._run(database, partial(jobs.send_heartbeats, job_ids=held))
         await self._release(database)
 
     async def _release(self, database: Database) -> None:
-        async with self._changing_jobs:
-            released = {self._released.popleft() for _ in range(len(self._released))}
-            job_ids = released - self.held.copy()  # One may have been picked again since.
-            if not job_ids:
-                return
-            if await database.read(partial(self._consumer.release, job_ids=job_ids)):
-                await database.read(News(self._consumer.id.hex, has_jobs=True).send)
+        def release(connection: sa.Connection) -> None:
+            count = len(self._released)
+            released = set(self._released[:count]) - self.held.copy()  # Unless picked again.
+            if released and self._consumer.release(connection, released):
+                News(self._consumer.id.hex, has_jobs=True).send(connection)
+            del self._released[:count]
+
+        if self._released:
+            await self._run(database, release)
 
     async def _end_silent_sessions(self, database: Database) -> None:
         """A process that is frozen or blocked inside a transaction would keep its row locks."""
         limits = {"in_the_way": self._timing.in_the_way, "abandoned": self._timing.abandoned}
-        ended = await database.read(lambda sql: sql.execute(_END_SILENT_SESSIONS, limits).all())
+        ended = await self._run(database, lambda sql: sql.execute(_END_SILENT, limits).all())
         if ended:
-            log.warning(
-                "Closed %d connections of frozen or blocked processes.", len(ended)
-            )
+            log.warning("Closed %d connections of frozen or blocked processes.", len(ended))
         now = monotonic()
         if now - self._last_contact > self._timing.outage:
             self._last_outage = now
