@@ -10,7 +10,8 @@ from tests.support.server import Server
 
 QUIET = {"LANGSMITH_TRACING": "false"}
 GRAPHS = """steps questions parallel_questions nested_questions typed_question guarded
-nested_guarded blocking_subgraph failing memory odd chat fan_out delta functional factory whoami"""
+nested_guarded blocking_subgraph failing memory odd chat fan_out delta functional
+factory whoami misbehaving"""
 
 
 def _config(folder, graphs):

@@ -4,6 +4,7 @@ import ipaddress
 import operator
 import re
 import socket
+import sys
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Annotated, Any, TypedDict
@@ -90,6 +91,9 @@ async def call_blocking(state):
 
 blocking_subgraph = chain(("outer", call_blocking))
 failing = chain(step("a"), ("outer", chain(("divide", lambda state: 1 / 0))))
+misbehaving = chain(
+    step("a"), ("bad", lambda state: sys.exit(3) if state["count"] else {"log": [lambda: None]})
+)
 
 
 def remember(state):

@@ -4,7 +4,15 @@ import asyncio
 
 import pytest
 
-from stepwire import Command, InMemorySaver, InMemoryStore, Listener, RunControl, ServerInfo
+from stepwire import (
+    Command,
+    GraphDrained,
+    InMemorySaver,
+    InMemoryStore,
+    Listener,
+    RunControl,
+    ServerInfo,
+)
 from stepwire_server.graphs.loading import serve_graph
 from stepwire_server.graphs.served import Invocation, Place
 
@@ -35,10 +43,10 @@ def place(saver, **address):
 
 async def run(graph, saver, input, *, recovering=False, address=None, **options):
     defaults = {"durability": "async", "interrupt_before": None, "interrupt_after": None}
+    defaults["control"] = RunControl()
     invocation = Invocation(
         input=input,
         listener=Listener(frozenset()),
-        control=RunControl(),
         server_info=ServerInfo("graph", "graph"),
         context=None,
         recovering=recovering,
@@ -113,6 +121,27 @@ async def test_an_update_does_not_pass_a_breakpoint_that_was_never_reported():
     result = await run(graph, cut_short, Command(update={"log": ["u"]}))
     assert outline(result) == ({"log": ["a", "u"]}, [], True)
     assert (await run(graph, cut_short, None)).values == {"log": ["a", "u", "b", "c"]}
+
+
+async def test_an_answer_at_a_subgraphs_latest_checkpoint_does_not_start_it_over():
+    inner = hosted_graphs.chain(hosted_graphs.step("work"), hosted_graphs.asking("last"))
+    graph, saver = await serve_graph("graph", hosted_graphs.chain(("inner", inner))), Forgetful()
+    await run(graph, saver, EMPTY)
+    paused = (await graph.state(place(saver), subgraphs=True)).tasks[0].state.config["configurable"]
+    address = {key: paused[key] for key in ("checkpoint_ns", "checkpoint_id")}
+    result = await crashing_everywhere(graph, saver, Command(resume="yes"), address)
+    assert result.values == {"log": ["work", "last yes"]}
+    assert len({record.ns for write in saver.writes for record in write}) == 2
+
+
+async def test_an_answer_outlasts_a_drain_that_came_before_its_node_ran():
+    graph, saver = await serve_graph("graph", hosted_graphs.nested_question), Forgetful()
+    command, control = answering(await run(graph, saver, EMPTY), "yes"), RunControl()
+    control.request_drain("deploy")
+    with pytest.raises(GraphDrained, match="deploy"):
+        await run(graph, saver, command, control=control)
+    assert (await graph.state(place(saver), subgraphs=True)).interrupts == ()
+    assert (await crashing_everywhere(graph, saver, None)).values == {"log": ["first yes", "work"]}
 
 
 async def test_a_clock_that_is_far_behind_loses_no_checkpoint():

@@ -173,6 +173,21 @@ def test_an_error_names_the_innermost_node(server):
     assert run["error"]["type"] == "GraphRecursionError"
 
 
+@pytest.mark.parametrize(("count", "cause"), [(0, "At key 'log'"), (1, "SystemExit(3)")])
+def test_a_node_that_misbehaves_fails_only_its_run(server, count, cause):
+    run = server.run("misbehaving", {"count": count})
+    assert cause in run["error"]["message"]
+    assert state(server, run)["values"] == {"log": ["a"], "count": count}
+
+
+def test_a_subgraph_is_read_and_edited_by_its_namespace(server):
+    run = server.run("nested_guarded", EMPTY)
+    inner = state(server, run, subgraphs=True)["tasks"][0]["state"]
+    assert (inner["next"], len(history(server, run, ns=inner["ns"]))) == (["b"], 3)
+    server.post(f"/threads/{run['thread_id']}/state", {"values": {"log": ["e"]}, "ns": inner["ns"]})
+    assert server.resume(run)["output"] == {"log": ["a", "e", "b", "c"]}
+
+
 def test_a_secret_in_configurable_reaches_no_event_or_checkpoint(server):
     modes = ["values", "updates", "messages", "checkpoints", "tasks", "debug"]
     secrets = dict.fromkeys(["api_key", "model", "plain"], "hunter2")

@@ -200,7 +200,7 @@ class Checkpointer(lg.BaseCheckpointSaver[int]):
         tip = self._tips.get(address)
         if tip is None or tip.id != parent:
             stored = await self.read(scheduler, config) if parent else None
-            tip = Tip(self._reader(BLOCKING, address), address[1], stored)
+            tip = self._tip_at(address, stored)
         if checkpoint["id"] <= tip.id:
             raise ValueError(f"The checkpoint {tip.id} is from the future. Check the clocks.")
         with self._lock:
@@ -218,20 +218,27 @@ class Checkpointer(lg.BaseCheckpointSaver[int]):
         self, scheduler: Scheduler, config: RunnableConfig, task: TaskWrites
     ) -> None:
         address, own = _address(config), config["configurable"]["checkpoint_id"]
-        tip, stored = self._tips.get(address), None
-        if tip is None or own < tip.id:
-            stored = await self.read(scheduler, config)
         with self._lock:
-            tip = self._tips.get(address)
-            if tip is None or tip.id != own:
-                if stored is None and (tip is None or tip.id < own):
-                    self._parked.setdefault((address, own), []).append(task)
-                    return
-                tip = self._reopen(address, stored) if stored else None
-            if tip:
-                self._save(address, self._records_of(tip, task))
-                return
-        await self._put_writes(scheduler, config, task)  # Its checkpoint came and went meanwhile.
+            known = self._tip(address)
+            if known and known.id <= own:
+                return self._add(address, known, own, task)
+        stored = await self.read(scheduler, config)
+        with self._lock:
+            tip = self._tip(address)
+            if stored and not (tip and tip.id == own):
+                tip = self._tip_at(address, stored)
+            if not tip or tip.id <= own:
+                return self._add(address, tip, own, task)
+        if known:
+            raise ValueError(f"There is no checkpoint {own} for the writes of {task.task_id}.")
+        # Its checkpoint and the next were both put while we looked for it.
+        return await self._put_writes(scheduler, config, task)
+
+    def _add(self, address: Address, tip: Tip | None, own: str, task: TaskWrites) -> None:
+        if tip and tip.id == own:
+            self._save(address, self._records_of(tip, task))
+        else:
+            self._parked.setdefault((address, own), []).append(task)
 
     async def _delete(self, scheduler: Scheduler, thread_id: str) -> None:
         await scheduler.resolve(self.outbox.receipt)
@@ -243,16 +250,21 @@ class Checkpointer(lg.BaseCheckpointSaver[int]):
         return [tip.add(*task)]
 
     def _save(self, address: Address, records: Sequence[Record]) -> None:
+        self._tip(address)
         self._latest.pop(address, None)
         self.outbox.save(address[0], records)
 
     async def _pace(self, scheduler: Scheduler, receipt: Future[None] | None) -> None:
         await scheduler.resolve(receipt)
 
-    def _reopen(self, address: Address, stored: StoredCheckpoint) -> Tip:
-        tip = Tip(self._reader(BLOCKING, address), address[1], stored)
-        self._tips.setdefault(address, tip)
-        return tip
+    def _tip(self, address: Address) -> Tip | None:
+        """At the namespace's latest checkpoint, if that is known."""
+        if address not in self._tips and address in self._latest:
+            self._tips[address] = self._tip_at(address, self._latest[address])
+        return self._tips.get(address)
+
+    def _tip_at(self, address: Address, stored: StoredCheckpoint | None) -> Tip:
+        return Tip(self._reader(BLOCKING, address), address[1], stored)
 
     def _move_on(self, address: Address, tip: Tip) -> None:
         """When the root graph takes a step, the subgraphs of the last one are done with."""
@@ -265,7 +277,7 @@ class Checkpointer(lg.BaseCheckpointSaver[int]):
         thread_id, ns = address
         while ns:
             ns = ns.rpartition("|")[0]
-            if tip := self._tips.get((thread_id, ns)):
+            if (tip := self._tip((thread_id, ns))) and tip.id:
                 return tip
         return None
 

@@ -137,6 +137,8 @@ class _NodeThreads(ThreadPoolExecutor):
             if future.set_running_or_notify_cancel():
                 try:
                     future.set_result(fn(*args, **kwargs))
+                except SystemExit as error:  # In a task, it would stop the event loop.
+                    future.set_exception(RuntimeError(f"A node raised {error!r}."))
                 except BaseException as error:
                     future.set_exception(error)
 

@@ -13,7 +13,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph import errors as lg_errors
 from langgraph import runtime as lg_runtime
 
-from stepwire import MISSING, Command, GraphDrained, Interrupt, RunResult, UnknownInterruptError
+from stepwire import MISSING, Command, Interrupt, RunResult, UnknownInterruptError
 from stepwire_server.graphs.hosted import translation
 from stepwire_server.graphs.hosted.breakpoints import AnyGraph, Breakpoints
 from stepwire_server.graphs.hosted.engine_parts import (
@@ -54,8 +54,8 @@ class HostedRun:
             result = await self._start()
             if result.paused:
                 await self._note_as_reported()
-        except BaseException as error:
-            drained = isinstance(error, lg_errors.GraphDrained | GraphDrained)
+        except (Exception, asyncio.CancelledError) as error:
+            drained = isinstance(error, lg_errors.GraphDrained)
             await self._saver.close(failed=isinstance(error, Exception) and not drained)
             if isinstance(error, Exception) and (ours := translation.our_error(error)) is not error:
                 raise ours from None
@@ -68,26 +68,36 @@ class HostedRun:
         head = await self._read(self._head)
         if head:
             await _wait_for_clock(head)
-        named, ns = address.get("checkpoint_id"), address.get("checkpoint_ns")
-        self._saver.awaits_fork = forks = bool(named and head and named != head.checkpoint.id)
-        if named and ns:  # LangGraph finds a subgraph's checkpoint through those above it.
+        is_named = bool(address.get("checkpoint_id"))
+        if is_named and address.get("checkpoint_ns"):
+            # LangGraph finds a subgraph's checkpoint through those above it.
             address |= (await self._graph.aget_state(self._config)).config["configurable"]
+        self._saver.awaits_fork = is_named and not await self._is_current(address)
         if input is not None and not isinstance(input, Command):
             self._saver.progressed = True  # New input is one write, so it needn't be held.
             return await self._drive(input)
         command = input or Command()
-        if command.resume is not MISSING and forks:
+        if command.resume is MISSING:
+            unused = self._saver.give(head, {}) if head and not is_named else {}
+            return await self._go_on(command, unused)
+        if self._saver.awaits_fork or head is None:
             return await self._answer_past(command)
         answers = command.resume
-        if named and answers is not MISSING:
-            # The thread is at that very checkpoint, so there is nothing to branch from.
-            self._leave_fork_point()
-            named, asked = None, (await self._graph.aget_state(self._head)).interrupts
+        if is_named:  # The thread is at that very checkpoint, so there is nothing to branch from.
+            asked = (await self._graph.aget_state(self._config)).interrupts
             answered = Notes.of(head).answered
             answers = _by_id(answers, [item.id for item in asked if item.id not in answered])
-        if head and not named:
-            answers = self._saver.give(head, {} if answers is MISSING else answers)
-        return await self._go_on(command, {} if answers is MISSING else answers)
+            self._leave_fork_point()
+        return await self._go_on(command, self._saver.give(head, answers))
+
+    async def _is_current(self, address: Mapping[str, Any]) -> bool:
+        """Whether the named checkpoint, and each of those above it, is its namespace's latest."""
+        for ns, own in (address.get("checkpoint_map") or {"": address["checkpoint_id"]}).items():
+            place = {"thread_id": self._thread_id, "checkpoint_ns": ns}
+            latest = await self._read({"configurable": place})
+            if latest is None or latest.checkpoint.id != own:
+                return False
+        return True
 
     async def _go_on(self, command: Command[Any], answers: Mapping[str, Any]) -> RunResult:
         input = translation.their_command(command, answers)

@@ -79,7 +79,7 @@ class RunCheckpointer(Checkpointer):
     def annotate(self, stored: StoredCheckpoint, notes: Notes) -> None:
         address = self._root[0], stored.ns
         with self._lock:
-            self._save(address, [_noted(self._reopen(address, stored), notes)])
+            self._save(address, [_noted(self._tip_at(address, stored), notes)])
 
     async def close(self, *, failed: bool) -> None:
         """Store what is held, unless the run `failed` on its input: then it changes nothing."""
@@ -104,7 +104,10 @@ class RunCheckpointer(Checkpointer):
                 self._notes.used += given if used else ()
                 for own in given:
                     del self._notes.answers[own]
-                records.insert(0, _noted(self._tips[self._root], self._notes))
+                root = self._tip(self._root)
+                assert root
+                self._latest.pop(self._root, None)
+                records.insert(0, _noted(root, self._notes))
         return records
 
     def _given(self, writes: Sequence[Write]) -> builtins.list[str]:

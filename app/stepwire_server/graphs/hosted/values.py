@@ -1,4 +1,4 @@
-"""Stores what LangGraph can store and the engine's codec can't, such as a `Send` or an array.
+"""Stores what LangGraph can store and the engine's codec can't, such as a `Send` or a pattern.
 
 The codec still writes everything around such a part, since it restores the user's own classes
 without importing or calling them. LangGraph's strict serializer would read those back as dicts.
@@ -7,6 +7,7 @@ without importing or calling them. LangGraph's strict serializer would read thos
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
@@ -44,7 +45,10 @@ class StoredSend:
 
 
 def storable(value: Any) -> Any:
-    lowered = _lower(value)
+    try:
+        lowered = _lower(value)
+    except RecursionError:
+        return value
     return value if lowered is value else Mixed(lowered)
 
 
@@ -55,16 +59,15 @@ def restored(value: Any) -> Any:
 def _lower(value: Any) -> Any:
     try:
         encode(value)
-    except CodecError as refusal:
+    except CodecError:
         if isinstance(value, Send):
             return StoredSend(value.node, _lower(value.arg), value.timeout)
         if isinstance(value, BaseException):
             return repr(value)
-        try:
+        # What neither can store is left as it is, for the codec to refuse by key and type.
+        with suppress(TypeError, ValueError):
             rebuilt = _with_parts(value, _lower)
             return _serialized(value) if rebuilt is value else rebuilt
-        except (RecursionError, TypeError, ValueError):
-            raise refusal from None
     return value
 
 
