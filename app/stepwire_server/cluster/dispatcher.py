@@ -111,7 +111,7 @@ class ClusterDispatcher(Dispatcher):
             if topic in self.worker.executions:
                 self._checking.ask()
         for run_id in news.streams:
-            self.parts.board.post(run_id)
+            self.parts.board.post_events(run_id)
 
     @property
     def _vacancies(self) -> int:

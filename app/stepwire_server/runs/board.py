@@ -20,13 +20,19 @@ class Board:
         """The server is shutting down, and every wait should end."""
         self.watches: dict[str, set[Watch]] = {}
 
-    def watch(self, topic: str) -> Watch:
-        return Watch(self, topic)
+    def watch(self, topic: str, *, hears_events: bool = False) -> Watch:
+        return Watch(self, topic, hears_events)
 
     def post(self, topic: str, run: Run | None = None) -> None:
         """Wake the topic's watchers. With the run as it now is, they needn't read it."""
         for watch in self.watches.get(topic, ()):
             watch.wake(run)
+
+    def post_events(self, run_id: str) -> None:
+        """The run has new events, and is otherwise as it was. Only its followers care."""
+        for watch in self.watches.get(run_id, ()):
+            if watch.hears_events:
+                watch.rouse()
 
     def post_all(self) -> None:
         for topic in self.watches:
@@ -40,10 +46,13 @@ class Board:
 class Watch:
     """Enter it before reading what it is about, so that no news can fall in between."""
 
-    __slots__ = ("_board", "_has_news", "_topic", "_waiter", "ended_run")
+    __slots__ = ("_board", "_has_news", "_topic", "_waiter", "ended_run", "hears_events", "stale")
 
-    def __init__(self, board: Board, topic: str) -> None:
+    def __init__(self, board: Board, topic: str, hears_events: bool) -> None:
         self.ended_run: Run | None = None
+        self.hears_events = hears_events
+        self.stale = True
+        """What it is about may have changed. Whoever reads that again clears this first."""
         self._board = board
         self._topic = topic
         self._has_news = False
@@ -62,6 +71,10 @@ class Watch:
     def wake(self, run: Run | None = None) -> None:
         if run is not None and run.ended:
             self.ended_run = run
+        self.stale = True
+        self.rouse()
+
+    def rouse(self) -> None:
         self._has_news = True
         if self._waiter is not None and not self._waiter.done():
             self._waiter.set_result(None)

@@ -77,7 +77,7 @@ class Follower:
         At a shutdown it stops without `end`. If events are gone, it raises rather than skip them.
         """
         board = self._parts.board
-        with board.watch(self._run.id) as watch, self._parts.monitor.following():
+        with board.watch(self._run.id, hears_events=True) as watch, self._parts.monitor.following():
             while True:
                 # The run is looked at first, so that all events of an ended run are then found.
                 is_executing = await self._look_at_run(watch)
@@ -102,7 +102,8 @@ class Follower:
         execution = self._worker.executions.get(self._run.id)
         self._live = execution.events if execution else self._live
         self._run = watch.ended_run or self._run
-        if execution is None and not self._run.ended:
+        if execution is None and not self._run.ended and watch.stale:
+            watch.stale = False
             read = partial(get_run, owner=self._run.owner, run_id=self._run.id)
             if (run := await self._parts.storage.database.read(read)) is None:
                 raise Gone("thread_deleted", "The run's thread was deleted.")
