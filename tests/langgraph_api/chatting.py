@@ -9,7 +9,7 @@ import pytest
 
 CONFIG = Path(__file__).with_name("stepwire.json")
 
-both_models = pytest.mark.parametrize("server", ["plain", "langchain"], indirect=True)
+all_flavours = pytest.mark.parametrize("server", ["plain", "langchain", "langgraph"], indirect=True)
 
 
 def say(text):

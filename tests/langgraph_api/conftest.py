@@ -7,16 +7,16 @@ from tests.support.server import Server
 
 @pytest.fixture(scope="session")
 def servers(tmp_path_factory):
-    """One server for each kind of message, started when it is first needed."""
+    """One server for each flavour of the graphs, started when it is first needed."""
     started = {}
 
-    def get(model):
-        if model not in started:
-            folder = tmp_path_factory.mktemp(model)
+    def get(flavour):
+        if flavour not in started:
+            folder = tmp_path_factory.mktemp(flavour)
             url = f"sqlite:///{folder}/stepwire.db"
-            started[model] = Server(folder, url, config=CONFIG, env={"CHAT_MODEL": model})
-            started[model].start()
-        return started[model]
+            started[flavour] = Server(folder, url, config=CONFIG, env={"FLAVOUR": flavour})
+            started[flavour].start()
+        return started[flavour]
 
     yield get
     for server in started.values():
@@ -25,7 +25,7 @@ def servers(tmp_path_factory):
 
 @pytest.fixture
 def server(request, servers):
-    """With plain-dict messages, unless the test is marked with `both_models`."""
+    """With plain-dict messages, unless the test is marked with `all_flavours`."""
     server = servers(getattr(request, "param", "plain"))
     yield server
     if server.process.poll() is not None:  # A test that failed in the middle of a restart.

@@ -1,4 +1,5 @@
-"""Graphs for the clients' tests. CHAT_MODEL=langchain makes the chat use LangChain's messages.
+"""Graphs for the clients' tests. FLAVOUR says what they are made of: `plain` dicts, `langchain`
+messages, or those on `langgraph`'s own engine.
 
 The chat echoes what it is told. A message "slow NAME" stops its reply after two tokens, until the
 store has the item NAME under "gates", so that a test can act in the middle of a stream.
@@ -10,16 +11,24 @@ import os
 from functools import partial
 from typing import Annotated, TypedDict
 
-from stepwire import (
-    END,
-    START,
-    MessagesState,
-    StateGraph,
-    get_store,
-    get_stream_writer,
-    interrupt,
-    stream_message,
-)
+from stepwire import stream_message
+
+FLAVOUR = os.environ.get("FLAVOUR", "plain")
+
+if FLAVOUR == "langgraph":
+    from langgraph.config import get_store, get_stream_writer
+    from langgraph.graph import END, START, MessagesState, StateGraph
+    from langgraph.types import interrupt
+else:
+    from stepwire import (
+        END,
+        START,
+        MessagesState,
+        StateGraph,
+        get_store,
+        get_stream_writer,
+        interrupt,
+    )
 
 CALL = {"index": 0, "id": "call_1", "function": {"name": "refund", "arguments": '{"order":'}}
 
@@ -46,7 +55,7 @@ async def deltas(last):
         yield {"content": text}
 
 
-if os.environ.get("CHAT_MODEL") == "langchain":
+if FLAVOUR != "plain":
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import AIMessageChunk, ToolMessage
     from langchain_core.outputs import ChatGenerationChunk

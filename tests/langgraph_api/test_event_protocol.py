@@ -6,7 +6,7 @@ from uuid import uuid4
 
 import pytest
 
-from tests.langgraph_api.chatting import Gate, both_models, say, texts
+from tests.langgraph_api.chatting import Gate, all_flavours, say, texts
 from tests.support.server import read_frames
 
 CHANNELS = ["values", "updates", "messages", "tools", "lifecycle", "input", "checkpoints", "custom"]
@@ -62,7 +62,7 @@ def session(client, graph):
         return client.threads.stream(assistant_id=graph)
 
 
-@both_models
+@all_flavours
 async def test_the_sdk_streams_a_reply(client):
     async with session(client, "chat") as thread:
         await thread.run.start(input=say("hi"))
@@ -78,7 +78,7 @@ async def test_replies_that_overlap_are_not_mixed(client):
         assert {await reply.text for reply in replies} == {"You said: hi", "Me too"}
 
 
-@both_models
+@all_flavours
 def test_a_tool_call_and_its_approval(talk):
     talk.start("chat", "refund")
     events = talk.until_end()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.langgraph_api.chatting import Gate, both_models
+from tests.langgraph_api.chatting import Gate, all_flavours
 from tests.support.tools import require
 
 PROJECT = Path(__file__).with_name("js")
@@ -40,7 +40,7 @@ def play(node, server, client, flow):
     assert answer["failure"] is None, answer["failure"]
 
 
-@both_models
+@all_flavours
 @pytest.mark.parametrize("flow", ["chat", "approval", "edit"])
 def test_conversation(node, server, js_client, flow):
     play(node, server, js_client, flow)

@@ -9,7 +9,7 @@ from langgraph.pregel.remote import RemoteException, RemoteGraph
 from langgraph.types import Command
 from langgraph_sdk import get_sync_client
 
-from tests.langgraph_api.chatting import Gate, both_models, is_mid_reply, say, texts
+from tests.langgraph_api.chatting import Gate, all_flavours, is_mid_reply, say, texts
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def stream_to_gate(graph, gate, config):
     return stream
 
 
-@both_models
+@all_flavours
 def test_chat(graph, config):
     pairs = list(graph.stream(say("hi"), config, stream_mode="messages"))
     assert [chunk["content"] for chunk, _ in pairs][:3] == ["You ", "said: ", "hi"]
@@ -48,7 +48,7 @@ def test_chat(graph, config):
     assert {"agent", "refund"} <= graph.get_graph().nodes.keys()
 
 
-@both_models
+@all_flavours
 def test_tool_approval(graph, config):
     assert "__interrupt__" in graph.invoke(say("refund"), config)
     assert graph.get_state(config).next == ("refund",)

@@ -10,7 +10,7 @@ from langgraph_sdk.errors import ConflictError, NotFoundError
 from tests.langgraph_api.chatting import (
     CONFIG,
     Gate,
-    both_models,
+    all_flavours,
     collect,
     is_mid_reply,
     named,
@@ -24,7 +24,7 @@ from tests.langgraph_api.chatting import (
 MODES = ["messages-tuple", "values"]
 
 
-@both_models
+@all_flavours
 async def test_chat_streams_tokens_under_the_id_that_the_state_keeps(client):
     thread = await new_thread(client)
     given = {"messages": [{"role": "user", "content": "hi", "id": "mine"}]}
@@ -43,7 +43,7 @@ async def test_chat_streams_tokens_under_the_id_that_the_state_keeps(client):
     assert (await client.threads.get_state(thread))["values"]["messages"] == [asked, reply]
 
 
-@both_models
+@all_flavours
 async def test_every_mode_has_flat_messages(client):
     modes = ["tasks", "checkpoints", "debug"]
     parts = await collect(client.runs.stream(None, "chat", input=say("hi"), stream_mode=modes))
@@ -68,7 +68,13 @@ async def test_data_that_only_resembles_a_message_is_left_alone(client):
     assert (await client.runs.wait(None, "mirror", input={"notes": notes}))["notes"] == notes
 
 
-@both_models
+async def test_a_message_with_malformed_fields_keeps_them_and_its_thread_readable(client):
+    odd = {"id": "1", "role": "assistant", "content": "x", "tool_calls": "none"}
+    (message,) = (await client.runs.wait(None, "mirror", input={"notes": [odd]}))["notes"]
+    assert (message["tool_calls"], message["additional_kwargs"]) == ([], {"tool_calls": "none"})
+
+
+@all_flavours
 async def test_older_messages_mode_grows_a_message_across_a_reconnect(server, client):
     thread, gate = await new_thread(client), Gate(server)
     run = await client.runs.create(thread, "chat", input=say(gate.text), stream_mode="messages")
@@ -83,7 +89,7 @@ async def test_older_messages_mode_grows_a_message_across_a_reconnect(server, cl
     assert [list(about) for about in named(seen + rest, "messages/metadata")] == [[whole["id"]]]
 
 
-@both_models
+@all_flavours
 async def test_tool_approval(client):
     thread = await new_thread(client)
     modes = [*MODES, "updates", "tools"]
@@ -149,7 +155,7 @@ async def test_a_command_updates_and_goes_to_a_node(client):
     assert (await client.runs.wait(thread, "chat", command=command))["turns"] == 12
 
 
-@both_models
+@all_flavours
 async def test_edit_and_branch(client):
     thread = await new_thread(client)
     await client.runs.wait(thread, "chat", input=say("one"))

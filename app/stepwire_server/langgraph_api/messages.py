@@ -12,6 +12,7 @@ from typing import Any
 from stepwire import is_message, message_to_wire
 from stepwire_server.json_text import dumps, loads
 
+_CORE_FIELDS = {"role", "type", "content", "id"}
 _BLANKS = {role: message_to_wire((role, "")) for role in ("user", "assistant", "human", "ai")}
 
 
@@ -32,7 +33,12 @@ def wire_state(state: Any) -> Any:
 def wire_message(message: Any) -> Any:
     """What the `messages` mode has sent, whether whole or a chunk."""
     is_flat = "additional_kwargs" in message and ("role" not in message or _is_generic(message))
-    return message if is_flat else message_to_wire(message)
+    try:
+        return message if is_flat else message_to_wire(message)
+    except (AttributeError, TypeError):  # Nothing has checked a dict's other fields.
+        core = {key: message[key] for key in message.keys() & _CORE_FIELDS}
+        others = {key: value for key, value in message.items() if key not in core}
+        return message_to_wire(core | {"additional_kwargs": others})
 
 
 def _is_generic(message: Mapping[str, Any]) -> bool:

@@ -13,7 +13,6 @@ from stepwire_server.graphs.served import ServedGraph
 from stepwire_server.langgraph_api.assistants import assistant_id
 from stepwire_server.langgraph_api.bodies import RunConfig, RunSettings, Steering
 from stepwire_server.langgraph_api.modes import modes_to_record
-from stepwire_server.runs import lifecycle
 from stepwire_server.runs.requests import Caller, Idempotency, NewRun, Resume, RunOptions
 from stepwire_server.service import Service
 from stepwire_server.storage.rows import Run, Thread
@@ -138,9 +137,7 @@ class Starter:
         # The question was handed in for storing as it was streamed. This commit comes after that.
         await service.storage.committer.change(lambda _: None, None)
         asked = [item.id for item in (await service.threads.state(thread)).interrupts]
-        if resume.answer is not MISSING:
-            if len(asked) != 1:
-                lifecycle.refuse_if_busy(thread, "Answer once it has asked, or answer by id.")
+        if resume.answer is not MISSING and len(asked) == 1:
             resume = replace(resume, answer=MISSING, answers={asked[0]: resume.answer})
         if resume.answers and resume.answers.keys() <= set(asked):
             holder = await service.runs.get(self.caller, thread.holder or "")

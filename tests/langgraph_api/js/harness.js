@@ -10,7 +10,7 @@ const { window } = new JSDOM("<!doctype html>", { url: "http://localhost/" });
 Object.assign(globalThis, { window, document: window.document });
 globalThis.navigator ??= window.navigator;
 // React looks for a page when it is loaded.
-const { createElement } = await import("react");
+const { createElement, useEffect } = await import("react");
 const { createRoot } = await import("react-dom/client");
 
 export const say = (content) => ({ messages: [{ type: "human", content }] });
@@ -65,10 +65,14 @@ export class Stage {
       unmount: () => this.#pages.delete(page) && root.unmount(),
     };
     function Probe() {
-      page.now = useHook();
+      const now = useHook();
       // Reading a field is what makes a hook subscribe to it.
-      void [page.now.messages, page.now.values];
-      queueMicrotask(() => waiting.forEach((look) => look()));
+      void [now.messages, now.values];
+      // After the hook's own effects, which reset it on mounting.
+      useEffect(() => {
+        page.now = now;
+        waiting.forEach((look) => look());
+      });
       return null;
     }
     this.#pages.add(page);

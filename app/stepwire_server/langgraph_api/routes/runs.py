@@ -193,15 +193,18 @@ async def _result(request: Request, run: Run, cancel: bool) -> Response:
             kind, detail = type(refusal).__name__, refusal.detail
         yield dumps({"__error__": {"error": kind, "message": detail}})
 
-    blank_line: Callable[[], Any] = lambda: b"\n"  # noqa: E731
     return EventSourceResponse(
         later(),
         headers=headers,
         media_type="application/json",
         ping=service.settings.heartbeat_seconds,
-        ping_message_factory=blank_line,
+        ping_message_factory=_blank_line,
         client_close_handler_callable=_canceller(request, run) if cancel else None,
     )
+
+
+def _blank_line() -> Any:
+    return b"\n"
 
 
 def _canceller(request: Request, run: Run) -> Callable[[Any], Awaitable[None]]:
