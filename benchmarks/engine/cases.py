@@ -127,6 +127,14 @@ def growing_history(kit):
     return Workload(kit.loop(Items, speak, lambda state: state["n"] == 200), {"n": 0})
 
 
+def growing_messages(kit):
+    def speak(state):
+        return {"messages": [("ai", "word " * 40)]}
+
+    builder = kit.loop(kit.engine.MessagesState, speak, lambda state: len(state["messages"]) == 200)
+    return Workload(builder, {"messages": []})
+
+
 def chat(kit):
     def reply(state):
         return {"messages": [{"role": "assistant", "content": "word " * 40}]}
@@ -157,7 +165,8 @@ CASES = {
     "10 subgraphs": subgraphs,
     "State of 100 keys": wide_state,
     "Pydantic state": pydantic_state,
-    "History of 200": growing_history,
+    "History of 200 dicts": growing_history,
+    "200 LangChain messages": growing_messages,
     "Chat of 30 turns": chat,
     "200 streamed updates": streamed_updates,
     "5,000 custom events": event_flood,

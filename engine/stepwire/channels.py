@@ -166,7 +166,8 @@ class LastValue(_Cell[Value]):
             raise self._conflict()
         if values:
             self.value = values[0]
-        return bool(values)
+            return True
+        return False
 
 
 class AnyValue(_Cell[Value]):
@@ -237,6 +238,9 @@ class BinaryOperatorAggregate(_Cell[Value]):
         return self.from_checkpoint(copy_containers(self.value))
 
     def update(self, values: Sequence[Any]) -> bool:
+        if len(values) == 1 and type(values[0]) not in (dict, Overwrite):
+            self.value = self._reduce(values)
+            return True
         overwrites = [value for value in map(_overwritten, values) if value is not MISSING]
         if len(overwrites) > 1:
             raise InvalidUpdateError(

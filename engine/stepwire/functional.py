@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import update_wrapper
 from types import MethodType
 from typing import Any, Generic, TypeVar, get_args, get_origin
@@ -16,7 +16,7 @@ from stepwire.constants import END, PREVIOUS, RETURN, START, Write
 from stepwire.current import current_scope
 from stepwire.graph.schemas import signature_hints
 from stepwire.policies import CachePolicy, Retries, Timeout, retry_policies, timeout_policy
-from stepwire.pregel.actions import INJECTED, action_for, name_of
+from stepwire.pregel.actions import INJECTED, Action, action_for, name_of
 from stepwire.pregel.calls import Calls
 from stepwire.pregel.graph import Pregel
 from stepwire.pregel.nodes import PregelNode, select
@@ -70,13 +70,12 @@ def task(
         action = action_for(function, skip=0)
         spread = _spreader(function, action.needs)
         register_types(signature_hints(function)[1])
+        forms = [form and spread for form in (action.sync, action.coroutine)]
         node = PregelNode(
             name or name_of(function) or name_of(getattr(function, "func", None)) or "task",
             triggers=(),
             read=select([]),
-            actions=(
-                replace(action, sync=action.sync and spread, coroutine=action.coroutine and spread),
-            ),
+            actions=(Action(function, forms[0], forms[1], action.needs),),
             write=lambda result: [(RETURN, result)],
             retry=retry_policies(retry_policy),
             cache=cache_policy,

@@ -32,6 +32,7 @@ PROVENANCE = "__provenance__"
 BORROWED = "__borrowed__"
 
 WORTH_A_DELTA = 256
+_ALWAYS_WORTH_A_SEARCH = 2048
 _SPLICE_OVERHEAD = 12
 
 _frame: Callable[[Any], bytes] = Packer(unicode_errors="surrogatepass").pack
@@ -175,7 +176,9 @@ def _pack(key: str, value: Any, state: State) -> Packed:
     if len(data) < WORTH_A_DELTA:
         return data
     name = key if len(state.get(key, b"")) >= WORTH_A_DELTA else largest(state)
-    return data if name is None else as_delta(name, state[name], data)
+    if name is None or len(data) < min(len(state[name]) // 4, _ALWAYS_WORTH_A_SEARCH):
+        return data  # Too small a part of that value to be a copy of it, so likely new.
+    return as_delta(name, state[name], data)
 
 
 def _unpack(packed: Packed, state: State) -> Any:

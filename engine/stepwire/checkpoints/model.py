@@ -20,7 +20,7 @@ class Checkpoint:
     parent_id: str | None
     step: int
     source: Source
-    unseen: list[str]
+    unseen: Sequence[str]
     """The trigger channels whose version is newer than the one that their nodes last saw."""
     ran: list[str]
     """The nodes of the last step that had pull tasks."""

@@ -15,7 +15,7 @@ from stepwire.constants import END, ROOT, START, Write
 from stepwire.control import Send
 from stepwire.errors import InvalidUpdateError
 from stepwire.graph.schemas import Schema
-from stepwire.messages import add_messages, with_ids
+from stepwire.messages import add_messages, as_message, with_ids
 from stepwire.policies import retry_policies
 from stepwire.pregel.actions import INJECTED, action_for, cannot_block
 from stepwire.pregel.commands import Translator
@@ -152,10 +152,16 @@ class _Wiring:
 
     def _writer(self, translator: Translator, exits: list[Write]) -> Writer:
         writes, message_keys = translator.writes, self._message_keys
-        if not message_keys:
-            return lambda result: writes(result) + exits
+        keys = frozenset(() if ROOT in translator.keys else translator.keys)
 
         def write(result: Any) -> list[Write]:
+            if (
+                type(result) is dict
+                and result
+                and keys.issuperset(result)
+                and message_keys.isdisjoint(result)
+            ):
+                return [*result.items(), *exits]
             # Ids are given before the write is stored, so that its replay gives the same ones.
             return [
                 (key, with_ids(_spelled_out(value)) if key in message_keys else value)
@@ -216,7 +222,7 @@ def _spelled_out(update: Any) -> Any:
     """A write to a history, with each string or `(role, content)` pair made a message."""
     if type(update) is list:
         return [_spelled_out(item) for item in update]
-    return add_messages([], update)[0] if isinstance(update, str | tuple) else update
+    return as_message(update) if isinstance(update, str | tuple) else update
 
 
 def _holds_messages(channel: Channel) -> bool:

@@ -35,6 +35,8 @@ class Action:
     """It can't block, so it needs no thread."""
     portable: bool = False
     """Its coroutine waits only through the run's scheduler, so a blocking run can call it too."""
+    plain: Callable[[Any], Any] | None = None
+    """`sync`, if the engine has nothing to fill in: a caller that may block can just call it."""
 
 
 def action_for(source: Any, *, accepts: tuple[str, ...] = INJECTED, skip: int = 1) -> Action:
@@ -55,7 +57,7 @@ def action_for(source: Any, *, accepts: tuple[str, ...] = INJECTED, skip: int = 
     needs = tuple(name for name in _open_parameters(source, skip) if name in accepts)
     if inspect.iscoroutinefunction(source) or inspect.iscoroutinefunction(type(source).__call__):
         return Action(source, coroutine=source, needs=needs)
-    return Action(source, sync=source, needs=needs)
+    return Action(source, sync=source, needs=needs, plain=None if needs else source)
 
 
 def name_of(source: Any) -> str | None:

@@ -17,10 +17,12 @@ def prepare_next_tasks(checkpoint: Checkpoint, channels: ChannelSet) -> list[Tas
     """The step's tasks: a push task for each `Send`, in order, then the pull tasks by name."""
     tables = channels.tables
     tasks = []
-    for index, send in enumerate(channels.sends):
+    for index, send in enumerate(channels.sends) if channels.sends else ():
         if send.node in tables.nodes:
             task = Task(tables.nodes[send.node], checkpoint, channels)
-            task.index, task.arg, task.timeout = index, send.arg, timeout_policy(send.timeout)
+            task.index, task.arg = index, send.arg
+            if send.timeout is not None:
+                task.timeout = timeout_policy(send.timeout)
             tasks.append(task)
     pulled = {}
     for name in channels.unseen:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Awaitable, Callable
 from math import inf
-from time import monotonic, time
+from time import monotonic
 from typing import TYPE_CHECKING, Literal
 
 from stepwire.answers import is_invalid_resume
@@ -25,23 +25,25 @@ if TYPE_CHECKING:
     from stepwire.pregel.runner import PregelRunner
 
 
-async def run_with_retry(task: Task, run: RunContext, runner: PregelRunner) -> list[Write]:
+def run_with_retry(task: Task, run: RunContext, runner: PregelRunner) -> Awaitable[list[Write]]:
     """The task's writes, routing included. A failed attempt leaves none behind."""
-    timeout = task.timeout or task.node.timeout
-    started, failures = time(), 0
+    scope, timeout = Scope(task, run, runner), task.timeout or task.node.timeout
+    return _persist(scope, timeout) if timeout or task.node.retry else _attempt(scope)
+
+
+async def _persist(scope: Scope, timeout: TimeoutPolicy | None) -> list[Write]:
+    task, run = scope.task, scope.run
     while True:
-        scope = Scope(task, run, runner)
-        scope.attempt, scope.first_attempt_at = failures + 1, started
         try:
             return await (_attempt_within(timeout, scope) if timeout else _attempt(scope))
         except Exception as error:
             if not is_recoverable(error):
                 raise
-            failures += 1
             policy = next((policy for policy in task.node.retry if policy.covers(error)), None)
-            if policy is None or failures >= policy.max_attempts or not run.alive:
+            if policy is None or scope.attempt >= policy.max_attempts or not run.alive:
                 raise
-        await run.scheduler.sleep(policy.delay(failures))
+        await run.scheduler.sleep(policy.delay(scope.attempt))
+        scope = scope.next_attempt()
 
 
 def is_recoverable(error: BaseException) -> bool:
@@ -68,7 +70,9 @@ async def route(scope: Scope, writes: list[Write]) -> list[Write]:
     final = task.alone and not node.retry and not node.handler
     values = task.channels.preview(writes, final=final)
     for router in node.routers:
-        writes += router.write(await scope.call(router.action, router.read(values)))
+        state, action = router.read(values), router.action
+        plain = action.plain if action.instant or scope.run.scheduler.blocking else None
+        writes += router.write(plain(state) if plain else await scope.call(action, state))
     return writes
 
 
@@ -89,7 +93,8 @@ async def _perform(scope: Scope) -> list[Write]:
             value = copy_containers(value)
         try:
             for action in node.actions:
-                value = await scope.call(action, value)
+                plain = action.plain if scope.run.scheduler.blocking else None
+                value = plain(value) if plain else await scope.call(action, value)
         except ParentCommand as signal:
             if signal.command.graph is not None:
                 raise

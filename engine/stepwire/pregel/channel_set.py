@@ -89,7 +89,7 @@ class ChannelSet:
                 self.sends.append(value)
             else:
                 batches[name] = [value]
-        if ends_step:
+        if ends_step and self._expiring:
             for name in self._expiring:
                 batches.setdefault(name, [])
         previewed, self._previewed = self._previewed, None
@@ -149,8 +149,9 @@ class ChannelSet:
     def finish(self) -> list[str]:
         """Tell the channels that nothing is left to run, which releases deferred nodes."""
         updated = []
-        for name, channel in self._live.items():
-            if channel.finish() and self._publish(name, channel):
+        for name in self.tables.finishing:
+            channel = self._live.get(name)
+            if channel and channel.finish() and self._publish(name, channel):
                 updated.append(name)
                 if name in self.tables.triggered:
                     self.unseen.add(name)

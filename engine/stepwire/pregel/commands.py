@@ -31,6 +31,8 @@ class Translator:
         return self._update(result)
 
     def route(self, destinations: Any) -> list[Write]:
+        if type(destinations) is str and destinations in self.entrances:
+            return [self.entrances[destinations]]
         if not isinstance(destinations, list | tuple):
             destinations = (destinations,)
         writes: list[Write] = []

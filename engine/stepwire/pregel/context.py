@@ -67,7 +67,9 @@ class RunContext:
         self.context: Any = _coerce(options.get("context"), graph.context_schema)
         self.store: BaseStore | None = graph.store
         self.cache: BaseCache | None = graph.cache
-        self.control: RunControl = options.get("control") or RunControl()
+        self.control: RunControl = options.get("control") or (
+            caller.run.control if caller else RunControl()
+        )
         self.durability: Durability = options.get("durability") or "async"
         self.server_info: ServerInfo | None = options.get("server_info")
         thread_id = config["configurable"].get("thread_id")
@@ -122,7 +124,6 @@ class RunContext:
         self.path = tuple(self.ns.split(NS_SEPARATOR))
         self.parents = {**above.parents, above.ns: caller.task.checkpoint.id}
         self.resumption = above.resumption
-        self.control = options.get("control") or above.control
         self.durability = options.get("durability") or above.durability
         self.server_info = above.server_info
         self.context = above.context if self.context is None else self.context

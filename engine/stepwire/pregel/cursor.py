@@ -58,13 +58,14 @@ class Cursor:
         for write in writes:
             self.channels.write((write,), ends_step=False)
 
-    def advance(self, source: Source, ran: list[str] | None = None) -> Checkpoint:
+    def advance(self, source: Source, tasks: Iterable[Task] = ()) -> Checkpoint:
         """Make the next checkpoint from the channels as they are now."""
         last, channels = self.checkpoint, self.channels
         own = self.ids.next()
-        point = Checkpoint(own, last.id, last.step + 1, source, [], ran or last.ran, own, own)
+        point = Checkpoint(own, last.id, last.step + 1, source, (), last.ran, own, own)
         if self.journal:
             point.unseen = sorted(channels.unseen)
+            point.ran = [task.node.name for task in tasks if task.index is None] or last.ran
             self.journal.checkpoint(point, channels.take_changes(), channels.sends)
         elif self.lineage:
             point.seed, point.since = f"{self.lineage[0]}.{point.step}", self.lineage[1]

@@ -46,7 +46,7 @@ async def edit_state(
     if stored and run.ns:
         run.parents = stored.provenance.parents
         cursor.journal.sign(stored.provenance._replace(metadata=run.provenance().metadata))
-    is_latest = not (stored and head) or stored.checkpoint.id == head.checkpoint.id
+    is_latest = not named or bool(head and head.checkpoint.id == named)
     for updates in _steps(supersteps):
         await _edit(run, cursor, updates, is_latest=is_latest)
         cursor.journal.seal()
@@ -187,6 +187,11 @@ def _same_job(old: Task, new: Task) -> bool:
     """Whether two `Send`s agree, apart from the keys in which they just pass the state on."""
     before, after, state = old.arg, new.arg, new.channels.values
     if isinstance(before, dict) and isinstance(after, dict):
-        own = {key for key in (*before, *after) if key not in state or after.get(key) != state[key]}
-        before, after = ([arg.get(key) for key in own] for arg in (before, after))
-    return before is after or (before == after) is True
+        passed_on = {key for key in after.keys() & state if _equal(after[key], state[key])}
+        own = (before.keys() | after.keys()) - passed_on
+        return all(_equal(before.get(key), after.get(key)) for key in own)
+    return _equal(before, after)
+
+
+def _equal(left: Any, right: Any) -> bool:
+    return left is right or (left == right) is True

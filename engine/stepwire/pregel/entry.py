@@ -31,6 +31,8 @@ from stepwire.pregel.scope import Scope
 if TYPE_CHECKING:
     from stepwire.pregel.graph import Pregel
 
+_BRANCHES = ("update", "fork")
+
 
 async def enter(run: RunContext, input: Any) -> tuple[Cursor, bool]:
     """The cursor from which the run's first step is planned, and whether it has new input."""
@@ -133,19 +135,13 @@ async def _resume(
 ) -> None:
     assert cursor.journal
     _check_nodes_exist(cursor.channels)
-    answering = command.resume is not MISSING
-    if answering and cursor.is_at_breakpoint and not maps_ids(command.resume):
-        answering = False  # At a breakpoint, any bare answer means "go on".
-    recovering = run.options.get("recovering", False)
+    answering, recovering = _answers(command, cursor), run.options.get("recovering", False)
     named = bool(run.config["configurable"].get("checkpoint_id"))
-    branched = levels[-1].checkpoint.source in ("update", "fork")
+    branched = levels[-1].checkpoint.source in _BRANCHES
     if (named and command == Command() and not branched) or not is_latest:
         waiting = await _fork(run, cursor, levels, answering=answering, is_latest=is_latest)
     else:
         waiting = [item for task in cursor.plan() for item in cursor.open_interrupts(task)]
-    point = cursor.checkpoint
-    left = named and point.source in ("update", "fork")
-    undone = (point.parent_id or "", point.id) if left else ("", "")
     steering = cursor.steer()
     if answering:
         steering.answers |= match_answers(command.resume, waiting)
@@ -161,7 +157,16 @@ async def _resume(
         cursor.channels.validate()
     cursor.journal.flush()
     goes_on = not answering and not recovering
-    run.resumption = Resumption(steering.answers, goes_on, goes_on and reported, undone)
+    run.resumption = Resumption(steering.answers, goes_on, goes_on and reported)
+    if named and (point := cursor.checkpoint).source in _BRANCHES:
+        run.resumption.undone = point.parent_id or "", point.id
+
+
+def _answers(command: Command[Any], cursor: Cursor) -> bool:
+    """Whether a command answers an interrupt. At a breakpoint, a bare answer just means "go on"."""
+    if command.resume is MISSING:
+        return False
+    return maps_ids(command.resume) or not cursor.is_at_breakpoint
 
 
 async def _fork(

@@ -21,13 +21,7 @@ from stepwire.pregel.options import (
 from stepwire.pregel.run import Run, RunResult
 from stepwire.pregel.scope import CURRENT, TaskConfig
 from stepwire.pregel.threads import ThreadAccess
-from stepwire.scheduling import (
-    BLOCKING,
-    AsyncioScheduler,
-    Crew,
-    Scheduler,
-    finish,
-)
+from stepwire.scheduling import BLOCKING, AsyncioScheduler, Crew, Scheduler, finish
 from stepwire.streams.listeners import Listener, Shape, mode_set, v1_shape, v2_shape
 from stepwire.streams.observed import new_run
 from stepwire.tracebacks import trim_traceback

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from stepwire.answers import refused_for
 from stepwire.checkpoints.model import Outcome
 from stepwire.errors import GraphBubbleUp, GraphInterrupt, RecordedError
-from stepwire.pregel.algo import apply_writes, should_interrupt, writes_of
+from stepwire.pregel.algo import apply_writes, prepare_next_tasks, should_interrupt, writes_of
 from stepwire.pregel.context import RunContext
 from stepwire.pregel.cursor import Cursor
 from stepwire.pregel.tasks import Task
@@ -47,9 +47,9 @@ class PregelLoop:
         cursor, run = self.cursor, self._run
         pause = cursor.steering.pause if cursor.steering else None
         steps_left = self._last_step - cursor.checkpoint.step - 1
-        for name, compute in cursor.channels.tables.managed.items():
-            cursor.channels.values[name] = compute(steps_left)
-        self.tasks = tasks = cursor.plan()
+        if managed := cursor.channels.tables.managed:
+            cursor.channels.values.update({name: how(steps_left) for name, how in managed.items()})
+        self.tasks = tasks = prepare_next_tasks(cursor.checkpoint, cursor.channels)
         if run.modes:
             self._report.checkpoint(cursor, tasks)
         if steps_left < 0 and pause != "due":
@@ -77,7 +77,7 @@ class PregelLoop:
         cursor, tasks = self.cursor, self.tasks
         try:
             updated = apply_writes(cursor.channels, writes_of(tasks))
-            cursor.advance("loop", [task.node.name for task in tasks if task.index is None])
+            cursor.advance("loop", tasks)
         except Exception as error:
             self._reject(error)
             raise

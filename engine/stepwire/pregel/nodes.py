@@ -81,6 +81,11 @@ class PregelNode:
         return next((graph for graph in graphs if graph.checkpointer is not False), None)
 
     @cached_property
+    def is_inert(self) -> bool:
+        """Whether it runs none of the user's code."""
+        return self.hidden and not self.actions and not self.routers
+
+    @cached_property
     def calls_tasks(self) -> bool:
         return self.is_entrypoint or any(_kind(value) == "task" for value in self._mentions)
 
@@ -99,12 +104,12 @@ def select(keys: str | Sequence[str]) -> Reader:
     if isinstance(keys, str):
         return lambda values: values.get(keys)
 
+    order = dict.fromkeys(keys)
+
     def read(values: dict[str, Any]) -> dict[str, Any]:
-        selected = {}
-        for key in keys:  # A comprehension would cost another call on every task.
-            if key in values:
-                selected[key] = values[key]
-        return selected
+        if len(values) == len(order) and len(selected := order | values) == len(order):
+            return selected
+        return {key: values[key] for key in keys if key in values}
 
     return read
 

@@ -70,7 +70,7 @@ def merge_configs(*configs: Mapping[str, Any] | None) -> Config:
             if key not in _SETTINGS:
                 merged["configurable"][key] = value
             elif key in ("configurable", "metadata"):
-                merged[key] = {**merged.get(key, {}), **value}
+                merged[key] = {**merged[key], **value} if key in merged else dict(value)
             elif key == "tags":
                 merged[key] = list(dict.fromkeys([*merged.get(key, ()), *value]))
             elif key == "callbacks" and isinstance(value, list) and type(merged.get(key)) is list:
@@ -97,8 +97,10 @@ def lasting_ns(ns: str) -> str:
 
 def caller_metadata(config: Config) -> dict[str, Any]:
     """The config's metadata, less what the engine put there for a node."""
+    if "metadata" not in config:
+        return {}
     return {
         key: value
-        for key, value in config.get("metadata", {}).items()
+        for key, value in config["metadata"].items()
         if not key.startswith(("langgraph_", "checkpoint_")) and key != "thread_id"
     }

@@ -38,7 +38,7 @@ class PregelRunner:
 
     def run_directly(self, task: Task) -> Awaitable[None]:
         """Run a lone task on the caller's own thread, or in its own asyncio task."""
-        return isolated(self._execute(task))
+        return self.settle(task) if task.node.is_inert else isolated(self.settle(task))
 
     def start(self, tasks: Sequence[Task]) -> None:
         """Start the tasks in the background. `wait` while `busy`, then `conclude`."""
@@ -47,7 +47,7 @@ class PregelRunner:
         self._deadline = monotonic() + timeout if timeout else inf
         threaded = any(action.coroutine is None for task in tasks for action in task.node.actions)
         self._crew = Crew(scheduler, self.concurrency(threaded=threaded), self.wakeup)
-        self._crew.add_each(self._execute, tasks)
+        self._crew.add_each(self.settle, tasks)
 
     def concurrency(self, *, threaded: bool) -> float:
         threaded = threaded or self._run.scheduler.blocking
@@ -91,17 +91,23 @@ class PregelRunner:
             await self._crew.stop()
 
     async def settle(self, task: Task, caller: Scope | None = None) -> None:
-        """Run a task to its outcome, and commit that unless the task was abandoned meanwhile."""
+        """Run a task to its outcome, and commit that unless the task was abandoned meanwhile.
+
+        A task's error is for its `caller` to deal with, and without one for the step.
+        """
         run, node = self._run, task.node
         owner = caller or run
         try:
-            if node.cache and run.cache is not None:
-                writes = await run_cached(task, run, self, run.cache, node.cache)
-            else:
-                writes = await run_with_retry(task, run, self)
-            if owner.alive:
-                task.writes = writes
-                self._commit(task)
+            if task.error is None and not run.closed:
+                if node.cache and run.cache is not None:
+                    writes = await run_cached(task, run, self, run.cache, node.cache)
+                elif node.is_inert:
+                    writes = node.write(task.read())
+                else:
+                    writes = await run_with_retry(task, run, self)
+                if owner.alive:
+                    task.writes = writes
+                    self._commit(task)
         except asyncio.CancelledError as error:
             if owner.alive and not _being_cancelled(run):
                 failure = NodeCancelledError(node.name)
@@ -114,22 +120,19 @@ class PregelRunner:
         except BaseException as error:
             if owner.alive:
                 self._fail(task, error)
+        if task.error is not None and caller is None:
+            await self._follow_up(task, task.error)
 
-    async def _execute(self, task: Task) -> None:
-        if task.error is None and not self._run.closed:
-            await self.settle(task)
-        if task.error is None:
-            return
-        if task.node.handler and is_recoverable(task.error):
+    async def _follow_up(self, task: Task, error: BaseException) -> None:
+        if task.node.handler and is_recoverable(error):
             task.handler = task.child(task.node.handler, task.arg)
-            task = task.handler
-            self.admit(task)
-            if not task.ended:
-                await self.settle(task)
-        if task.error is not None:
-            self._stopped_short = True
-            if _is_failure(task.error):
-                self._abort(task.error)
+            self.admit(task.handler)
+            if task.handler.writes is None:
+                await self.settle(task.handler)
+            return
+        self._stopped_short = True
+        if _is_failure(error):
+            self._abort(error)
 
     def _fail(self, task: Task, error: BaseException) -> None:
         task.writes, task.error = None, error

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from functools import cache, cached_property, partial
 from importlib import import_module
-from time import monotonic
+from time import monotonic, time
 from typing import TYPE_CHECKING, Any
 
 from stepwire.answers import published, validated
@@ -39,7 +39,6 @@ class TaskConfig(dict[str, Any]):
 
 class Scope:
     attempt = 1
-    first_attempt_at: float | None = None
     abandoned = False
     calls: Calls | None = None
     """The `@task` calls that it has made."""
@@ -58,6 +57,12 @@ class Scope:
         self.task = task
         self.run = run
         self.runner = runner
+        self.first_attempt_at = time()
+
+    def next_attempt(self) -> Scope:
+        scope = Scope(self.task, self.run, self.runner)
+        scope.attempt, scope.first_attempt_at = self.attempt + 1, self.first_attempt_at
+        return scope
 
     @property
     def alive(self) -> bool:
@@ -83,7 +88,11 @@ class Scope:
         if self.events_are_progress:
             self.heartbeat()
         run = self.run
-        if mode in run.modes and not self.abandoned and run.alive:
+        if (
+            mode in run.modes
+            and not (self.abandoned or run.closed)
+            and (not run.caller or run.alive)
+        ):
             run.emit(mode, payload)
 
     def heartbeat(self) -> None:

@@ -36,6 +36,8 @@ class Tables:
     prefilled: list[str] = field(init=False)
     """Channels that have a value before anything is written."""
     untracked: frozenset[str] = field(init=False)
+    finishing: list[str] = field(init=False)
+    """Channels that care when a run has nothing left to do."""
 
     def __post_init__(self) -> None:
         self.ranks = {name: rank for rank, name in enumerate(self.nodes)}
@@ -53,6 +55,9 @@ class Tables:
         for name, channel in channels:
             channel.key = name
         self.prefilled = [name for name, item in channels if item.fresh().peek() is not MISSING]
+        self.finishing = [
+            name for name, channel in channels if type(channel).finish is not BaseChannel.finish
+        ]
         self.untracked = frozenset(
             name for name, channel in channels if isinstance(channel, UntrackedValue)
         )

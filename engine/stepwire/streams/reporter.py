@@ -26,12 +26,13 @@ class Reporter:
     def __init__(self, run: RunContext, keys: str | Sequence[str]) -> None:
         self._run = run
         self._keys = keys
+        self._read = select(keys)
         self._visible: Collection[str] = (keys,) if isinstance(keys, str) else keys
         self._has_output = False
 
     def output(self, channels: ChannelSet) -> Any:
         """What the last `values` event holds, whether or not anyone listened."""
-        return select(self._keys)(channels.values) if self._has_output else None
+        return self._read(channels.values) if self._has_output else None
 
     def values_changed(self, channels: ChannelSet, updated: Iterable[str]) -> None:
         if self._has_output and "values" not in self._run.modes:
@@ -122,7 +123,7 @@ class Reporter:
         elif (interrupts := _interrupts(task.error)) and not task.is_call:
             run.emit("updates", {INTERRUPT: interrupts})
             if "values" in run.modes:
-                values = select(self._keys)(task.channels.values)
+                values = self._read(task.channels.values)
                 run.emit(
                     "values", (values if isinstance(values, dict) else {}) | {INTERRUPT: interrupts}
                 )
