@@ -27,8 +27,10 @@ def comparable(features):
 def avoid_known_differences(scenario):
     """Keep clear of what docs/porting.md lists. Each comment says what LangGraph does."""
     features, graphs = scenario.features, list(scenario.graph.walk())
+    if scenario.durability == "async" and "joins" in features:
+        scenario.durability = "sync"  # It may store a join as a later step leaves it.
     if scenario.durability == "sync" and any(graph.checkpointer is False for graph in graphs):
-        scenario.durability = "async"  # It crashes.
+        scenario.durability = "exit" if "joins" in features else "async"  # It crashes.
     if scenario.sequel == "update at pause" and "subgraphs" in features:
         scenario.sequel = "update"  # It starts a paused subgraph over.
     if scenario.sequel == "input" and features & {"joins", "defer"}:
@@ -90,4 +92,5 @@ async def transcripts(scenario):
 @pytest.mark.parametrize("seed", SEEDS)
 async def test_random_graph(seed):
     ours, theirs = await transcripts(Scenario.draw(seed, comparable))
-    assert first_difference(list(ours.items()), list(theirs.items())) is None
+    difference = first_difference(list(ours.items()), list(theirs.items()))
+    assert not difference, difference

@@ -152,7 +152,8 @@ class Run:
             context.journal = None  # A refused request leaves the thread untouched.
             raise
         self._input = None
-        first_step = cursor.checkpoint.step + (0 if has_input else 1)
+        has_forked = cursor.checkpoint.source == "fork" and cursor.stored is None
+        first_step = cursor.checkpoint.step + (0 if has_input or has_forked else 1)
         self._loop = loop = PregelLoop(context, cursor, self._report, first_step)
         self._runner = PregelRunner(context, loop.admit, loop.commit)
         if not has_input:
