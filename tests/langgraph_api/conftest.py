@@ -15,6 +15,8 @@ def servers(tmp_path_factory):
             folder = tmp_path_factory.mktemp(flavour)
             url = f"sqlite:///{folder}/stepwire.db"
             started[flavour] = Server(folder, url, config=CONFIG, env={"FLAVOUR": flavour})
+        # It may also be down because a test failed in the middle of a restart.
+        if (process := started[flavour].process) is None or process.poll() is not None:
             started[flavour].start()
         return started[flavour]
 
@@ -26,10 +28,7 @@ def servers(tmp_path_factory):
 @pytest.fixture
 def server(request, servers):
     """With plain-dict messages, unless the test is marked with `all_flavours`."""
-    server = servers(getattr(request, "param", "plain"))
-    yield server
-    if server.process.poll() is not None:  # A test that failed in the middle of a restart.
-        server.start()
+    return servers(getattr(request, "param", "plain"))
 
 
 @pytest.fixture

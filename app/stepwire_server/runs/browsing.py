@@ -6,7 +6,6 @@ from collections.abc import AsyncGenerator, Collection
 from dataclasses import replace
 from functools import partial
 
-from stepwire_server.errors import Invalid
 from stepwire_server.runs import checks
 from stepwire_server.runs.parts import Parts
 from stepwire_server.runs.requests import Caller
@@ -15,7 +14,6 @@ from stepwire_server.storage.pages import Page, ThreadSearch
 from stepwire_server.storage.queries import get_thread
 from stepwire_server.storage.rows import Run, RunStatus, Thread, address_of
 
-_MOST_LABELS = 16
 _LAST_TURN = 2**31 - 1
 
 
@@ -23,8 +21,7 @@ async def search_threads(
     parts: Parts, caller: Caller, search: ThreadSearch, page: Page
 ) -> tuple[list[Thread], int]:
     """A page of the matching threads, and how many match in all."""
-    if len(search.metadata) > _MOST_LABELS:
-        raise Invalid("invalid_request", f"metadata: Filter by {_MOST_LABELS} keys at most.")
+    checks.check_metadata_filter(search.metadata)
     if search.ids is not None:
         search = replace(search, ids=list(filter(checks.is_thread_id, search.ids)))
     read = partial(pages.thread_page, owner=caller.identity, search=search, page=page)

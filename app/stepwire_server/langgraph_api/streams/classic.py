@@ -15,11 +15,10 @@ from stepwire_server.langgraph_api.messages import wire_json, wire_message
 from stepwire_server.langgraph_api.modes import recorded_as
 from stepwire_server.langgraph_api.objects import failure_of
 from stepwire_server.langgraph_api.streams.replies import Message, Reply
-from stepwire_server.runs.execution import RESTART
-from stepwire_server.runs.following import END, EventFilter
+from stepwire_server.runs.following import EventFilter
 from stepwire_server.runs.requests import Caller
 from stepwire_server.service import Service
-from stepwire_server.storage.events import Event
+from stepwire_server.storage.events import END, RESTART, Event
 from stepwire_server.storage.rows import Run
 
 BEFORE_START = -1

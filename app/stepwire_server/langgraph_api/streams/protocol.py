@@ -18,8 +18,7 @@ from stepwire_server.langgraph_api.messages import wire_json
 from stepwire_server.langgraph_api.objects import failure_of
 from stepwire_server.langgraph_api.streams.notes import Namespace, Note, Speakers
 from stepwire_server.langgraph_api.streams.replies import Reply
-from stepwire_server.runs.execution import RESTART
-from stepwire_server.storage.events import Event
+from stepwire_server.storage.events import RESTART, Event
 from stepwire_server.storage.rows import Run
 
 SEQS_PER_TURN = 2**32

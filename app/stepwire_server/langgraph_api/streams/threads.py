@@ -11,9 +11,10 @@ from stepwire_server.langgraph_api.streams.classic import BEFORE_START, RunFrame
 from stepwire_server.langgraph_api.streams.protocol import SEQS_PER_TURN, RunEvents, last_turn
 from stepwire_server.langgraph_api.streams.replies import Reply
 from stepwire_server.runs.browsing import runs_in_order
-from stepwire_server.runs.following import END, EventFilter
+from stepwire_server.runs.following import EventFilter
 from stepwire_server.runs.requests import Caller, RunOptions
 from stepwire_server.service import Service
+from stepwire_server.storage.events import END
 from stepwire_server.storage.rows import Run, Thread
 
 AFTER_END = 2**62
