@@ -19,6 +19,9 @@ from zoneinfo import ZoneInfo
 
 import pydantic
 import pytest
+
+pytest.importorskip("langchain_core")
+
 from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, ToolMessage
 
 from stepwire import CodecError, Command, Interrupt, Overwrite, Send

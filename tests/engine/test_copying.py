@@ -4,6 +4,9 @@ import threading
 
 import pydantic
 import pytest
+
+pytest.importorskip("langchain_core")
+
 from langchain_core.messages import AIMessage
 
 from stepwire.copying import copy_containers

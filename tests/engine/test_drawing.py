@@ -2,10 +2,10 @@ import random
 import re
 from typing import TypedDict
 
-import langgraph.graph
 import pytest
 
 from stepwire import END, START, LastValue, NodeBuilder, Pregel, StateGraph, entrypoint
+from tests.engine.engines import langgraph
 
 
 class State(TypedDict):
@@ -51,7 +51,7 @@ def outline(drawing):
 def test_random_graphs_are_drawn_as_langgraph_draws_them(xray):
     for seed in range(40):
         ours = random_graph(StateGraph, random.Random(seed))
-        theirs = random_graph(langgraph.graph.StateGraph, random.Random(seed))
+        theirs = random_graph(langgraph().StateGraph, random.Random(seed))
         try:
             expected = outline(theirs.get_graph(xray=xray))
         except TypeError:  # LangGraph can't draw a labelled and an unlabelled edge to one node.
@@ -104,4 +104,4 @@ def test_a_deferred_node_is_drawn_after_its_branches():
             builder.add_edge(*edge)
         return outline(builder.compile().get_graph())
 
-    assert drawn(StateGraph) == drawn(langgraph.graph.StateGraph)
+    assert drawn(StateGraph) == drawn(langgraph().StateGraph)

@@ -38,9 +38,9 @@ async def observe(path, name, engine):
 
 @pytest.mark.parametrize(("path", "name"), PROGRAMS, ids=lambda it: getattr(it, "stem", it))
 async def test_program(path, name):
+    sys.modules["langgraph_names"] = langgraph()
     ours = await observe(path, name, "stepwire")
     assert ours
-    sys.modules["langgraph_names"] = langgraph()
     with warnings.catch_warnings(action="ignore"):
         theirs = await observe(path, name, "langgraph_names")
     assert first_difference(ours, theirs) is None

@@ -1,8 +1,8 @@
-import langgraph.store.memory
 import pytest
 
 from stepwire import CodecError
 from stepwire.store import InMemoryStore, InvalidNamespaceError, PutOp
+from tests.engine.engines import langgraph
 
 
 def filled(store):
@@ -27,7 +27,7 @@ def filled(store):
 def test_search_agrees_with_langgraph(prefix, options):
     ours, theirs = (
         [(i.namespace, i.key, i.value, i.score) for i in filled(store).search(prefix, **options)]
-        for store in (InMemoryStore(), langgraph.store.memory.InMemoryStore())
+        for store in (InMemoryStore(), langgraph().InMemoryStore())
     )
     assert ours == theirs
 
@@ -37,7 +37,7 @@ def test_search_agrees_with_langgraph(prefix, options):
     [{}, {"prefix": ("a", "*"), "max_depth": 2}, {"suffix": ("*", "d")}, {"limit": 1, "offset": 1}],
 )
 def test_listing_agrees_with_langgraph(options):
-    theirs = filled(langgraph.store.memory.InMemoryStore())
+    theirs = filled(langgraph().InMemoryStore())
     assert filled(InMemoryStore()).list_namespaces(**options) == theirs.list_namespaces(**options)
 
 
