@@ -35,7 +35,8 @@ export async function chat(stage) {
   const [page, gate] = await openMidReply(stage);
   assert.ok(page.now.isLoading);
   await gate.open();
-  assert.equal((await page.settles(gate.text, gate.reply)).values.turns, 1);
+  await page.settles(gate.text, gate.reply);
+  await page.until((now) => now.values.turns === 1); // The run's end comes on another stream.
 
   // After a reload, the replay of the last run must not be taken for the end of the next.
   const [again, held] = [await reopen(stage, page), stage.gate()];
