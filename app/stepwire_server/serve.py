@@ -7,12 +7,14 @@ import gc
 import logging
 import os
 import socket
+from concurrent.futures import ThreadPoolExecutor
+from threading import Timer
 
 import uvicorn
 from sse_starlette.sse import AppStatus
 
 from stepwire_server.app import create_app
-from stepwire_server.errors import StartupError
+from stepwire_server.errors import DatabaseInUse, StartupError
 from stepwire_server.service import Service
 from stepwire_server.settings import Settings
 from stepwire_server.telemetry.logs import set_up_logging
@@ -21,6 +23,9 @@ from stepwire_server.telemetry.tracing import set_up_exporter
 log = logging.getLogger(__name__)
 
 _BACKLOG = 4096
+_EXIT_SECONDS = 3
+_MOST_THREADS = 1024
+"""For `asyncio.to_thread` and the like in nodes, which by default would share a handful."""
 
 
 def serve(settings: Settings) -> None:
@@ -47,7 +52,15 @@ def serve(settings: Settings) -> None:
         _bind(settings) as listener,
         asyncio.Runner(loop_factory=config.get_loop_factory()) as runner,
     ):
-        runner.run(_Server(config, app.state.service).serve([listener]))
+        runner.get_loop().set_default_executor(ThreadPoolExecutor(_MOST_THREADS, "stepwire-call"))
+        service: Service = app.state.service
+        runner.run(_Server(config, service).serve([listener]))
+        # All is stored. Python would now wait for any node that outlasted the grace period.
+        deadline = Timer(_EXIT_SECONDS, os._exit, [int(service.ousted)])
+        deadline.daemon = True
+        deadline.start()
+    if service.ousted:
+        raise DatabaseInUse("Another server has taken the database.")
 
 
 class _Server(uvicorn.Server):
@@ -74,6 +87,9 @@ class _Server(uvicorn.Server):
         await self._service.drain()
         await super().shutdown(sockets)
         await self._service.__aexit__()
+
+    async def on_tick(self, counter: int) -> bool:
+        return await super().on_tick(counter) or self._service.ousted
 
     def handle_exit(self, sig: int, frame: object) -> None:
         if self.should_exit:

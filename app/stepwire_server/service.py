@@ -17,7 +17,6 @@ from stepwire_server.runs.parts import Parts
 from stepwire_server.runs.retention import expire_forever
 from stepwire_server.runs.runs import Runs
 from stepwire_server.runs.threads import Threads
-from stepwire_server.runs.watchdog import Watchdog
 from stepwire_server.runs.worker import Worker
 from stepwire_server.settings import Settings
 from stepwire_server.storage import queries
@@ -48,6 +47,8 @@ class Service:
         self.runs = Runs(parts, self.worker)
         self.intake = Intake(parts, self.dispatcher, self.threads)
         self.storage.committer.observer = self.dispatcher
+        self.ousted = False
+        """Another server took the database while this one was cut off from it."""
         self._sources = graphs
         self._chores: list[asyncio.Task[None]] = []
         self._draining: asyncio.Task[None] | None = None
@@ -59,7 +60,7 @@ class Service:
             self.graphs[name] = await serve_graph(name, source)
         await self.storage.open(shared=self.dispatcher.shares_database)
         await self.dispatcher.start()
-        self._watchdog = Watchdog()
+        self.parts.watchdog.start()
         self._chores = [
             asyncio.create_task(chore) for chore in (expire_forever(self.parts), self._keep_lock())
         ]
@@ -67,7 +68,7 @@ class Service:
 
     async def __aexit__(self, *_: object) -> None:
         await self.drain()
-        self._watchdog.stop()
+        self.parts.watchdog.stop()
         for chore in self._chores:
             chore.cancel()
         await asyncio.wait(self._chores)
@@ -101,6 +102,7 @@ class Service:
             with suppress(Unavailable):
                 if not await self.storage.database.lock(shared=self.dispatcher.shares_database):
                     log.error("Another server has taken the database, so this one stops working.")
+                    self.ousted = True
                     await self.drain()
                     return
 

@@ -5,13 +5,14 @@ import operator
 import os
 import signal
 import socket
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Annotated, Any, TypedDict
 from uuid import UUID
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from stepwire import (
     START,
@@ -278,3 +279,60 @@ retried = (
     .add_node(flaky, retry_policy=RetryPolicy(initial_interval=0.001))
     .add_conditional_edges(START, lambda state: [Send("flaky", {**state, "value": 1})])
 )
+
+
+async def deaf(state):
+    while True:
+        with suppress(asyncio.CancelledError):
+            await visit(state, "deaf")
+            return {}
+
+
+stubborn = chain(deaf, step("b"))
+
+
+async def call_in_parallel(state):
+    inner = chain(("note", lambda state: {"log": ["inner"]}))
+    outer = StateGraph(State).add_node("left", inner).add_node("right", inner)
+    return outer.add_edge(START, "left").add_edge(START, "right").compile().invoke({})
+
+
+blocking_fan_out = chain(call_in_parallel)
+
+
+def write_late(state, store):
+    visit_blocking(state, "late")
+    try:
+        store.put(("late",), "key", {})
+    except Exception:
+        visit_blocking(state, "refused")
+
+
+late_write = chain(write_late)
+
+
+async def wait_on_a_thread(state):
+    await asyncio.to_thread(visit_blocking, state, "wait")
+
+
+to_thread = chain(wait_on_a_thread)
+asks_and_waits = (
+    StateGraph(State)
+    .add_node(approve)
+    .add_node(*step("slow"))
+    .add_edge(START, "approve")
+    .add_edge(START, "slow")
+)
+
+
+class Trimmed(BaseModel):
+    query: str
+    turns: int = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def trim(cls, values):
+        return {**values, "query": values["query"].strip()}
+
+
+validated = chain(("count", lambda state: {"turns": state.turns + 1}), schema=Trimmed)

@@ -108,10 +108,11 @@ def test_a_shutdown_drains_and_the_next_start_finishes(own_server, gates):
     assert server.wait(late)["status"] == "success"
 
 
-def test_a_node_that_outlasts_the_grace_period_runs_again(own_server, gates):
+@pytest.mark.parametrize("graph", ["sync_wait", "to_thread"])
+def test_a_node_that_outlasts_the_grace_period_runs_again(own_server, gates, graph):
     server = own_server(grace_seconds=0.05)
     gates.shut("wait")
-    run = server.submit("sync_wait", {"port": gates.port})
+    run = server.submit(graph, {"port": gates.port})
     gates.wait_for("wait")
     server.restart()
     gates.wait_for("wait", 2)

@@ -106,9 +106,10 @@ def test_a_busy_thread_is_neither_edited_nor_resumed(server, gates, thread):
     assert refusal(server.http.post(f"/threads/{thread}/resume")) == (409, "thread_busy")
 
 
-def test_300_runs_wait_in_sync_nodes_together(server, gates):
+@pytest.mark.parametrize("graph", ["sync_wait", "to_thread"])
+def test_300_runs_wait_on_threads_together(server, gates, graph):
     gates.shut("wait")
-    runs = [server.submit("sync_wait", {"port": gates.port}) for _ in range(300)]
+    runs = [server.submit(graph, {"port": gates.port}) for _ in range(300)]
     gates.wait_for("wait", 300)
     gates.open("wait")
     assert {server.wait(run)["status"] for run in runs} == {"success"}

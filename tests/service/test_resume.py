@@ -83,10 +83,30 @@ def test_a_fork_from_a_paused_checkpoint_takes_the_new_answer(server):
     run = server.run("approval", {})
     paused_at = server.get(f"/threads/{run['thread_id']}/state")["checkpoint_id"]
     server.resume(run, resume="old")
+    wrong = try_resume(server, run, answers={"absent": 1}, checkpoint_id=paused_at)
+    assert refusal(wrong) == (409, "interrupt_not_open")
     assert server.resume(run, resume="new", checkpoint_id=paused_at)["output"]["log"] == [
         "new",
         "act",
     ]
+
+
+def test_a_question_stays_open_when_its_step_is_cancelled(server, gates):
+    gates.shut("slow")
+    run = server.submit("asks_and_waits", {"port": gates.port})
+    gates.wait_for("slow")
+    assert server.post(f"/runs/{run['run_id']}/cancel", wait=60)["status"] == "cancelled"
+    gates.open("slow")
+    assert server.resume(run, resume="yes")["output"]["log"] == ["yes", "slow"]
+
+
+def test_a_rolled_back_run_of_another_graph_leaves_the_thread_its_own(server, gates, thread):
+    paused = server.run("approval", {}, thread_id=thread)
+    gates.shut("b")
+    other = server.submit("steps", {"port": gates.port}, thread_id=thread)
+    gates.wait_for("b")
+    server.post(f"/runs/{other['run_id']}/cancel", {"rollback": True}, wait=60)
+    assert server.resume(paused, resume="yes")["output"]["log"] == ["yes", "act"]
 
 
 def test_tasks_of_an_entrypoint_are_not_repeated(server, gates):

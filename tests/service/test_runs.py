@@ -103,6 +103,36 @@ def test_a_run_that_outlasts_its_timeout_fails(server, gates):
     assert (run["status"], run["error"]["type"]) == ("error", "RunTimeout")
 
 
+def test_a_node_that_ignores_cancellation_does_not_hold_its_thread(server, gates, thread):
+    gates.shut("deaf")
+    run = server.run("stubborn", {"port": gates.port}, thread_id=thread, timeout=0.2)
+    assert run["error"]["type"] == "RunTimeout"
+    gates.open("deaf")
+    assert server.run("echo", {"value": "next"}, thread_id=thread)["output"]["log"] == ["next"]
+    assert "b" not in gates.visits
+
+
+def test_a_cancelled_sync_node_cannot_write_to_the_store(server, gates):
+    gates.shut("late")
+    run = server.submit("late_write", {"port": gates.port})
+    gates.wait_for("late")
+    server.post(f"/runs/{run['run_id']}/cancel", wait=60)
+    gates.open("late")
+    gates.wait_for("refused")
+    assert server.post("/langgraph/store/items/search", {"namespace_prefix": ["late"]}) == {
+        "items": []
+    }
+
+
+def test_an_async_node_that_blocks_on_parallel_subgraphs_finishes(server):
+    assert server.run("blocking_fan_out", {})["output"]["log"] == ["inner", "inner"]
+
+
+def test_a_models_validator_may_rely_on_what_the_thread_holds(server, thread):
+    server.run("validated", {"query": " Oslo "}, thread_id=thread)
+    assert server.run("validated", {"turns": 5}, thread_id=thread)["output"]["turns"] == 6
+
+
 def test_the_recursion_limit_is_the_requests(server):
     run = server.run("steps", {}, config={"recursion_limit": 1})
     assert run["error"]["type"] == "GraphRecursionError"

@@ -43,11 +43,11 @@ def observe(store):
 
 
 def test_it_matches_the_store_in_memory(database):
-    assert observe(SqlStore(database, "", patient=False)) == observe(InMemoryStore())
+    assert observe(SqlStore(database, "")) == observe(InMemoryStore())
 
 
 async def test_a_search_pages_from_the_latest_update(database):
-    store = SqlStore(database, "", patient=False)
+    store = SqlStore(database, "")
     for key in "abcda":
         await store.aput(("notes",), key, {"kept": True})
     for wanted in (None, {"kept": True}):
@@ -58,7 +58,7 @@ async def test_a_search_pages_from_the_latest_update(database):
 
 
 def test_owners_do_not_see_each_other(database):
-    mine, theirs = (SqlStore(database, owner, patient=False) for owner in "ab")
+    mine, theirs = (SqlStore(database, owner) for owner in "ab")
     mine.put(("notes",), "key", {"secret": True})
     theirs.delete(("notes",), "key")
     assert (theirs.get(("notes",), "key"), theirs.search(()), theirs.list_namespaces()) == (
@@ -72,4 +72,4 @@ def test_owners_do_not_see_each_other(database):
 @pytest.mark.parametrize(("label", "key"), [("a\0", "key"), ("a", "\0"), ("a", "k" * 3000)])
 def test_a_name_that_cannot_be_indexed_is_refused(database, label, key):
     with pytest.raises(InvalidNamespaceError):
-        SqlStore(database, "", patient=False).put((label,), key, {})
+        SqlStore(database, "").put((label,), key, {})

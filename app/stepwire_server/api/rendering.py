@@ -12,10 +12,8 @@ from fastapi import Response
 from stepwire import PregelTask, StateSnapshot
 from stepwire_server.graphs.served import ServedGraph
 from stepwire_server.json_text import Fragment, dumps
-from stepwire_server.runs.execution import RESTART
-from stepwire_server.runs.following import END
 from stepwire_server.runs.requests import RunOptions
-from stepwire_server.storage.events import Event
+from stepwire_server.storage.events import END, RESTART, Event
 from stepwire_server.storage.rows import Run, Thread
 
 _EPOCH = datetime.fromtimestamp(0, UTC)

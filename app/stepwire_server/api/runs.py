@@ -9,6 +9,7 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from stepwire import StreamMode
 from stepwire_server.api import answers
 from stepwire_server.api.bodies import CancelRequest, DrainRequest, ResumeRequest, RunRequest
+from stepwire_server.api.paging import Cursor, Limit
 from stepwire_server.api.reading import JsonRoute, caller_of, idempotency_of, service_of
 from stepwire_server.api.rendering import frames, json_response, run_json
 from stepwire_server.api.streaming import event_stream
@@ -27,10 +28,6 @@ Wait: TypeAlias = Annotated[
         le=86_400,
         description="Hold the answer until the run ends, for so many seconds at most.",
     ),
-]
-Limit: TypeAlias = Annotated[int, Query(ge=1, le=1000)]
-Cursor: TypeAlias = Annotated[
-    str | None, Query(description="The `next_cursor` of the page before.")
 ]
 
 _LARGEST_ID = 2**62
@@ -85,6 +82,7 @@ async def resume_thread(
         update=body.update,
         goto=body.destinations,
         overrides=body.given(),
+        thread_metadata=body.metadata or {},
         idempotency=await idempotency_of(request, thread_id),
     )
     run = await service_of(request).intake.resume(caller_of(request), thread_id, resume)
@@ -136,7 +134,7 @@ async def stream_run(
     ] = None,
     subgraphs: bool | None = None,
     after: Annotated[int, Query(ge=0, le=_LARGEST_ID, description="Go on after this event.")] = 0,
-    last_event_id: Annotated[int | None, Header(ge=0, le=_LARGEST_ID)] = None,
+    last_event_id: Annotated[str, Header(pattern=r"^[0-9]{0,18}$")] = "",
 ) -> Response:
     """Follow a run from its first event, or from an id, whenever the client arrives."""
     modes = [mode.strip() for item in stream_mode or () for mode in item.split(",")]
@@ -144,7 +142,7 @@ async def stream_run(
         raise Invalid("invalid_request", f"stream_mode: {unknown!r} is none of {list(_MODES)}.")
     run = await _find(request, run_id)
     wanted = EventFilter.among_recorded(run, modes, subgraphs)
-    return _stream(request, run, after if last_event_id is None else last_event_id, wanted)
+    return _stream(request, run, int(last_event_id or after), wanted)
 
 
 @router.post("/runs/{run_id}/drain", status_code=202, response_model=answers.Run)

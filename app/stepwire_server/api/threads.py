@@ -9,9 +9,9 @@ from fastapi import APIRouter, Query, Request, Response
 from stepwire import StateUpdate
 from stepwire_server.api import answers
 from stepwire_server.api.bodies import EditRequest
+from stepwire_server.api.paging import Cursor, Limit
 from stepwire_server.api.reading import JsonRoute, caller_of, service_of
 from stepwire_server.api.rendering import json_response, state_json, thread_json
-from stepwire_server.api.runs import Cursor, Limit
 from stepwire_server.errors import Invalid
 from stepwire_server.json_text import parse
 from stepwire_server.storage.queries import ThreadFilter

@@ -24,10 +24,10 @@ class InputShape:
     whole: Any = Any
     """The type of the value as a whole."""
 
-    def check(self, value: Any, field: str, *, partial: bool = True) -> None:
-        """A `partial` value may leave keys out, as the thread may have them already."""
+    def check(self, value: Any, field: str, *, coerced: bool = False) -> None:
+        """Keys may be left out. A value that the graph has `coerced` need only be convertible."""
         if self.keys is None:
-            _check(self._adapters.get(""), value, field, strict=partial)
+            _check(self._adapters.get(""), value, field, strict=not coerced)
             return
         if not isinstance(value, dict):
             raise Invalid(
@@ -53,6 +53,8 @@ class InputShape:
             for problem in error.errors():
                 if problem["loc"] and problem["loc"][0] in typed:
                     raise _refusal(field, problem) from None
+        except Exception:  # A validator's own. It may want keys that the thread already has.
+            return
 
     @cached_property
     def _adapters(self) -> dict[str, TypeAdapter[Any] | None]:
@@ -87,7 +89,7 @@ def _adapter(annotation: Any) -> TypeAdapter[Any] | None:
     """For a type that pydantic can't describe, the check stops at its container, or is left out."""
     container = dict if hasattr(annotation, "__required_keys__") else get_origin(annotation)
     for candidate in (annotation, container if container in (dict, list) else Any):
-        with suppress(PydanticUserError):
+        with suppress(PydanticUserError, NameError):
             return None if candidate is Any else TypeAdapter(candidate)
     return None
 
@@ -98,6 +100,8 @@ def _check(adapter: TypeAdapter[Any] | None, value: Any, field: str, *, strict: 
             adapter.validate_json(dumps(value), strict=strict)
     except ValidationError as error:
         raise _refusal(field, error.errors()[0]) from None
+    except Exception:  # A validator's own, or a type that names something undefined.
+        return
 
 
 def _refusal(field: str, problem: Mapping[str, Any]) -> Invalid:

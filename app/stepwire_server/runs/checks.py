@@ -13,6 +13,7 @@ from stepwire_server.json_text import dumps
 from stepwire_server.runs.requests import RunOptions
 
 MAX_METADATA_BYTES = 64 * 1024
+_MOST_FILTERED_KEYS = 16
 
 THREAD_ID = r"[^/\x00-\x1f\x7f]{1,200}"
 _THREAD_ID = re.compile(THREAD_ID)
@@ -47,6 +48,11 @@ def check_metadata(metadata: Mapping[str, Any]) -> None:
         )
 
 
+def check_metadata_filter(metadata: Mapping[str, Any]) -> None:
+    if len(metadata) > _MOST_FILTERED_KEYS:
+        raise Invalid("invalid_request", f"metadata: Filter by {_MOST_FILTERED_KEYS} keys at most.")
+
+
 def check_input(graph: ServedGraph, input: Any) -> None:
     if not isinstance(input, Command):
         if input is not None:
@@ -65,7 +71,7 @@ def check_options(graph: ServedGraph, options: RunOptions) -> None:
         if (names := getattr(options, field)) != "*":
             check_nodes(graph, field, names or ())
     if options.context is not None:
-        graph.context_shape.check(options.context, "context", partial=False)
+        graph.context_shape.check(options.context, "context", coerced=True)
     for key in filter(_SUPPLIED.match, options.configurable):
         raise Invalid(
             "reserved_key", f"config.configurable: The server supplies {key!r}. Leave it out."

@@ -16,6 +16,8 @@ from stepwire_server.storage.queries import list_holders
 from stepwire_server.storage.rows import Run, Thread
 from stepwire_server.storage.transaction import Transaction
 
+_TRIAL_SECONDS = 10
+
 
 class Dispatcher(ABC):
     """Observes the committer. Ordering and fencing are not its business: they hold without it."""
@@ -100,13 +102,19 @@ class LocalDispatcher(Dispatcher):
             tx.after_commit.append(partial(self._queue, [run]))
 
     def in_doubt(self) -> None:
-        """A run may have been accepted or claimed without this process getting to hear of it."""
+        """A run may have been accepted, claimed or stopped without this process hearing of it."""
 
         async def look_again() -> None:
             await self.parts.storage.committer.change(lambda _: None, None, patient=True)
             read = partial(self.parts.storage.database.read, list_holders)
-            await self._recover(await patiently(read))
+            executing = set(self.worker.executions)
+            holders: list[Run] = await patiently(read)
+            for run in holders:
+                self.worker.notice(run)
+            for run_id in executing - {run.id for run in holders}:
+                self.worker.abort(run_id)
             self.parts.board.post_all()
+            await self._recover(holders)
 
         self._spawn(look_again())
 
@@ -118,12 +126,13 @@ class LocalDispatcher(Dispatcher):
         return self.parts.settings.max_running_runs - taken
 
     async def _recover(self, holders: list[Run]) -> None:
-        """Suspects wait for those on their last chance, so as not to spoil it for them."""
+        """Suspects wait a while for those on their last chance, so as not to spoil it for them."""
         orphans = [run for run in holders if run.id not in self.worker.executions]
         self._queue([run for run in orphans if run.status == "pending"])
         last_chances = [run for run in orphans if self.worker.is_on_last_chance(run)]
-        for run in last_chances:
-            await self.worker.take(run)
+        if last_chances:
+            trials = [self._spawn(self.worker.take(run)) for run in last_chances]
+            await asyncio.wait(trials, timeout=_TRIAL_SECONDS)
         self._queue([run for run in orphans if run.status == "running" and run not in last_chances])
 
     def _queue(self, runs: list[Run]) -> None:
@@ -144,7 +153,8 @@ class LocalDispatcher(Dispatcher):
             self._claiming -= 1
         self._fill_vacancies()
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+    def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         task = asyncio.create_task(work, context=Context())
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+        return task

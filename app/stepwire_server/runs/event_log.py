@@ -15,6 +15,7 @@ from threading import Condition, Lock, get_ident
 from typing import Any, TypeVar
 
 from stepwire_server.json_text import dumps
+from stepwire_server.runs.watchdog import Watchdog
 from stepwire_server.storage.events import (
     BATCH_BYTES,
     EVENT_OVERHEAD,
@@ -26,6 +27,7 @@ from stepwire_server.storage.events import (
 T = TypeVar("T")
 
 _CONGESTED_BYTES = 4 * 2**20
+_STALL_CHECK_SECONDS = 0.2
 _KEPT_BYTES = 16 * 1024
 _OPEN_MESSAGES = 256
 
@@ -37,7 +39,9 @@ class EventBacklogError(Exception):
 class EventLog:
     """`on_news` is called on the event loop, soon after events were added from any thread."""
 
-    def __init__(self, attempt: int, max_backlog: int, on_news: Callable[[], None]) -> None:
+    def __init__(
+        self, attempt: int, max_backlog: int, watchdog: Watchdog, on_news: Callable[[], None]
+    ) -> None:
         self.start_id = self.last_id = (attempt - 1) * IDS_PER_ATTEMPT
         """`start_id` comes just before the attempt's first event."""
         self.backlog = 0
@@ -50,6 +54,7 @@ class EventLog:
         self._metadata: dict[int, tuple[object, Event]] = {}
         self._max_backlog = max_backlog
         self._congested_at = min(_CONGESTED_BYTES, max_backlog // 2)
+        self._watchdog = watchdog
         self._on_news = on_news
         self._announcing = False
         self._loop, self._loop_thread = asyncio.get_running_loop(), get_ident()
@@ -130,16 +135,20 @@ class EventLog:
                 return result
             try:
                 step, message = coroutine.send, (yield request)
-                while self.backlog > self._congested_at and not self.closed:
+                while self._congested:
                     self._relief = self._loop.create_future()
                     yield from self._relief
             except BaseException as error:
                 step, message = coroutine.throw, error
 
+    @property
+    def _congested(self) -> bool:
+        return self.backlog > self._congested_at and not self.closed
+
     def _hold_back(self, *, can_wait: bool) -> None:
-        if can_wait:
-            self._relieved.wait_for(lambda: self.closed or self.backlog <= self._congested_at)
-        elif self.backlog > self._max_backlog:
+        while can_wait and self._congested and not self._watchdog.stalled:
+            self._relieved.wait(_STALL_CHECK_SECONDS)
+        if self.backlog > self._max_backlog and not self.closed:
             self.overflow = EventBacklogError(
                 f"More than {self._max_backlog} bytes of events are waiting to be stored. Let the "
                 "node await between events, or raise STEPWIRE_MAX_EVENT_BACKLOG_BYTES."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncGenerator, Collection
 from dataclasses import dataclass
 from functools import partial
@@ -10,16 +11,12 @@ from stepwire_server.errors import Gone, Invalid
 from stepwire_server.json_text import Fragment, dumps
 from stepwire_server.runs.board import Watch
 from stepwire_server.runs.event_log import EventLog
-from stepwire_server.runs.execution import RESTART
 from stepwire_server.runs.parts import Parts
 from stepwire_server.runs.requests import RunOptions
 from stepwire_server.runs.worker import Worker
-from stepwire_server.storage.events import IDS_PER_ATTEMPT, Event, EventReader
+from stepwire_server.storage.events import END, IDS_PER_ATTEMPT, RESTART, Event, EventReader
 from stepwire_server.storage.queries import get_run
 from stepwire_server.storage.rows import Run
-
-END = "end"
-"""The mode of the event that closes a stream. It is made from the run's stored outcome."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +88,7 @@ class Follower:
                     if board.closed and self._position == start:
                         return
                     await watch.wait(poll=not is_executing)
+        # An end that begins an attempt's ids doesn't say which event came last.
         if not self._is_at_end() and (self._run.end_id or 0) % IDS_PER_ATTEMPT != 1:
             raise Gone(
                 "events_expired", "The run's events were deleted while they were being read."
@@ -120,6 +118,7 @@ class Follower:
             async for position, batch in self._stored.batches(start, self._wanted):
                 self._position = position
                 yield batch
+                await asyncio.sleep(0)  # Reading SQLite never suspends, and others must have turns.
             if live is None or self._position != start:
                 return
             # All of the earlier attempts' events have been read.

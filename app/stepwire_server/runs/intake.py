@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from stepwire import MISSING, Command
+from stepwire import MISSING, Command, StateSnapshot
 from stepwire_server.errors import Conflict, Invalid, Overloaded
 from stepwire_server.json_text import loads
 from stepwire_server.runs import checks, lifecycle
@@ -33,7 +32,7 @@ class Intake:
         checks.check_options(graph, options)
         if request.thread_id is not None:
             checks.check_thread_id(request.thread_id)
-        await self._check_fork_point(caller, request.thread_id, options)
+        await self._fork_point(caller, request.thread_id, options)
         address = address_of(caller.identity, request.thread_id or new_id())
         encoded = options.encoded(), pack_input(request.input)
 
@@ -66,7 +65,7 @@ class Intake:
         command: Command[Any] = Command(update=request.update, goto=request.goto)
         checks.check_input(graph, command)
         checks.check_options(graph, options)
-        await self._check_fork_point(caller, thread_id, options)
+        fork = await self._fork_point(caller, thread_id, options)
 
         def accept(tx: Transaction) -> Run:
             if earlier := _repeated(tx, caller, request.idempotency):
@@ -75,9 +74,10 @@ class Intake:
             if thread is None:
                 raise no_such_thread(thread_id)
             lifecycle.refuse_if_busy(thread, "A resume is never queued: wait for that run to end.")
-            if thread.turn != seen.turn:
-                raise Conflict("thread_changed", "The thread has just moved on. Read it again.")
-            answers = _fork_answers(request) if options.checkpoint_id else _answers(thread, request)
+            lifecycle.refuse_if_changed(thread, seen)
+            answers = _fork_answers(fork, request) if fork else _answers(thread, request)
+            metadata = lifecycle.merged_metadata(thread, request.thread_metadata)
+            lifecycle.set_metadata(tx, thread, metadata)
             input = replace(command, resume=answers)
             encoded = pack_input(None if input == Command() else input)
             run = _new_run(thread, graph.name, options.encoded(), encoded, request.idempotency)
@@ -107,17 +107,18 @@ class Intake:
         options = RunOptions.decoded(stopped.options) if stopped else RunOptions()
         return replace(options, checkpoint_id=None, checkpoint_ns="", if_busy="reject", extra={})
 
-    async def _check_fork_point(
+    async def _fork_point(
         self, caller: Caller, thread_id: str | None, options: RunOptions
-    ) -> None:
+    ) -> StateSnapshot | None:
+        """Raises if the options name a checkpoint that isn't there."""
         if options.checkpoint_id is None:
-            return
+            return None
         if thread_id is None:
             raise Invalid(
                 "invalid_request", "checkpoint_id: Give the thread_id that it belongs to."
             )
         thread = await self._threads.get(caller, thread_id)
-        await self._threads.state(thread, options.checkpoint_id, options.checkpoint_ns)
+        return await self._threads.state(thread, options.checkpoint_id, options.checkpoint_ns)
 
 
 def _new_run(
@@ -150,15 +151,24 @@ def _repeated(tx: Transaction, caller: Caller, idempotency: Idempotency | None) 
     return earlier
 
 
-def _fork_answers(request: Resume) -> Any:
-    """At a past checkpoint, only the engine knows what was asked."""
-    return dict(request.answers) if request.answers else request.answer
+def _fork_answers(fork: StateSnapshot, request: Resume) -> Any:
+    return _matched(request, [item.id for item in fork.interrupts], can_go_on=True)
 
 
-def _answers(thread: Thread, request: Resume) -> Mapping[str, Any] | Any:
-    """The answers by interrupt id, or `MISSING` if the thread is only to go on."""
+def _answers(thread: Thread, request: Resume) -> Any:
     waiting = [item["id"] for item in loads(thread.interrupts)]
-    steers = request.update is not None or bool(request.goto)
+    answers = _matched(request, waiting, can_go_on=thread.resumable)
+    if answers is not MISSING:
+        return answers
+    if waiting and thread.rest == "interrupted" and request.update is None and not request.goto:
+        raise Conflict("answer_needed", f"The thread is waiting for an answer to {waiting}.")
+    if not thread.resumable and not request.goto:
+        raise Conflict("nothing_to_resume", "The thread has no work left. Post a new run.")
+    return MISSING
+
+
+def _matched(request: Resume, waiting: list[str], *, can_go_on: bool) -> Any:
+    """The answers by interrupt id, or `MISSING` if the request has none."""
     if request.answers:
         if stale := [own for own in request.answers if own not in waiting]:
             raise Conflict(
@@ -174,14 +184,6 @@ def _answers(thread: Thread, request: Resume) -> Mapping[str, Any] | Any:
             raise Conflict(
                 "ambiguous_answer", f"Several interrupts are open, so answer by id: {waiting}."
             )
-        advice = " To go on, send no answer." if thread.resumable else ""
-        raise Conflict("interrupt_not_open", f"Thread {thread.id!r} has no open interrupt.{advice}")
-    if waiting and not steers:
-        raise Conflict(
-            "answer_needed", f"Thread {thread.id!r} is waiting for an answer to {waiting}."
-        )
-    if not thread.resumable and not request.goto:
-        raise Conflict(
-            "nothing_to_resume", f"Thread {thread.id!r} has no work left. Post a new run."
-        )
+        advice = " To go on, send no answer." if can_go_on else ""
+        raise Conflict("interrupt_not_open", f"The thread has no open interrupt.{advice}")
     return MISSING

@@ -2,7 +2,7 @@
 
 A thread has at most one *holder*: the run that is executing on it, or is about to. Its other open
 runs queue in the order in which they were accepted. A run's end, its thread's status and the
-release of the next run are one change. These functions do no I/O of their own.
+release of the next run are one change.
 """
 
 from __future__ import annotations
@@ -14,9 +14,9 @@ from typing import Any
 from stepwire_server.errors import Conflict
 from stepwire_server.json_text import dumps, loads
 from stepwire_server.runs.checks import check_metadata
+from stepwire_server.runs.failures import error_json
 from stepwire_server.runs.requests import IfBusy
 from stepwire_server.storage.events import IDS_PER_ATTEMPT
-from stepwire_server.storage.records import latest_checkpoint
 from stepwire_server.storage.rows import Rest, Run, RunStatus, Thread, now
 from stepwire_server.storage.transaction import Transaction
 
@@ -45,12 +45,9 @@ class Ending:
     """Whether the run got as far as changing its thread's state."""
     output: bytes | None = None
     interrupts: bytes = b"[]"
+    """Those that are open on its thread. A run that failed or was stopped may leave some too."""
     error: bytes | None = None
     end_id: int | None = None
-
-
-def error_json(kind: str, message: str, node: str | None = None) -> bytes:
-    return dumps({"type": kind, "message": message, "node": node})
 
 
 def is_busy(thread: Thread) -> bool:
@@ -62,6 +59,12 @@ def refuse_if_busy(thread: Thread, advice: str) -> None:
         raise Conflict(
             "thread_busy", f"Thread {thread.id!r} is busy with run {thread.holder}. {advice}"
         )
+
+
+def refuse_if_changed(thread: Thread, seen: Thread) -> None:
+    """For a request that was worked out from an earlier read of the thread."""
+    if (thread.turn, thread.last_run) != (seen.turn, seen.last_run):
+        raise Conflict("thread_changed", "The thread has just moved on. Read it again.")
 
 
 def merged_metadata(thread: Thread, changes: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -120,9 +123,10 @@ def claim(tx: Transaction, thread: Thread, run: Run, max_crashes: int) -> bool:
     return True
 
 
-def suspend(tx: Transaction, thread: Thread, run: Run) -> None:
+def suspend(tx: Transaction, run: Run) -> None:
     """Put a run that was drained for a shutdown back, still holding its thread."""
-    _move(run, "pending")
+    if run.status != "pending":  # It is, if a commit of unknown fate is being repeated.
+        _move(run, "pending")
     tx.touch(run)
     tx.ready.append(run)
 
@@ -134,7 +138,8 @@ def finish(tx: Transaction, thread: Thread, run: Run, ending: Ending) -> None:
             tx.delete_records(thread, since_turn=run.first_turn)
         ending = Ending(status="cancelled", applied=False, end_id=ending.end_id)
     _move(run, ending.status)
-    run.output, run.interrupts, run.error = ending.output, ending.interrupts, ending.error
+    run.output, run.error = ending.output, ending.error
+    run.interrupts = ending.interrupts if ending.status == "interrupted" else None
     run.end_id = ending.end_id or run.attempt * IDS_PER_ATTEMPT + 1
     run.ended_at = now()
     tx.touch(run)
@@ -146,8 +151,10 @@ def finish(tx: Transaction, thread: Thread, run: Run, ending: Ending) -> None:
     if ending.applied:
         thread.last_run, thread.error = run.id, ending.error
         settle(tx, thread, _RESTS[ending.status], ending.interrupts)
-    elif ending.error and thread.rest == "idle":
-        thread.rest, thread.error = "error", ending.error
+    else:
+        thread.graph = tx.graph_of(thread.last_run) if thread.last_run else thread.graph
+        if ending.error and thread.rest == "idle":
+            thread.rest, thread.error = "error", ending.error
     # Only this run's own question holds back a run that was posted after it.
     overtaken = thread.posted > run.number and (run.cancel is not None or not ending.applied)
     _release_unless_paused(tx, thread, abandon_pause=overtaken)
@@ -160,14 +167,14 @@ def settle(tx: Transaction, thread: Thread, rest: Rest, interrupts: bytes) -> No
 
 
 def edited(tx: Transaction, thread: Thread, rest: Rest, interrupts: bytes) -> None:
-    thread.error = None
+    thread.error = thread.error if rest == "error" else None
     settle(tx, thread, rest, interrupts)
     _release_unless_paused(tx, thread)
 
 
 def request_drain(tx: Transaction, run: Run, reason: str) -> None:
-    if not run.ended and run.drain_reason is None:
-        run.drain_reason = dumps(reason)
+    if not run.ended:
+        run.drain_reason = run.drain_reason or dumps(reason)
         tx.touch(run)
 
 
@@ -182,9 +189,7 @@ def cancel(tx: Transaction, thread: Thread, run: Run, *, rollback: bool) -> None
 
 
 def _cut_short(tx: Transaction, run: Run, status: RunStatus, error: bytes | None = None) -> Ending:
-    tx.flush()
-    wrote = run.first_turn and latest_checkpoint(tx.connection, run.thread_key, run.first_turn)
-    return Ending(status=status, applied=bool(wrote), error=error)
+    return Ending(status=status, applied=tx.has_written(run), error=error)
 
 
 def _add(tx: Transaction, thread: Thread, run: Run) -> None:

@@ -9,6 +9,7 @@ from stepwire_server.errors import Conflict, Invalid
 from stepwire_server.graphs.served import ServedGraph
 from stepwire_server.runs.board import Board
 from stepwire_server.runs.monitor import Monitor
+from stepwire_server.runs.watchdog import Watchdog
 from stepwire_server.settings import Settings
 from stepwire_server.storage.bundle import Storage
 from stepwire_server.storage.rows import Thread
@@ -21,6 +22,7 @@ class Parts:
     graphs: Mapping[str, ServedGraph]
     monitor: Monitor = field(default_factory=Monitor)
     board: Board = field(default_factory=Board)
+    watchdog: Watchdog = field(default_factory=Watchdog)
     event_delay: float = 0.5
     """How long an event may go unstored, in seconds. Followers on other servers wait that long."""
 

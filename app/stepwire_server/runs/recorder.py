@@ -14,13 +14,14 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 from threading import Lock, get_ident
+from time import monotonic
 from typing import Any, TypeAlias
 
 from stepwire import Record, Span
 from stepwire_server.errors import Conflict
 from stepwire_server.runs.event_log import EventLog
+from stepwire_server.runs.parts import Parts
 from stepwire_server.runs.savers import ThreadSaver
-from stepwire_server.storage.bundle import Storage
 from stepwire_server.storage.committer import Change
 from stepwire_server.storage.database import patiently
 from stepwire_server.storage.documents import LATEST, NO_DOCUMENT, DocumentWriter, load_document
@@ -34,7 +35,7 @@ LastChange: TypeAlias = Callable[[Transaction, Thread, Run, bytes | None], None]
 
 class Superseded(Conflict):
     def __init__(self) -> None:
-        super().__init__("superseded", "The run was taken over, or its thread was deleted.")
+        super().__init__("superseded", "It was stopped or taken over, or its thread was deleted.")
 
 
 class _Receipt(Future[None]):
@@ -67,14 +68,9 @@ class Recorder(ThreadSaver):
     patient = True
 
     def __init__(
-        self,
-        storage: Storage,
-        run: Run,
-        turn: int,
-        log: EventLog,
-        on_failure: Callable[[], None],
+        self, parts: Parts, run: Run, turn: int, log: EventLog, on_failure: Callable[[], None]
     ) -> None:
-        super().__init__(storage, run.thread_key)
+        super().__init__(parts.storage, run.thread_key)
         self.applied = False
         """Whether the run has changed its thread's state."""
         self.failure: Exception | None = None
@@ -82,7 +78,8 @@ class Recorder(ThreadSaver):
         """Set unless the run has crashed and made no progress since."""
         if not run.crashes:
             self.trusted.set()
-        self.on_checkpoint: Callable[[], None] | None = None
+        self._parts = parts
+        self._last_step_at: float | None = None
         self._documents = DocumentWriter(run.thread_key, NO_DOCUMENT)
         self._run = run
         self._turn = turn
@@ -99,29 +96,28 @@ class Recorder(ThreadSaver):
     def load(self, thread_id: str, span: Span) -> Future[Sequence[Record]] | Sequence[Record]:
         return [] if self._thread_is_empty else super().load(thread_id, span)
 
-    def save(self, thread_id: str, records: Sequence[Record]) -> Future[None]:
-        with self._lock:
-            batch, is_new = self._open or self._new_batch(), self._open is None
-            batch.records += records
-            self._open, self._thread_is_empty = batch, False
-            self._saves += bool(records)
+    def save(self, thread_id: str, records: Sequence[Record]) -> Future[None] | None:
         if records and not records[0].ns:
             self.applied = True
-            if self.on_checkpoint and not records[0].task_id:
-                self.on_checkpoint()
-        if is_new and get_ident() == self._loop_thread:
-            self._submit(batch)
-        elif is_new:
-            with suppress(RuntimeError):  # The server has stopped, and the node runs on.
-                self._loop.call_soon_threadsafe(self._submit, batch)
-        return batch.receipt
+            if not records[0].task_id:
+                self._time_step()
+        self._thread_is_empty = False
+        self._saves += 1
+        receipt = self._add(records)
+        on_loop = get_ident() == self._loop_thread
+        return receipt if on_loop else self._parts.watchdog.unless_stalled(receipt)
 
     def store_events_within(self, seconds: float) -> None:
         """Events that no checkpoint follows are stored in good time, many to a row."""
         if self._log.backlog >= BATCH_BYTES:
-            self.save("", ())
+            self._add(())
         elif self._timer is None:
             self._timer = self._loop.call_later(seconds, self._on_timer)
+
+    async def flush(self) -> None:
+        """Wait until all that was saved has been stored, or has failed to be."""
+        with suppress(Exception):
+            await asyncio.shield(asyncio.wrap_future(self._add(())))
 
     async def close(self, output: bytes | None, last: LastChange) -> None:
         """Store what is left, and make the `last` change in the same transaction."""
@@ -151,6 +147,23 @@ class Recorder(ThreadSaver):
             latest = await patiently(partial(storage.database.read, load))
         self._documents.latest = latest
 
+    def _add(self, records: Sequence[Record]) -> Future[None]:
+        with self._lock:
+            batch, is_new = self._open or self._new_batch(), self._open is None
+            batch.records += records
+            self._open = batch
+        if is_new and get_ident() == self._loop_thread:
+            self._submit(batch)
+        elif is_new:
+            with suppress(RuntimeError):  # The server has stopped, and the node runs on.
+                self._loop.call_soon_threadsafe(self._submit, batch)
+        return batch.receipt
+
+    def _time_step(self) -> None:
+        last, self._last_step_at = self._last_step_at, monotonic()
+        if last is not None:
+            self._parts.monitor.stepped(self._run, self._last_step_at - last)
+
     def _new_batch(self) -> _Batch:
         return _Batch(next(self._batch_numbers), self._loop_thread)
 
@@ -168,7 +181,7 @@ class Recorder(ThreadSaver):
     def _on_timer(self) -> None:
         self._timer = None
         if self._log.backlog:
-            self.save("", ())
+            self._add(())
 
     def _submit(self, batch: _Batch) -> None:
         run = self._run

@@ -93,4 +93,5 @@ class Resume:
     goto: Any = ()
     overrides: Mapping[str, Any] = field(default_factory=dict)
     """Fields of `RunOptions`."""
+    thread_metadata: Mapping[str, Any] = field(default_factory=dict)
     idempotency: Idempotency | None = None

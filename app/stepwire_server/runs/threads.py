@@ -39,8 +39,7 @@ class Threads:
     async def search(self, caller: Caller, wanted: ThreadFilter, limit: int) -> list[Thread]:
         if not checks.is_storable(wanted.graph or ""):
             return []
-        if len(wanted.metadata) > _MOST_LABELS:
-            raise Invalid("invalid_request", f"metadata: Filter by {_MOST_LABELS} keys at most.")
+        checks.check_metadata_filter(wanted.metadata)
         read = partial(queries.list_threads, owner=caller.identity, wanted=wanted, limit=limit)
         return await self._storage.database.read(read)
 
@@ -143,8 +142,7 @@ class Threads:
         def store(tx: Transaction) -> None:
             current = _locked(tx, thread)
             lifecycle.refuse_if_busy(current, _EDIT_ADVICE)
-            if current.turn != thread.turn:
-                raise Conflict("thread_changed", "The thread has just moved on. Read it again.")
+            lifecycle.refuse_if_changed(current, thread)
             current.turn += 1
             current.graph, current.engine = graph.name, graph.engine
             tx.add_records(current, draft)
@@ -159,7 +157,6 @@ class Threads:
         return Place(saver, self._storage.store(thread.owner), _address(thread, checkpoint_id, ns))
 
 
-_MOST_LABELS = 16
 _EDIT_ADVICE = "Its state can be edited once that run has ended."
 
 
@@ -191,7 +188,7 @@ def _check_updates(graph: ServedGraph, updates: Sequence[StateUpdate]) -> None:
 def _rest_after(thread: Thread, state: StateSnapshot) -> Rest:
     if not state.tasks:
         return "idle"
-    return "drained" if thread.rest == "drained" and not state.interrupts else "interrupted"
+    return "interrupted" if thread.rest == "idle" or not thread.resumable else thread.rest
 
 
 @contextmanager

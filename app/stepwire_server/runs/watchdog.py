@@ -1,10 +1,16 @@
-"""Names, in the log, a node that blocks the event loop and with it every other run."""
+"""Notices when the event loop is held up: names the node, and frees threads that wait for it.
+
+An async node may block on threads that wait for the loop to store something, as when it calls a
+subgraph's `invoke`. Letting those threads go on turns a deadlock into a delay.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import logging
 import sys
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
 from threading import Event, Thread, get_ident
 
 from stepwire.stacks import running_node
@@ -17,9 +23,15 @@ _PATIENCE_SECONDS = 0.5
 
 class Watchdog:
     def __init__(self) -> None:
-        self._loop, self._loop_thread = asyncio.get_running_loop(), get_ident()
+        self.stalled = False
+        self._waits: set[Future[None]] = set()
         self._stopped, self._answered = Event(), Event()
-        self._thread = Thread(target=self._watch, name="stepwire-watchdog", daemon=True)
+
+    def start(self) -> None:
+        watched = asyncio.get_running_loop(), get_ident()
+        self._thread = Thread(
+            target=self._watch, args=watched, name="stepwire-watchdog", daemon=True
+        )
         self._thread.start()
 
     def stop(self) -> None:
@@ -27,22 +39,41 @@ class Watchdog:
         self._answered.set()
         self._thread.join()
 
-    def _watch(self) -> None:
+    def unless_stalled(self, future: Future[None]) -> Future[None] | None:
+        """A future that ends as the given one does, or as soon as the loop is found stalled."""
+        if self.stalled:
+            return None
+        wait: Future[None] = Future()
+        self._waits.add(wait)
+        future.add_done_callback(lambda done: self._end(wait, done.exception()))
+        return wait
+
+    def _end(self, wait: Future[None], error: BaseException | None) -> None:
+        self._waits.discard(wait)
+        with suppress(InvalidStateError):
+            wait.set_exception(error) if error else wait.set_result(None)
+
+    def _watch(self, loop: asyncio.AbstractEventLoop, loop_thread: int) -> None:
         while not self._stopped.wait(_INTERVAL_SECONDS):
             self._answered.clear()
-            self._loop.call_soon_threadsafe(self._answered.set)
+            loop.call_soon_threadsafe(self._answered.set)
             reported = False
             while not self._stopped.is_set() and not self._answered.wait(_PATIENCE_SECONDS):
-                reported = reported or self._report()
+                self.stalled = True
+                for wait in self._waits.copy():
+                    self._end(wait, None)
+                reported = reported or _report(loop_thread)
+            self.stalled = False
 
-    def _report(self) -> bool:
-        frame = sys._current_frames()[self._loop_thread]
-        if node := running_node(frame):
-            log.warning(
-                "Node %r is blocking the event loop, at %s:%s. Every other run waits for it: "
-                "await instead, or make it a plain `def`, which gets a thread.",
-                node,
-                frame.f_code.co_filename,
-                frame.f_lineno,
-            )
-        return node is not None
+
+def _report(loop_thread: int) -> bool:
+    frame = sys._current_frames()[loop_thread]
+    if node := running_node(frame):
+        log.warning(
+            "Node %r is blocking the event loop, at %s:%s. Every other run waits for it: "
+            "await instead, or make it a plain `def`, which gets a thread.",
+            node,
+            frame.f_code.co_filename,
+            frame.f_lineno,
+        )
+    return node is not None

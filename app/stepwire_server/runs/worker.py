@@ -85,6 +85,8 @@ class Worker:
             thread, current = tx.thread(run.thread_key), tx.run(run.id)
             if self.stopping or not thread or not current or thread.holder != run.id:
                 return False
+            if (own := self.executions.get(run.id)) and own.run.attempt == current.attempt:
+                return False
             # Another claim has come between, and this one would take it for a crash.
             return current.attempt == run.attempt and self.claim(tx, thread, current)
 

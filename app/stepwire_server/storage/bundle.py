@@ -48,8 +48,8 @@ class Storage:
         await asyncio.to_thread(self.background.close)
         await self.database.close()
 
-    def store(self, owner: str, *, patient: bool = False) -> SqlStore:
-        return SqlStore(self.background, owner, patient=patient)
+    def store(self, owner: str) -> SqlStore:
+        return SqlStore(self.background, owner)
 
     def document_reader(self, thread_key: int) -> DocumentReader:
         return DocumentReader(self.database, thread_key, self.documents.get(thread_key)[1])

@@ -33,6 +33,14 @@ MIGRATION_LOCK = 0x53746570_00000002
 APPLICATION_NAME = "stepwire"
 """Marks our sessions in `pg_stat_activity`."""
 
+_THIS_SESSION = sa.text(
+    "SELECT pid, backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid()"
+)
+_END_SESSION = sa.text(
+    "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
+    "WHERE pid = :pid AND backend_start = :backend_start"
+)
+
 
 class Database(ABC):
     """Its methods raise `Unavailable` for trouble that is the database's, not the query's."""
@@ -239,22 +247,32 @@ class Postgres(Database):
     )
     _CONNECT_SECONDS = 5
     _PROBE_SECONDS = 3
-    _STATEMENT_SECONDS = 60
+    _READ_SECONDS = 15
+    _WRITE_SECONDS = 60
 
     def __init__(self, url: sa.URL, direct_url: sa.URL | None) -> None:
         self.url = url
         self.direct_url = direct_url or url
-        self._readers = self._engine(url, pool_size=4, isolation_level="AUTOCOMMIT")
-        self._writers = self._engine(url, pool_size=2)
-        self._keeper = self._engine(self.direct_url, pool_size=1, isolation_level="AUTOCOMMIT")
+        self._readers = self._engine(
+            url, self._READ_SECONDS, pool_size=4, isolation_level="AUTOCOMMIT"
+        )
+        self._writers = self._engine(url, self._WRITE_SECONDS, pool_size=2)
+        self._keeper = self._engine(
+            self.direct_url, self._READ_SECONDS, pool_size=1, isolation_level="AUTOCOMMIT"
+        )
         self._server_lock: AsyncConnection | None = None
+        self._lock_session: dict[str, Any] | None = None
         self._is_checked = False
 
     async def read(self, query: Query[T]) -> T:
         try:
             return await self._read_once(query)
-        except Unavailable:  # Perhaps only a pooled connection from before a restart.
-            return await self._read_once(query)
+        except Unavailable as outage:
+            if isinstance(outage.__cause__, TimeoutError):
+                raise
+            return await self._read_once(
+                query
+            )  # Perhaps a pooled connection from before a restart.
 
     async def write(self, query: Query[T]) -> T:
         with self._translated():
@@ -271,7 +289,7 @@ class Postgres(Database):
             self._is_checked = True
         try:
             with self._translated():
-                self._server_lock = self._server_lock or await self._keeper.connect()
+                self._server_lock = self._server_lock or await self._new_lock_session()
                 return bool(await self._server_lock.scalar(sa.select(take(SERVER_LOCK))))
         except Unavailable:
             if self._server_lock:
@@ -299,6 +317,14 @@ class Postgres(Database):
                 yield connection
             finally:
                 connection.terminate()
+
+    async def _new_lock_session(self) -> AsyncConnection:
+        """If only our end of the last one was cut, the database still holds the lock for it."""
+        connection = await self._keeper.connect()
+        if self._lock_session:
+            await connection.execute(_END_SESSION, self._lock_session)
+        self._lock_session = (await connection.execute(_THIS_SESSION)).one()._asdict()
+        return connection
 
     async def _read_once(self, query: Query[T]) -> T:
         with self._translated():
@@ -332,11 +358,11 @@ class Postgres(Database):
         return {
             "dsn": known.render_as_string(hide_password=False),
             "timeout": self._CONNECT_SECONDS,
-            "command_timeout": self._STATEMENT_SECONDS,
+            "command_timeout": self._READ_SECONDS,
             "server_settings": {"application_name": APPLICATION_NAME},
         }
 
-    def _engine(self, url: sa.URL, **options: Any) -> AsyncEngine:
+    def _engine(self, url: sa.URL, seconds: float, **options: Any) -> AsyncEngine:
         try:
             import asyncpg  # noqa: F401
             from sqlalchemy.ext.asyncio import create_async_engine
@@ -344,7 +370,7 @@ class Postgres(Database):
             raise StartupError(
                 "PostgreSQL needs Stepwire's extra `postgres`: install it."
             ) from None
-        arguments = self._connect_arguments(url)
+        arguments = self._connect_arguments(url) | {"command_timeout": seconds}
         if url != self.direct_url:
             # A pooler may run each transaction on another connection, where a named statement
             # would be unknown, and leave it behind on the last one.

@@ -18,6 +18,10 @@ from stepwire_server.storage.transaction import Row
 IDS_PER_ATTEMPT = 10**10
 """The attempt is in an id's high digits, so an id lost in a crash is never used again."""
 
+RESTART = "restart"
+"""The mode of the event with which every attempt but the first begins."""
+END = "end"
+"""The mode of the event that closes a stream. It is made from the run's stored outcome."""
 METADATA = "metadata"
 """The mode of an event that no client sees: it holds what a message's tokens have in common."""
 

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from stepwire_server.storage.labels import label_digests
 from stepwire_server.storage.rows import OPEN, Run, RunStatus, Thread, ThreadStatus, address_of
 from stepwire_server.storage.statements import SELECT_RUNS
-from stepwire_server.storage.tables import events, labels, runs, threads
+from stepwire_server.storage.tables import labels, runs, threads
 
 _THREAD = sa.select(threads).where(threads.c.address == sa.bindparam("address"))
 _RUN = SELECT_RUNS.where(runs.c.id == sa.bindparam("id"), runs.c.owner == sa.bindparam("owner"))
@@ -72,12 +72,6 @@ def get_run(connection: sa.Connection, owner: str, run_id: str) -> Run | None:
     return Run(**row._asdict()) if row else None
 
 
-def get_run_with_key(connection: sa.Connection, owner: str, idempotency_key: str) -> Run | None:
-    query = SELECT_RUNS.where(runs.c.idempotency_key == idempotency_key, runs.c.owner == owner)
-    row = connection.execute(query).first()
-    return Run(**row._asdict()) if row else None
-
-
 def get_input(connection: sa.Connection, run: Run) -> bytes | None:
     encoded: bytes | None = connection.scalar(_INPUT, {"id": run.id})
     return encoded
@@ -85,11 +79,11 @@ def get_input(connection: sa.Connection, run: Run) -> bytes | None:
 
 def list_runs(connection: sa.Connection, owner: str, wanted: RunFilter, limit: int) -> list[Run]:
     """The matching runs, newest first."""
-    query = SELECT_RUNS.order_by(runs.c.id.desc()).limit(limit)
+    query = SELECT_RUNS.limit(limit)
     if wanted.thread_id is None:
-        query = query.where(runs.c.owner == owner)
+        query = query.where(runs.c.owner == owner).order_by(runs.c.id.desc())
     elif thread := get_thread(connection, owner, wanted.thread_id):
-        query = query.where(runs.c.thread_key == thread.key)
+        query = query.where(runs.c.thread_key == thread.key).order_by(runs.c.number.desc())
     else:
         return []
     if wanted.graph:
@@ -106,32 +100,6 @@ def list_holders(connection: sa.Connection) -> list[Run]:
     holds = (threads.c.key == runs.c.thread_key) & (threads.c.holder == runs.c.id)
     query = SELECT_RUNS.join(threads, holds).where(runs.c.status.in_(OPEN)).order_by(runs.c.id)
     return [Run(**row._asdict()) for row in connection.execute(query)]
-
-
-def list_idle_threads(connection: sa.Connection, since: int, limit: int) -> list[int]:
-    """The keys of threads that no run holds or waits for, and nothing has changed since then."""
-    idle = threads.c.holder.is_(None) & (threads.c.queued == 0) & (threads.c.updated_at < since)
-    return list(connection.scalars(sa.select(threads.c.key).where(idle).limit(limit)))
-
-
-def expire_events(connection: sa.Connection, ended_before: int, limit: int) -> int:
-    """Delete the events of some runs that ended before then, and say how many runs those were."""
-    due = sa.select(runs.c.id, runs.c.thread_key, runs.c.number).limit(limit)
-    rows = connection.execute(
-        due.where(runs.c.ended_at < ended_before, ~runs.c.events_expired)
-    ).all()
-    if rows:
-        connection.execute(
-            runs.update().where(runs.c.id.in_([row.id for row in rows])).values(events_expired=True)
-        )
-        owned = (events.c.thread_key == sa.bindparam("key")) & (
-            events.c.run_number == sa.bindparam("run")
-        )
-        connection.execute(
-            events.delete().where(owned),
-            [{"key": row.thread_key, "run": row.number} for row in rows],
-        )
-    return len(rows)
 
 
 def ping(connection: sa.Connection) -> None:

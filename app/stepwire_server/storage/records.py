@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from stepwire import Record, Span
 from stepwire_server.storage.packing import pack, unpack
+from stepwire_server.storage.rows import Run
 from stepwire_server.storage.tables import records
 
 _AFTER_EVERY_ID = "~"
@@ -58,11 +59,13 @@ def within(span: Span, found: Iterable[Record]) -> list[Record]:
     return [record for record in latest if record.checkpoint_id in ids]
 
 
-def latest_checkpoint(connection: sa.Connection, thread_key: int, since_turn: int) -> str | None:
-    """The newest checkpoint of the root graph for which anything was written since that turn."""
-    wanted = (records.c.thread_key == thread_key) & (records.c.ns == "")
+def latest_checkpoint(connection: sa.Connection, run: Run) -> str | None:
+    """The root graph's newest checkpoint for which the thread's holder has written anything."""
+    if run.first_turn is None:
+        return None
+    wanted = (records.c.thread_key == run.thread_key) & (records.c.ns == "")
     newest = sa.select(sa.func.max(records.c.newest_id))
-    found: str | None = connection.scalar(newest.where(wanted, records.c.turn >= since_turn))
+    found: str | None = connection.scalar(newest.where(wanted, records.c.turn >= run.first_turn))
     return found
 
 

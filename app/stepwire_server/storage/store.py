@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -39,12 +39,17 @@ _SCAN_PAGE = 500
 
 
 class SqlStore(BaseStore):
-    """A `patient` store, which is what nodes get, waits while the database is away."""
+    """A run's store has a `fence`, which raises once the run may write no more.
 
-    def __init__(self, database: BackgroundDatabase, owner: str, *, patient: bool) -> None:
+    It also waits while the database is away, where a client's is refused.
+    """
+
+    def __init__(
+        self, database: BackgroundDatabase, owner: str, fence: Callable[[], None] | None = None
+    ) -> None:
         self._database = database
         self._owner = owner
-        self._patient = patient
+        self._fence = fence
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         return self._submit(ops).result()
@@ -58,6 +63,8 @@ class SqlStore(BaseStore):
         writes = [(self._place(op), _encoded(op)) for op in checked if isinstance(op, PutOp)]
 
         def query(connection: sa.Connection) -> list[Result]:
+            if writes and self._fence:
+                self._fence()
             results = [self._read(connection, op) for op in checked]
             for place, value in writes:
                 _write(connection, place, value)
@@ -65,7 +72,7 @@ class SqlStore(BaseStore):
 
         async def work(database: Database) -> list[Result]:
             attempt = partial(database.write if writes else database.read, query)
-            results: list[Result] = await (patiently(attempt) if self._patient else attempt())
+            results: list[Result] = await (patiently(attempt) if self._fence else attempt())
             return results
 
         return self._database.submit(work)

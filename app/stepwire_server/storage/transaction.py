@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from stepwire import Record
 from stepwire_server.storage import tables
 from stepwire_server.storage.labels import label_digests
-from stepwire_server.storage.records import pack_records
+from stepwire_server.storage.records import latest_checkpoint, pack_records
 from stepwire_server.storage.rows import OPEN, Run, Thread
 from stepwire_server.storage.statements import (
     RUN_CHANGES,
@@ -80,6 +80,14 @@ class Transaction:
     def run_with_key(self, owner: str, idempotency_key: str) -> Run | None:
         wanted = (runs.c.idempotency_key == idempotency_key) & (runs.c.owner == owner)
         return next(iter(self._read_runs(SELECT_RUNS.where(wanted))), None)
+
+    def has_written(self, run: Run) -> bool:
+        """Whether the thread's holder has changed its state."""
+        self.flush()
+        return latest_checkpoint(self.connection, run) is not None
+
+    def graph_of(self, run_id: str) -> str:
+        return self._read_runs(SELECT_RUNS.where(runs.c.id == run_id))[0].graph
 
     def pending_runs(self) -> int:
         """How many runs wait, on all threads."""
