@@ -27,10 +27,12 @@ def comparable(features):
 def avoid_known_differences(scenario):
     """Keep clear of what docs/porting.md lists. Each comment says what LangGraph does."""
     features, graphs = scenario.features, list(scenario.graph.walk())
-    if scenario.durability == "async" and "joins" in features:
-        scenario.durability = "sync"  # It may store a join as a later step leaves it.
+    if scenario.durability and "joins" in features:
+        scenario.durability = "sync"  # Otherwise it may store a join as later writes leave it.
+        for graph in graphs:
+            graph.checkpointer = None
     if scenario.durability == "sync" and any(graph.checkpointer is False for graph in graphs):
-        scenario.durability = "exit" if "joins" in features else "async"  # It crashes.
+        scenario.durability = "async"  # It crashes.
     if scenario.sequel == "update at pause" and "subgraphs" in features:
         scenario.sequel = "update"  # It starts a paused subgraph over.
     if scenario.sequel == "input" and features & {"joins", "defer"}:
