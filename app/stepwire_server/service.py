@@ -21,7 +21,6 @@ from stepwire_server.runs.worker import Worker
 from stepwire_server.settings import Settings
 from stepwire_server.storage import queries
 from stepwire_server.storage.bundle import Storage
-from stepwire_server.storage.database import Postgres
 
 log = logging.getLogger(__name__)
 
@@ -111,11 +110,11 @@ def _choose_dispatcher(parts: Parts, worker: Worker) -> Dispatcher:
     if not parts.settings.cluster:
         return LocalDispatcher(parts, worker)
     database = parts.storage.database
-    if not isinstance(database, Postgres):
+    if database.url.drivername != "postgresql":
         raise StartupError(
             f"A cluster needs PostgreSQL, and the database is {database}. Give every server and "
             "worker the same --database-url postgresql://user@host/database."
         )
     from stepwire_server.cluster.dispatcher import ClusterDispatcher
 
-    return ClusterDispatcher(parts, worker, database)
+    return ClusterDispatcher(parts, worker)

@@ -8,7 +8,7 @@ from threading import Event
 
 import httpx
 
-from stepwire_server.storage.database import MIGRATION_LOCK
+from stepwire_server.storage.migrate import MIGRATION_LOCK
 from tests.cluster.support import NO_POLLING, until
 from tests.support.server import Server
 

@@ -25,7 +25,8 @@ from stepwire_server.cluster.timing import Timing
 from stepwire_server.runs.dispatch import Dispatcher
 from stepwire_server.runs.parts import Parts
 from stepwire_server.runs.worker import Worker
-from stepwire_server.storage.database import Postgres, patiently
+from stepwire_server.storage.database import patiently
+from stepwire_server.storage.postgres import Postgres
 from stepwire_server.storage.queries import list_holders
 from stepwire_server.storage.rows import OPEN, Run, Thread
 from stepwire_server.storage.tables import runs
@@ -44,9 +45,10 @@ _STOP_REQUESTS = sa.select(
 class ClusterDispatcher(Dispatcher):
     shares_database = True
 
-    def __init__(self, parts: Parts, worker: Worker, database: Postgres) -> None:
+    def __init__(self, parts: Parts, worker: Worker) -> None:
         super().__init__(parts, worker)
-        self._database = database
+        assert isinstance(parts.storage.database, Postgres)
+        self._database = parts.storage.database
         self._timing = Timing(parts.settings.takeover_seconds)
         self._consumer = jobs.Consumer(parts.graphs)
         self._name = self._consumer.id.hex

@@ -22,7 +22,8 @@ from stepwire_server.cluster.news import News
 from stepwire_server.cluster.timing import Timing
 from stepwire_server.errors import Unavailable
 from stepwire_server.storage.background import BackgroundDatabase
-from stepwire_server.storage.database import APPLICATION_NAME, Database, Query
+from stepwire_server.storage.database import Database, Query
+from stepwire_server.storage.postgres import APPLICATION_NAME
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)

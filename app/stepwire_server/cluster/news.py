@@ -17,7 +17,8 @@ from typing import NoReturn
 import sqlalchemy as sa
 
 from stepwire_server.errors import Unavailable
-from stepwire_server.storage.database import RETRY_SECONDS, Postgres
+from stepwire_server.storage.database import RETRY_SECONDS
+from stepwire_server.storage.postgres import Postgres
 
 CHANNEL = "stepwire_news"
 _TOPIC_BYTES = 3900

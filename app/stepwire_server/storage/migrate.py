@@ -8,8 +8,9 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from stepwire_server.errors import StartupError
-from stepwire_server.storage.database import MIGRATION_LOCK, Database
+from stepwire_server.storage.database import Database
 
+MIGRATION_LOCK = 0x53746570_00000002
 VERSION_TABLE = "stepwire_version"
 SCRIPTS = Path(str(files("stepwire_migrations")))
 

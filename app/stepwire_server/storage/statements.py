@@ -6,7 +6,7 @@ from functools import cache
 
 import sqlalchemy as sa
 
-from stepwire_server.storage.database import Dialect
+from stepwire_server.storage.dialect import Dialect
 from stepwire_server.storage.tables import documents, events, labels, records, runs, threads
 
 SELECT_RUNS = sa.select(*(column for column in runs.c if column.name != "input"))

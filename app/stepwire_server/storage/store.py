@@ -28,7 +28,8 @@ from stepwire.store import (
     select_namespaces,
 )
 from stepwire_server.storage.background import BackgroundDatabase
-from stepwire_server.storage.database import Database, Dialect, patiently
+from stepwire_server.storage.database import Database, patiently
+from stepwire_server.storage.dialect import Dialect
 from stepwire_server.storage.rows import now
 from stepwire_server.storage.tables import items
 
@@ -72,8 +73,7 @@ class SqlStore(BaseStore):
 
         async def work(database: Database) -> list[Result]:
             attempt = partial(database.write if writes else database.read, query)
-            results: list[Result] = await (patiently(attempt) if self._fence else attempt())
-            return results
+            return await (patiently(attempt) if self._fence else attempt())
 
         return self._database.submit(work)
 

@@ -125,3 +125,18 @@ def upgrade() -> None:
     op.create_index("stepwire_threads_by_graph", "stepwire_threads", ["owner", "graph", "key"])
     op.create_index("stepwire_threads_by_owner", "stepwire_threads", ["owner", "key"])
     op.create_index("stepwire_threads_by_status", "stepwire_threads", ["owner", "status", "key"])
+    if op.get_bind().dialect.name == "postgresql":
+        _create_job_queue()
+
+
+def _create_job_queue() -> None:
+    """PgQueuer's tables, through which a cluster hands out runs."""
+    from pgqueuer.adapters.persistence.qb import DBSettings, Durability, QueryBuilderEnvironment
+
+    # Constructed, so that no environment variable can rename a table.
+    names = DBSettings.model_construct(prefix="stepwire_", durability=Durability.balanced)
+    script = QueryBuilderEnvironment(names).build_install_query()
+    # A block makes the script one statement, which is all that the driver takes at a time.
+    op.get_bind().exec_driver_sql(f"DO $install$ BEGIN {script} END $install$")
+    # New jobs are announced with the rest of a commit's news.
+    op.execute(f"DROP FUNCTION {names.function} CASCADE")
