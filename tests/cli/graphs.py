@@ -71,6 +71,13 @@ async def ambush(state):
     return {"log": [interrupt({HOSTILE: HOSTILE})]}
 
 
+async def leave(state):
+    async def in_a_task():
+        sys.exit(3)
+
+    await asyncio.create_task(in_a_task())
+
+
 def chatter(state):
     print("from the node")
     subprocess.run([sys.executable, "-S", "-c", "print('from its child')"], check=True)
@@ -87,6 +94,7 @@ held = chain(hold, after)
 draining = chain(await_drain, after)
 stuck = chain(block)
 fail = chain(explode)
+exiting = chain(leave)
 hostile = chain(attack, ambush)
 noisy = chain(chatter)
 environment = chain(look_up)

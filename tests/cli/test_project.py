@@ -103,3 +103,8 @@ def test_graphs_see_the_env_file_and_real_variables_win(project):
     result = project.pipe("run", "environment", stdin='{"value": ["A", "B"]}', B="real")
     assert json.loads(result.stdout)["value"] == {"A": "file", "B": "real"}
     assert (project.folder / "env.db").exists()
+
+
+def test_an_exit_in_a_nodes_own_task_fails_only_its_run(project):
+    result = project.pipe("run", "exiting", "--json")
+    assert json.loads(result.stdout)["error"]["type"] == "SystemExit"

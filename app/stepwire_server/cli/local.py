@@ -18,6 +18,7 @@ from stepwire_server.cli.presence import Host, Presence
 from stepwire_server.cli.terminal import CommandError, inert, reserve_stdout, say
 from stepwire_server.errors import DatabaseInUse
 from stepwire_server.graphs.config_file import CONFIG_NAMES, find_config
+from stepwire_server.graphs.exits import run_despite_exits
 from stepwire_server.settings import Settings
 
 _TURN_SECONDS = 0.1
@@ -102,8 +103,7 @@ class _BackgroundServer:
 
         app = create_app(settings)
         self.service: Service = app.state.service
-        # A server carries on the runs that it finds unfinished. Merely looking must not.
-        self.service.worker.stopping = not executes
+        self._executes = executes
         self._http = uvicorn.Server(
             uvicorn.Config(
                 app,
@@ -136,13 +136,15 @@ class _BackgroundServer:
     def _work(self) -> None:
         try:
             with asyncio.Runner(loop_factory=self._http.config.get_loop_factory()) as runner:
-                runner.run(self._serve())
+                run_despite_exits(runner.get_loop(), self._serve())
         except BaseException as error:
             if self._started.done():
                 raise
             self._started.set_exception(error)
 
     async def _serve(self) -> None:
+        if not self._executes:  # A worker carries on the runs that it finds unfinished.
+            await self.service.worker.stop()
         async with self.service:
             answering = asyncio.create_task(self._http.serve([self._listener]))
             self._started.set_result(None)

@@ -54,9 +54,9 @@ class HostedRun:
             result = await self._start()
             if result.paused:
                 await self._note_as_reported()
-        except (Exception, asyncio.CancelledError) as error:
-            drained = isinstance(error, lg_errors.GraphDrained)
-            await self._saver.close(failed=isinstance(error, Exception) and not drained)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            stopped = isinstance(error, lg_errors.GraphDrained | asyncio.CancelledError)
+            await self._saver.close(failed=not stopped)
             if isinstance(error, Exception) and (ours := translation.our_error(error)) is not error:
                 raise ours from None
             raise
