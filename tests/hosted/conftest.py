@@ -11,7 +11,7 @@ from tests.support.server import Server
 QUIET = {"LANGSMITH_TRACING": "false"}
 GRAPHS = """steps questions parallel_questions nested_questions typed_question guarded
 nested_guarded blocking_subgraph failing memory odd chat fan_out delta functional
-factory whoami misbehaving"""
+factory whoami misbehaving exiting with_defaults native_with_defaults with_typed_dict"""
 
 
 def _config(folder, graphs):

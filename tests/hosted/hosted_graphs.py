@@ -7,7 +7,7 @@ import socket
 import sys
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any
 
 from langgraph.channels import DeltaChannel
 from langgraph.config import get_config, get_store, get_stream_writer
@@ -16,6 +16,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.runtime import Runtime
 from langgraph.types import Send, interrupt
 from pydantic import BaseModel
+from typing_extensions import TypedDict
 
 import stepwire
 
@@ -177,3 +178,34 @@ def introduce(state, runtime: Runtime):
 
 whoami = chain(("introduce", introduce))
 native = stepwire.StateGraph(Log).add_node("a", lambda state: None).add_edge(stepwire.START, "a")
+
+
+@dataclass
+class Tuning:
+    model: str = "default"
+
+
+class Account(TypedDict):
+    model: str
+    thread_id: str
+
+
+def tuned(engine, schema):
+    def show(state, config, runtime):
+        context = runtime.context
+        return {"log": [getattr(context, "model", context), config["configurable"].get("model")]}
+
+    return engine(Log, context_schema=schema).add_node(show).add_edge(START, "show")
+
+
+with_defaults = tuned(StateGraph, Tuning)
+native_with_defaults = tuned(stepwire.StateGraph, Tuning)
+with_typed_dict = tuned(StateGraph, Account)
+
+
+async def leave(state):
+    sys.exit(3)
+
+
+exiting = StateGraph(Log).add_node(leave).add_node(*step("a"))
+exiting.add_edge(START, "leave").add_edge(START, "a")

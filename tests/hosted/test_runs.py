@@ -180,6 +180,13 @@ def test_a_node_that_misbehaves_fails_only_its_run(server, count, cause):
     assert state(server, run)["values"] == {"log": ["a"], "count": count}
 
 
+def test_a_thread_stays_readable_after_a_reducer_has_refused_a_write(server):
+    first = server.run("chat", {"messages": ["hi"]})
+    run = server.run("chat", {"messages": [{"no": "role"}]}, thread_id=first["thread_id"])
+    assert run["status"] == "error"
+    assert state(server, run)["values"] == first["output"]
+
+
 def test_a_subgraph_is_read_and_edited_by_its_namespace(server):
     run = server.run("nested_guarded", EMPTY)
     inner = state(server, run, subgraphs=True)["tasks"][0]["state"]

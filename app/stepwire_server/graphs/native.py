@@ -19,6 +19,7 @@ from stepwire import (
     StateSnapshot,
     StateUpdate,
 )
+from stepwire_server.graphs.context import ContextShape
 from stepwire_server.graphs.served import Invocation, Place, ServedGraph
 from stepwire_server.graphs.shape import InputShape, mark_reducers, shape_of
 
@@ -32,7 +33,7 @@ class NativeGraph(ServedGraph):
         self._graph = graph
         self.state_shape = self._shape(graph.stream_channels)
         self.input_shape = self._shape(graph.input_channels)
-        self.context_shape = InputShape(whole=graph.context_schema or Any)
+        self.context_shape = ContextShape(whole=graph.context_schema or Any)
         if isinstance(graph, CompiledStateGraph):
             builder = graph.builder
             keys = builder.schema(builder.input_schema).keys

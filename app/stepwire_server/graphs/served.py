@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +20,11 @@ from stepwire import (
     StateSnapshot,
     StateUpdate,
 )
+from stepwire_server.graphs.context import ContextShape
 from stepwire_server.graphs.shape import InputShape
+
+SUPPLIED_KEY = re.compile(r"(thread|run|graph|assistant)_id$|checkpoint_|langgraph_auth|__")
+"""How the keys of `configurable` begin that only the server may set."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +58,7 @@ class ServedGraph(ABC):
     node_names: Collection[str]
     input_shape: InputShape
     state_shape: InputShape
-    context_shape: InputShape
+    context_shape: ContextShape
 
     @abstractmethod
     async def run(self, place: Place, invocation: Invocation) -> RunResult:

@@ -27,7 +27,8 @@ class InputShape:
     def check(self, value: Any, field: str, *, coerced: bool = False) -> None:
         """Keys may be left out. A value that the graph has `coerced` need only be convertible."""
         if self.keys is None:
-            _check(self._adapters.get(""), value, field, strict=not coerced)
+            partial = coerced and is_typed_dict(self.whole)
+            _check(self._adapters.get(""), value, field, strict=not coerced, partial=partial)
             return
         if not isinstance(value, dict):
             raise Invalid(
@@ -85,21 +86,30 @@ def mark_reducers(
             described["x-reducer"] = True
 
 
+def is_typed_dict(annotation: Any) -> bool:
+    """`typing.is_typeddict` doesn't know those of `typing_extensions`."""
+    return hasattr(annotation, "__required_keys__")
+
+
 def _adapter(annotation: Any) -> TypeAdapter[Any] | None:
     """For a type that pydantic can't describe, the check stops at its container, or is left out."""
-    container = dict if hasattr(annotation, "__required_keys__") else get_origin(annotation)
+    container = dict if is_typed_dict(annotation) else get_origin(annotation)
     for candidate in (annotation, container if container in (dict, list) else Any):
         with suppress(PydanticUserError, NameError):
             return None if candidate is Any else TypeAdapter(candidate)
     return None
 
 
-def _check(adapter: TypeAdapter[Any] | None, value: Any, field: str, *, strict: bool) -> None:
+def _check(
+    adapter: TypeAdapter[Any] | None, value: Any, field: str, *, strict: bool, partial: bool = False
+) -> None:
     try:
         if adapter:
             adapter.validate_json(dumps(value), strict=strict)
     except ValidationError as error:
-        raise _refusal(field, error.errors()[0]) from None
+        for problem in error.errors():
+            if not (partial and problem["type"] == "missing" and len(problem["loc"]) == 1):
+                raise _refusal(field, problem) from None
     except Exception:  # A validator's own, or a type that names something undefined.
         return
 

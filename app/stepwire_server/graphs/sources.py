@@ -11,6 +11,7 @@ from typing import Any
 
 from stepwire import Config, Pregel, RunResult, StateGraph, StateSnapshot, StateUpdate
 from stepwire_server.errors import StartupError
+from stepwire_server.graphs.context import is_required
 from stepwire_server.graphs.native import NativeGraph
 from stepwire_server.graphs.served import Invocation, Place, ServedGraph
 
@@ -61,7 +62,7 @@ class _Factory:
         self.manages = False
         """Whether it has turned out to be a context manager."""
         parameters = inspect.signature(function).parameters.values()
-        wanted = [item for item in parameters if _is_required(item) or _is_config(item)]
+        wanted = [item for item in parameters if is_required(item) or _is_config(item)]
         if len(wanted) > 1 or any(map(_is_runtime, wanted)):
             raise StartupError(
                 f"A factory may take the run's config and nothing else, but this one takes "
@@ -88,11 +89,6 @@ class _Factory:
                 yield graph
         else:
             yield made
-
-
-def _is_required(parameter: inspect.Parameter) -> bool:
-    variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-    return parameter.default is parameter.empty and not variadic
 
 
 def _is_config(parameter: inspect.Parameter) -> bool:

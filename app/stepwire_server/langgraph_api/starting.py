@@ -9,7 +9,7 @@ from typing import Any
 
 from stepwire import MISSING, Command, Send
 from stepwire_server.errors import Conflict, Invalid, NotFound
-from stepwire_server.graphs.served import ServedGraph
+from stepwire_server.graphs.served import SUPPLIED_KEY, ServedGraph
 from stepwire_server.langgraph_api.assistants import assistant_id
 from stepwire_server.langgraph_api.bodies import RunConfig, RunSettings, Steering
 from stepwire_server.langgraph_api.modes import modes_to_record
@@ -92,7 +92,7 @@ class Starter:
             graph=graph.name,
             input=_without_foreign_keys(input, graph.input_shape.keys),
             thread_id=self.thread_id,
-            options=self.options,
+            options=_with_context(self.options, graph),
             # Chat lists find their threads by these labels, and a threadless run is no chat.
             thread_metadata=labels if self.thread_id else {},
             create_thread=create_thread or self.thread_id is None,
@@ -109,12 +109,13 @@ class Starter:
                 "graph_mismatch",
                 f"Thread {thread.id!r} stopped in the graph {thread.graph!r}, not {graph.name!r}.",
             )
+        graph = graph or self.service.threads.graph_of(thread)
         if thread.holder and self.options.if_busy != "reject":
             resume = await self._outwait(thread, resume)
         # What may hold credentials is kept from the run that stopped, unless it is given again.
         overrides = {
             name: value
-            for name, value in vars(self.options).items()
+            for name, value in vars(_with_context(self.options, graph)).items()
             if name != "claims" and (value or name not in ("configurable", "context"))
         }
         resume = replace(resume, overrides=overrides, idempotency=self.idempotency)
@@ -143,6 +144,15 @@ class Starter:
             holder = await service.runs.get(self.caller, thread.holder or "")
             await service.runs.wait(holder, _PATIENCE_SECONDS)
         return resume
+
+
+def _with_context(options: RunOptions, graph: ServedGraph) -> RunOptions:
+    """Clients send `context` or `configurable`, and expect nodes to find it in both."""
+    context = graph.context_shape.fitted(options.context or options.configurable)
+    configurable = options.configurable or {
+        key: value for key, value in (context or {}).items() if not SUPPLIED_KEY.match(key)
+    }
+    return replace(options, context=context, configurable=configurable)
 
 
 def _without_foreign_keys(input: Any, keys: Mapping[str, Any] | None) -> Any:

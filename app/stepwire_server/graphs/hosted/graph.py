@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from langgraph import types as lg
@@ -14,6 +16,8 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 
 from stepwire import CheckpointNotFoundError, Config, RunResult, StateSnapshot, StateUpdate
+from stepwire_server.errors import Refusal
+from stepwire_server.graphs.context import ContextShape
 from stepwire_server.graphs.hosted import translation
 from stepwire_server.graphs.hosted.breakpoints import AnyGraph, Breakpoints
 from stepwire_server.graphs.hosted.checkpointer import Checkpointer
@@ -26,6 +30,7 @@ from stepwire_server.graphs.hosted.engine_parts import (
 from stepwire_server.graphs.hosted.run import HostedRun
 from stepwire_server.graphs.hosted.run_checkpointer import Notes
 from stepwire_server.graphs.hosted.store import Store
+from stepwire_server.graphs.hosted.tips import config_of
 from stepwire_server.graphs.served import Invocation, Place, ServedGraph
 from stepwire_server.graphs.shape import InputShape, mark_reducers, shape_of
 
@@ -51,19 +56,32 @@ class HostedGraph(ServedGraph):
         self._breakpoints = Breakpoints.of(graph)
         self.state_shape = self._shape(graph.stream_channels_asis)
         self.input_shape = self._shape(graph.input_channels)
-        self.context_shape = InputShape(whole=graph.context_schema or Any)
+        self.context_shape = ContextShape(whole=graph.context_schema or Any)
         if isinstance(graph, CompiledStateGraph):
             builder = graph.builder
             self.input_shape = self._schema_shape(builder, builder.input_schema)
             self.state_shape = self._shape(graph.stream_channels_asis, builder.state_schema)
 
     async def run(self, place: Place, invocation: Invocation) -> RunResult:
+        if invocation.context is None:
+            invocation = replace(invocation, context=self.context_shape.fitted({}))
         return await HostedRun(self._graph, self._breakpoints, place, invocation).complete()
 
     async def state(self, place: Place, *, subgraphs: bool = False) -> StateSnapshot:
         saver, config = Checkpointer(place.saver), translation.their_config(place.config)
         address = config["configurable"]
-        state = await self._at(place, saver).aget_state(config, subgraphs=subgraphs)
+        read = partial(self._at(place, saver).aget_state, subgraphs=subgraphs)
+        try:
+            state = await read(config)
+        except Refusal:
+            raise
+        except Exception:
+            # LangGraph applies the writes of a step that failed, even those that a reducer
+            # refused. It leaves them out at a checkpoint that is named.
+            head = await saver.read(AsyncioScheduler(), config)
+            if head is None or address.get("checkpoint_id"):
+                raise
+            state = await read(config_of(address["thread_id"], head.ns, head.checkpoint.id))
         if named := address.get("checkpoint_id"):
             if state.metadata is None:
                 raise CheckpointNotFoundError(
