@@ -70,6 +70,9 @@ async def test_history(client):
         assert await client.threads.get_history(thread, before=before) == history[2:]
     assert await client.threads.get_history(thread, metadata={"source": "input"}) == history[3:]
     assert await client.threads.get_state(thread, checkpoint=point) == history[1]
+    assert await client.threads.get_history(thread, checkpoint=point) == [history[1]]
+    for excluding in ({"metadata": {"source": "input"}}, {"before": point}):
+        assert await client.threads.get_history(thread, checkpoint=point, **excluding) == []
     chosen = {"next": [], "values": {"turns": 1}}
     select = ["next", "values.turns"]
     assert await client.threads.get_state(thread, select=select) == chosen

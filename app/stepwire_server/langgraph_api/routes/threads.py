@@ -125,7 +125,10 @@ async def get_history(request: Request, body: HistoryQuery) -> Response:
     threads, thread = service_of(request).threads, await find_thread(request)
     checkpoint_id, ns = body.address
     if checkpoint_id:
-        states = [await threads.state(thread, checkpoint_id, ns)]
+        state = await threads.state(thread, checkpoint_id, ns)
+        labels = state.metadata or {}
+        is_wanted = all(labels.get(key) == value for key, value in body.metadata.items())
+        states = [state] if is_wanted and (not body.before or checkpoint_id < body.before) else []
     else:
         states = await threads.history(thread, body.limit, body.before, ns, body.metadata)
     return json_response([selected(state_json(state), body.select) for state in states])
