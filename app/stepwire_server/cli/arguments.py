@@ -49,8 +49,10 @@ def read_answer(text: str) -> Any:
 
 
 def _parse(source: str, text: str | bytes) -> Any:
+    from stepwire_server.graphs.config_file import without_repeats
+
     try:
-        return json.loads(text, parse_constant=_refuse, object_pairs_hook=_without_repeats)
+        return json.loads(text, parse_constant=_refuse, object_pairs_hook=without_repeats)
     except UnicodeDecodeError:
         raise CommandError(f"{source} is not UTF-8 text. Save it as UTF-8.") from None
     except RecursionError:
@@ -61,12 +63,3 @@ def _parse(source: str, text: str | bytes) -> Any:
 
 def _refuse(constant: str) -> None:
     raise ValueError(f"JSON has no {constant}")
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    items: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in items:
-            raise ValueError(f"the key {key!r} appears twice")
-        items[key] = value
-    return items

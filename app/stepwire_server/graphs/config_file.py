@@ -45,7 +45,7 @@ def find_config(given: Path | None) -> Path | None:
 def read_project(config: Path) -> Project:
     config = config.resolve()
     try:
-        content = json.loads(config.read_bytes(), object_pairs_hook=_without_repeats)
+        content = json.loads(config.read_bytes(), object_pairs_hook=without_repeats)
     except OSError as error:
         raise StartupError(f"Can't read the config file {config}: {error.strerror}.") from None
     except UnicodeDecodeError:
@@ -68,7 +68,7 @@ def read_project(config: Path) -> Project:
     return project
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
         raise ValueError(f"the key {repeated[0]!r} appears twice")
     return dict(pairs)

@@ -26,10 +26,6 @@ class Outbox(BaseCheckpointSaver):
         self._unstored: dict[Address, dict[tuple[str, str], Record]] = {}
         self._lock = RLock()
 
-    @property
-    def is_holding(self) -> bool:
-        return self._held is not None
-
     def hold(self) -> None:
         self._held = {}
 
