@@ -38,7 +38,9 @@ def mode_set(modes: str | Sequence[str]) -> frozenset[str]:
 def v1_shape(*, with_mode: bool, with_ns: bool) -> Shape:
     if with_ns:
         return (lambda *event: event) if with_mode else lambda ns, _, payload: (ns, payload)
-    return (lambda _, mode, payload: (mode, payload)) if with_mode else lambda _, __, payload: payload
+    if with_mode:
+        return lambda _, mode, payload: (mode, payload)
+    return lambda _, __, payload: payload
 
 
 def v2_shape(as_state: Callable[[Any], Any]) -> Shape:
