@@ -187,6 +187,24 @@ def test_a_thread_stays_readable_after_a_reducer_has_refused_a_write(server):
     assert state(server, run)["values"] == first["output"]
 
 
+def test_a_first_question_can_be_answered_after_edits(server):
+    run = server.run("questions", EMPTY)
+    for entry in "ef":
+        edited = server.post(f"/threads/{run['thread_id']}/state", {"values": {"log": [entry]}})
+        assert [item["value"] for item in edited["interrupts"]] == ["read?"]
+    assert asked(server.resume(run, resume="yes")) == ["delete?"]
+    log = server.resume(run, resume="no")["output"]["log"]
+    assert log == ["e", "f", "read yes", "delete no", "end"]
+
+
+def test_an_answer_to_a_later_question_does_not_reach_the_first_after_an_edit(server):
+    run = server.resume(server.run("questions", EMPTY), resume="yes")
+    path = f"/threads/{run['thread_id']}"
+    server.post(f"{path}/state", {"values": {"log": ["e"]}})
+    assert server.http.post(f"{path}/resume", json={"resume": "no"}).status_code == 409
+    assert asked(server.resume(run)) == ["read?"]
+
+
 def test_a_subgraph_is_read_and_edited_by_its_namespace(server):
     run = server.run("nested_guarded", EMPTY)
     inner = state(server, run, subgraphs=True)["tasks"][0]["state"]

@@ -27,6 +27,7 @@ from stepwire_server.graphs.hosted.engine_parts import (
     schema_of_channels,
     schema_of_type,
 )
+from stepwire_server.graphs.hosted.questions import asked_again
 from stepwire_server.graphs.hosted.run import HostedRun
 from stepwire_server.graphs.hosted.run_checkpointer import Notes
 from stepwire_server.graphs.hosted.store import Store
@@ -106,11 +107,19 @@ class HostedGraph(ServedGraph):
         return [translation.our_snapshot(state) async for state in states]
 
     async def edit(self, place: Place, supersteps: Sequence[Sequence[StateUpdate]]) -> Config:
-        if place.config["configurable"].get("checkpoint_id"):
-            await self.state(place)  # LangGraph would take an unknown checkpoint for an empty one.
+        before = await self.state(place)  # It refuses an unknown checkpoint, and LangGraph doesn't.
         theirs = [[lg.StateUpdate(*update) for update in step] for step in supersteps]
-        config = translation.their_config(place.config)
-        return translation.address_only(await self._at(place).abulk_update_state(config, theirs))
+        saver = Checkpointer(place.saver)
+        graph = self._at(place, saver)
+        made = await graph.abulk_update_state(translation.their_config(place.config), theirs)
+        stood_in_for = {update.as_node for step in supersteps for update in step}
+        asking = [
+            task for task in before.tasks if task.interrupts and task.name not in stood_in_for
+        ]
+        if asking:
+            for task_id, write in asked_again(asking, (await graph.aget_state(made)).tasks):
+                await saver.aput_writes(made, [write], task_id)
+        return translation.address_only(made)
 
     def drawing(self, xray: bool | int = False) -> Any:
         return self._graph.get_graph(xray=xray)
