@@ -15,6 +15,7 @@ from sse_starlette.sse import AppStatus
 
 from stepwire_server.app import create_app
 from stepwire_server.errors import DatabaseInUse, StartupError
+from stepwire_server.graphs.exits import run_despite_exits
 from stepwire_server.service import Service
 from stepwire_server.settings import Settings
 from stepwire_server.telemetry.logs import set_up_logging
@@ -54,7 +55,7 @@ def serve(settings: Settings) -> None:
     ):
         runner.get_loop().set_default_executor(ThreadPoolExecutor(_MOST_THREADS, "stepwire-call"))
         service: Service = app.state.service
-        runner.run(_Server(config, service).serve([listener]))
+        run_despite_exits(runner.get_loop(), _Server(config, service).serve([listener]))
         # All is stored. Python would now wait for any node that outlasted the grace period.
         deadline = Timer(_EXIT_SECONDS, os._exit, [int(service.ousted)])
         deadline.daemon = True

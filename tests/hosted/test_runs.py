@@ -180,6 +180,12 @@ def test_a_node_that_misbehaves_fails_only_its_run(server, count, cause):
     assert state(server, run)["values"] == {"log": ["a"], "count": count}
 
 
+def test_an_exit_in_an_async_node_fails_only_its_run(server):
+    run = server.run("exiting", EMPTY)
+    assert (run["error"]["type"], run["error"]["message"]) == ("SystemExit", "3")
+    assert server.run("steps", EMPTY)["status"] == "success"
+
+
 def test_a_thread_stays_readable_after_a_reducer_has_refused_a_write(server):
     first = server.run("chat", {"messages": ["hi"]})
     run = server.run("chat", {"messages": [{"no": "role"}]}, thread_id=first["thread_id"])

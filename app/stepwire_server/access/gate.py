@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 from fastapi import FastAPI, Response
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import HTTPConnection
@@ -11,9 +9,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from stepwire_server.access.policy import Policy
-from stepwire_server.api.problems import problem, refuse
+from stepwire_server.api.problems import bare_detail, problem, refuse
 from stepwire_server.api.reading import CALLER
-from stepwire_server.api.rendering import json_response
 from stepwire_server.errors import Refusal
 
 _EXPOSED_HEADERS = (
@@ -57,8 +54,4 @@ class Gate:
 
 def _answer(refusal: Refusal, path: str) -> Response:
     """In the form of the API that was called."""
-    return refuse(refusal, _bare_detail if path.startswith("/langgraph/") else problem)
-
-
-def _bare_detail(status: int, code: str, detail: str, headers: Mapping[str, str]) -> Response:
-    return json_response({"detail": detail, "code": code}, status, headers)
+    return refuse(refusal, bare_detail if path.startswith("/langgraph/") else problem)

@@ -47,6 +47,11 @@ def problem(status: int, code: str, detail: str, headers: Mapping[str, str]) -> 
     return Response(dumps(body), status, headers, PROBLEM_JSON)
 
 
+def bare_detail(status: int, code: str, detail: str, headers: Mapping[str, str]) -> Response:
+    """The form that LangGraph's clients read."""
+    return Response(dumps({"detail": detail, "code": code}), status, headers, "application/json")
+
+
 def refuse(refusal: Refusal, render: Renderer = problem) -> Response:
     status = next(_STATUSES[kind] for kind in type(refusal).__mro__ if kind in _STATUSES)
     return render(status, refusal.code, refusal.detail[:_LONGEST_DETAIL], _HEADERS.get(status, {}))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from fastapi import FastAPI, Response
 
-from stepwire_server.api.problems import handle_errors
+from stepwire_server.api.problems import bare_detail, handle_errors
 from stepwire_server.api.rendering import json_response
 from stepwire_server.langgraph_api.routes import (
     assistants,
@@ -22,12 +22,8 @@ from stepwire_server.service import Service
 def create_app(service: Service) -> FastAPI:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.state.service = service
-    handle_errors(app, _refusal)
+    handle_errors(app, bare_detail)
     # Routes are tried in order, so those that start runs come first.
     for module in (runs, threads, following, assistants, store, unsupported):
         app.include_router(module.router)
     return app
-
-
-def _refusal(status: int, code: str, detail: str, headers: Mapping[str, str]) -> Response:
-    return json_response({"detail": detail, "code": code}, status, headers)

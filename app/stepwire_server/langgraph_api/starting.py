@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from stepwire import MISSING, Command, Send
+from stepwire.hosting import is_interrupt_id
 from stepwire_server.errors import Conflict, Invalid, NotFound
 from stepwire_server.graphs.served import SUPPLIED_KEY, ServedGraph
 from stepwire_server.langgraph_api.assistants import assistant_id
@@ -17,7 +17,6 @@ from stepwire_server.runs.requests import Caller, Idempotency, NewRun, Resume, R
 from stepwire_server.service import Service
 from stepwire_server.storage.rows import Run, Thread
 
-_INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
 _NO_CONFIG = RunConfig()
 _PATIENCE_SECONDS = 30
 _ADDRESS_KEYS = frozenset(
@@ -71,7 +70,7 @@ def _is_pair(item: Any) -> bool:
 
 def as_resume(command: Command[Any], answer: Any) -> Resume:
     """As in the engine, a dict maps ids to answers only if it has keys, and all look like ids."""
-    by_id = isinstance(answer, dict) and answer and all(map(_INTERRUPT_ID.fullmatch, answer))
+    by_id = isinstance(answer, dict) and answer and all(map(is_interrupt_id, answer))
     resume = Resume(update=command.update, goto=command.goto)
     return replace(resume, answers=answer) if by_id else replace(resume, answer=answer)
 

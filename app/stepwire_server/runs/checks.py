@@ -8,7 +8,7 @@ from typing import Any
 
 from stepwire import END, Command, Send
 from stepwire_server.errors import Invalid
-from stepwire_server.graphs.served import ServedGraph
+from stepwire_server.graphs.served import SUPPLIED_KEY, ServedGraph
 from stepwire_server.json_text import dumps
 from stepwire_server.runs.requests import RunOptions
 
@@ -18,7 +18,6 @@ _MOST_FILTERED_KEYS = 16
 THREAD_ID = r"[^/\x00-\x1f\x7f]{1,200}"
 _THREAD_ID = re.compile(THREAD_ID)
 _STORED_NAME = re.compile(r"[^\x00\ud800-\udfff]{0,2000}")
-_SUPPLIED = re.compile(r"(thread|run|graph|assistant)_id$|checkpoint_|langgraph_auth|__")
 
 
 def is_thread_id(text: str) -> bool:
@@ -72,7 +71,7 @@ def check_options(graph: ServedGraph, options: RunOptions) -> None:
             check_nodes(graph, field, names or ())
     if options.context is not None:
         graph.context_shape.check(options.context, "context", coerced=True)
-    for key in filter(_SUPPLIED.match, options.configurable):
+    for key in filter(SUPPLIED_KEY.match, options.configurable):
         raise Invalid(
             "reserved_key", f"config.configurable: The server supplies {key!r}. Leave it out."
         )

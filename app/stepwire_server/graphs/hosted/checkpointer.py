@@ -17,8 +17,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint import base as lg
 
 from stepwire import BaseCheckpointSaver, Record, Span
-from stepwire_server.graphs.hosted import tips
-from stepwire_server.graphs.hosted.engine_parts import (
+from stepwire.hosting import (
     BLOCKING,
     AsyncioScheduler,
     Scheduler,
@@ -27,6 +26,7 @@ from stepwire_server.graphs.hosted.engine_parts import (
     finish,
     iterate,
 )
+from stepwire_server.graphs.hosted import tips
 from stepwire_server.graphs.hosted.outbox import Address, Outbox
 from stepwire_server.graphs.hosted.tips import Tip, Write
 from stepwire_server.graphs.hosted.values import STRICT

@@ -16,17 +16,17 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 
 from stepwire import CheckpointNotFoundError, Config, RunResult, StateSnapshot, StateUpdate
-from stepwire_server.errors import Refusal
-from stepwire_server.graphs.context import ContextShape
-from stepwire_server.graphs.hosted import translation
-from stepwire_server.graphs.hosted.breakpoints import AnyGraph, Breakpoints
-from stepwire_server.graphs.hosted.checkpointer import Checkpointer
-from stepwire_server.graphs.hosted.engine_parts import (
+from stepwire.hosting import (
     POOL,
     AsyncioScheduler,
     schema_of_channels,
     schema_of_type,
 )
+from stepwire_server.errors import Refusal
+from stepwire_server.graphs.context import ContextShape
+from stepwire_server.graphs.hosted import translation
+from stepwire_server.graphs.hosted.breakpoints import AnyGraph, Breakpoints
+from stepwire_server.graphs.hosted.checkpointer import Checkpointer
 from stepwire_server.graphs.hosted.questions import asked_again
 from stepwire_server.graphs.hosted.run import HostedRun
 from stepwire_server.graphs.hosted.run_checkpointer import Notes

@@ -14,13 +14,13 @@ from langgraph import errors as lg_errors
 from langgraph import runtime as lg_runtime
 
 from stepwire import MISSING, Command, Interrupt, RunResult, UnknownInterruptError
-from stepwire_server.graphs.hosted import translation
-from stepwire_server.graphs.hosted.breakpoints import AnyGraph, Breakpoints
-from stepwire_server.graphs.hosted.engine_parts import (
+from stepwire.hosting import (
     AsyncioScheduler,
     StoredCheckpoint,
     is_interrupt_id,
 )
+from stepwire_server.graphs.hosted import translation
+from stepwire_server.graphs.hosted.breakpoints import AnyGraph, Breakpoints
 from stepwire_server.graphs.hosted.run_checkpointer import Notes, RunCheckpointer
 from stepwire_server.graphs.hosted.store import Store
 from stepwire_server.graphs.hosted.tips import config_of, header_of

@@ -22,8 +22,8 @@ from langgraph.checkpoint.serde.types import ERROR, INTERRUPT, RESUME
 from langgraph.errors import is_invalid_resume
 
 from stepwire import BaseCheckpointSaver, Durability, Record
+from stepwire.hosting import AsyncioScheduler, Scheduler, StoredCheckpoint
 from stepwire_server.graphs.hosted.checkpointer import Checkpointer, TaskWrites
-from stepwire_server.graphs.hosted.engine_parts import AsyncioScheduler, Scheduler, StoredCheckpoint
 from stepwire_server.graphs.hosted.outbox import Address
 from stepwire_server.graphs.hosted.tips import NOTES, Tip, Write, tasks_of
 

@@ -17,7 +17,7 @@ from langgraph.types import Send as LangGraphSend
 
 from stepwire import MISSING, CodecError, Record, Send
 from stepwire.codec import decode
-from stepwire_server.graphs.hosted.engine_parts import (
+from stepwire.hosting import (
     BORROWED,
     SENDS,
     Checkpoint,

@@ -25,7 +25,7 @@ from stepwire import (
     ServerInfo,
     StateSnapshot,
 )
-from stepwire_server.graphs.hosted.engine_parts import blame
+from stepwire.hosting import blame
 
 INTERRUPT = "__interrupt__"
 
