@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
 
+from stepwire.errors import InvalidGraphError
 from stepwire.graph.schemas import field_types, required_keys
 from stepwire.pregel.tables import Channel
 
@@ -14,10 +16,11 @@ from stepwire.pregel.tables import Channel
 def schema_of_type(annotation: Any) -> dict[str, Any]:
     try:
         return TypeAdapter(annotation).json_schema()
-    except PydanticUserError:
+    except (PydanticUserError, NameError):
         # Such as a field of an opaque class, or `typing.TypedDict` before Python 3.12.
-        if types := field_types(annotation):
-            return _object(annotation.__name__, types, required_keys(annotation))
+        with suppress(InvalidGraphError):  # Its annotations name something undefined.
+            if types := field_types(annotation):
+                return _object(annotation.__name__, types, required_keys(annotation))
         return {}
 
 

@@ -3,6 +3,9 @@ import random
 import sys
 
 import pytest
+
+pytest.importorskip("langgraph")
+
 from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, RemoveMessage
 from langgraph.graph.message import add_messages as langgraph_add_messages
 

@@ -336,3 +336,26 @@ class Trimmed(BaseModel):
 
 
 validated = chain(("count", lambda state: {"turns": state.turns + 1}), schema=Trimmed)
+
+
+class Customer(TypedDict):
+    account: "Account"  # noqa: F821
+
+
+class Visit(TypedDict):
+    customer: Customer
+
+
+unresolved = chain(("greet", lambda _: None), schema=Visit)
+
+
+async def count(state):
+    return {"total": state["total"] + 1}
+
+
+busy_loop = (
+    StateGraph(State)
+    .add_node(count)
+    .add_edge(START, "count")
+    .add_conditional_edges("count", lambda state: "count" if state["total"] < 100 else "__end__")
+)

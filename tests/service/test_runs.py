@@ -163,6 +163,16 @@ def test_a_task_keeps_its_key_across_retries(server, gates):
     assert gates.visits == {f"key {task_id}": 2, "flaky": 2}
 
 
+def test_a_state_may_name_a_type_that_is_not_imported(server):
+    assert server.run("unresolved", {"customer": {"account": 1}})["status"] == "success"
+    assert "customer" in server.get("/graphs/unresolved")["schemas"]["input"]["properties"]
+
+
+def test_steps_that_never_wait_do_not_outrun_storage(server):
+    input = {"total": 0, "value": "x" * 10**6}
+    assert server.run("busy_loop", input, durability="exit")["status"] == "success"
+
+
 def test_graphs_are_described(server):
     graph = server.get("/graphs/parallel")
     assert graph in server.get("/graphs")["graphs"]

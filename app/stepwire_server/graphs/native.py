@@ -52,6 +52,7 @@ class NativeGraph(ServedGraph):
             interrupt_after=invocation.interrupt_after,
             recovering=invocation.recovering,
             server_info=invocation.server_info,
+            host_settles=True,
         )
 
     async def state(self, place: Place, *, subgraphs: bool = False) -> StateSnapshot:

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
-from fastapi import FastAPI, Response
+from fastapi import FastAPI
 
 from stepwire_server.api.problems import bare_detail, handle_errors
-from stepwire_server.api.rendering import json_response
 from stepwire_server.langgraph_api.routes import (
     assistants,
     following,

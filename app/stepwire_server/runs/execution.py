@@ -104,7 +104,7 @@ class Execution:
         return await self.events.pace(graph.run(place, invocation))
 
     async def _ending(self, outcome: RunResult | BaseException) -> Ending:
-        if isinstance(outcome, RunResult):
+        if isinstance(outcome, RunResult) and not self.recorder.failure:
             reusable = None if outcome.paused else self.events.last_values
             return Ending(
                 status="interrupted" if outcome.paused else "success",
@@ -123,7 +123,7 @@ class Execution:
             return ending
         return replace(ending, output=dumps(state.values), interrupts=dumps(state.interrupts))
 
-    def _stopped(self, cause: BaseException) -> Ending:
+    def _stopped(self, cause: object) -> Ending:
         """The ending of a run that neither finished nor paused."""
         applied, reason = self.recorder.applied, self._supervisor.reason
         if isinstance(self.recorder.failure, Superseded):
@@ -135,10 +135,10 @@ class Execution:
         elif reason == "timeout":
             message = f"The run outlasted its timeout of {self._options.timeout} s."
             error = error_json("RunTimeout", message)
-        elif isinstance(cause, GraphDrained):
-            return Ending(status="drained", applied=True)
-        else:
+        elif isinstance(cause, BaseException) and not isinstance(cause, GraphDrained):
             error = report_error(self.run.id, cause)
+        else:
+            return Ending(status="drained", applied=True)
         return Ending(status="error", applied=applied, error=error)
 
     async def _store(self, ending: Ending) -> None:
@@ -153,7 +153,7 @@ class Execution:
         try:
             await self.recorder.close(ending.output, end)
         except Exception as error:
-            self.recorder.failure = error
+            self.recorder.failure = self.recorder.failure or error
             ending = self._stopped(error)
             await self.recorder.close(None, end)
 

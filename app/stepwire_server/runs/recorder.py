@@ -125,10 +125,13 @@ class Recorder(ThreadSaver):
             self._timer.cancel()
         batch = self._new_batch()
         batch.output = output
+        known_failure = self.failure
 
         def apply(tx: Transaction) -> None:
             thread, run = self._owned_thread(tx), tx.run(self._run.id)
             assert run
+            if self.failure is not known_failure:  # The ending counted on that batch.
+                raise Superseded
             if not self.failure:
                 self._write(tx, thread, batch)
                 remember, latest = self._storage.documents.put, self._documents.latest

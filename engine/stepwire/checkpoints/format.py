@@ -63,7 +63,8 @@ def encode_link(
             point.source,
             point.unseen,
             point.ran,
-            None if point.seed == own else [point.seed, point.since],
+            point.seed,
+            None if point.since == own else point.since,
             None if base == own else base,
             weight,
             lender,
@@ -73,9 +74,8 @@ def encode_link(
 
 
 def decode_link(own: str, data: bytes) -> Link:
-    parent, step, source, unseen, ran, taken_over, base, weight, lender, changes = decode(data)
-    seed, since = taken_over or (own, own)
-    point = Checkpoint(own, parent, step, source, unseen, ran, seed, since)
+    parent, step, source, unseen, ran, seed, since, base, weight, lender, changes = decode(data)
+    point = Checkpoint(own, parent, step, source, unseen, ran, seed, since or own)
     return Link(point, base or own, weight, lender, changes)
 
 

@@ -39,12 +39,12 @@ def created_at(checkpoint_id: str) -> datetime:
 
 def task_id(seed: str, key: str) -> str:
     """A version 8 UUID that depends on nothing but its arguments."""
-    digits = _digest(f"{seed}/{key}")
+    digits = digest(f"{seed}/{key}")
     return f"{digits[:8]}-{digits[8:12]}-8{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
 
 
 def interrupt_id(task_id: str, index: int) -> str:
-    return _digest(f"{task_id}?{index}")
+    return digest(f"{task_id}?{index}")
 
 
 def is_interrupt_id(value: object) -> bool:
@@ -61,5 +61,5 @@ def _microseconds(checkpoint_id: str) -> int:
     return milliseconds * 1000 + int(checkpoint_id[15:18], 16)
 
 
-def _digest(text: str) -> str:
+def digest(text: str) -> str:
     return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()

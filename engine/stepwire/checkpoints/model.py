@@ -25,7 +25,7 @@ class Checkpoint:
     ran: list[str]
     """The nodes of the last step that had pull tasks."""
     seed: str
-    """What its tasks' ids derive from: its own id, unless it takes over another's tasks."""
+    """What its tasks' ids derive from: its branch and step, or those of one that it takes over."""
     since: str
     """A subgraph checkpoint older than this id belongs to another execution of those tasks."""
 

@@ -31,13 +31,12 @@ class Cursor:
         self.steering: Steering | None = None
         self.journal: Journal | None = None
         self.ids = CheckpointIds()
-        self.lineage: tuple[str, str] | None = None
-        """For a subgraph that stores nothing: its namespace, and its caller's `since`.
-
-        They give its tasks the same ids each time that it starts over.
-        """
+        self.since: str | None = None
+        """For a subgraph that stores nothing: its caller's `since`."""
+        self._branch = ""
         if stored:
             self.checkpoint = stored.checkpoint
+            self._branch = _branch_of(stored.checkpoint)
             self.outcomes = stored.outcomes()
             self.steering = stored.steering()
             self.channels.restore(stored.state, stored.checkpoint.unseen)
@@ -58,17 +57,23 @@ class Cursor:
         for write in writes:
             self.channels.write((write,), ends_step=False)
 
-    def advance(self, source: Source, tasks: Iterable[Task] = ()) -> Checkpoint:
-        """Make the next checkpoint from the channels as they are now."""
+    def advance(self, source: Source, tasks: Iterable[Task] = (), branch: str = "") -> Checkpoint:
+        """Make the next checkpoint from the channels as they are now.
+
+        Its tasks' ids depend on its branch and its step, and not on its own id. So they are the
+        same if it is lost in a crash and made again. All but a step of the loop begin a branch.
+        """
         last, channels = self.checkpoint, self.channels
         own = self.ids.next()
-        point = Checkpoint(own, last.id, last.step + 1, source, (), last.ran, own, own)
+        if source != "loop":
+            self._branch = branch or own
+        step = last.step + 1
+        seed = f"{self._branch}.{step}"
+        point = Checkpoint(own, last.id, step, source, (), last.ran, seed, self.since or own)
         if self.journal:
             point.unseen = sorted(channels.unseen)
             point.ran = [task.node.name for task in tasks if task.index is None] or last.ran
             self.journal.checkpoint(point, channels.take_changes(), channels.sends)
-        elif self.lineage:
-            point.seed, point.since = f"{self.lineage[0]}.{point.step}", self.lineage[1]
         self.checkpoint = point
         self.stored = self.steering = None
         if self.outcomes:
@@ -111,3 +116,8 @@ class Cursor:
         """Whether a drain or a crash stopped the thread here, before any breakpoint was shown."""
         pause = self.steering.pause if self.steering else None
         return pause in (None, "due") and not self.outcomes and bool(self.plan())
+
+
+def _branch_of(point: Checkpoint) -> str:
+    # A fork or an edit may have taken over the seed of the branch that it left.
+    return point.id if point.source in ("fork", "update") else point.seed.rpartition(".")[0]

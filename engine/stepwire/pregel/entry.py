@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from stepwire.answers import maps_ids, match_answers
+from stepwire.checkpoints.ids import digest
 from stepwire.checkpoints.journal import Journal
 from stepwire.checkpoints.model import Steering
 from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
@@ -88,6 +89,14 @@ async def _find_start(run: RunContext, thread: ThreadReader) -> tuple[list[Store
     )
 
 
+def _input_branch(run: RunContext, cursor: Cursor) -> str:
+    """A name that is the same if this very call starts over. Only a `run_id` can tell a root's."""
+    if run.caller:
+        return digest(f"{run.caller.task.id} {run.ns}")
+    run_id = run.config.get("run_id")
+    return digest(f"{run_id} {run.thread_id} {cursor.checkpoint.id}") if run_id else ""
+
+
 def _take_input(run: RunContext, cursor: Cursor, input: Any) -> None:
     """New input abandons whatever the thread was in the middle of."""
     channels = cursor.channels
@@ -97,7 +106,7 @@ def _take_input(run: RunContext, cursor: Cursor, input: Any) -> None:
         channels.sends = []
         channels.clear(channels.tables.joins)
     channels.write(input_writes(run, input), ends_step=unfinished)
-    cursor.advance("input")
+    cursor.advance("input", branch=_input_branch(run, cursor))
     if cursor.journal and run.durability != "exit":
         cursor.journal.flush()
 
@@ -120,7 +129,7 @@ def _start_from_command(run: RunContext, cursor: Cursor, command: Command[Any] |
         writes.append((START, Command(goto=command.goto)))
     cursor.add_writes(writes)
     cursor.channels.validate()
-    cursor.advance("input")
+    cursor.advance("input", branch=_input_branch(run, cursor))
     if cursor.journal:
         cursor.journal.flush()
 
@@ -229,7 +238,7 @@ async def _enter_subgraph(run: RunContext, caller: Scope, input: Any) -> tuple[C
     if run.thread and head and run.remembers_calls and left_at < head.checkpoint.id < forked_at:
         head = await run.thread.latest(run.ns, newest=left_at)
     cursor = open_cursor(run, head if run.remembers_calls else None)
-    cursor.lineage = run.ns, task.checkpoint.since
+    cursor.since = None if cursor.journal else task.checkpoint.since
     if cursor.journal and caller.run.journal and not run.remembers_calls:
         cursor.journal.borrow_from(caller.run.journal)
     if input is None or isinstance(input, Command):

@@ -55,6 +55,8 @@ class HostOptions(RunOptions, total=False):
     recovering: bool
     """This run has been cut off before: report its stored pauses again, and pass none of them."""
     server_info: ServerInfo | None
+    host_settles: bool
+    """Return without waiting for the last saves, which the host commits with the run's end."""
 
 
 STREAM_OPTIONS = frozenset(StreamOptions.__annotations__)

@@ -121,6 +121,8 @@ class Run:
         outbox, journal = self._outbox, loop.cursor.journal
         # Under `async`, the checkpoint that was just flushed may be stored during one step.
         lead = int(self.context.durability == "async")
+        # Under `exit` no step waits for the saver, and a host has other work on its event loop.
+        shares_loop = self.context.durability == "exit" and self.context.options.get("host_settles")
         while loop.tick():
             if outbox:
                 await stop_here()
@@ -138,6 +140,8 @@ class Run:
             loop.after_tick()
             if journal and not journal.is_settled:
                 await journal.settle(but_last=lead)
+            elif shares_loop:
+                await asyncio.sleep(0)
         if outbox and loop.status.startswith("interrupt"):
             await stop_here()  # A breakpoint counts as reported once its caller has read up to it.
         return self._reason_to_stop(loop)
@@ -229,7 +233,8 @@ class Run:
                 await self._runner.stop()
             if context.journal and wanted:
                 context.journal.flush()
-                await context.journal.settle()
+                if not context.options.get("host_settles"):
+                    await context.journal.settle()
                 if self._claim:
                     context.journal.remember()
         finally:
