@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 _BACKLOG = 4096
 _EXIT_SECONDS = 3
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+"""At Python's 700, a thousand open streams keep the collector walking what they hold."""
 _MOST_THREADS = 1024
 """For `asyncio.to_thread` and the like in nodes, which by default would share a handful."""
 
@@ -76,6 +78,8 @@ class _Server(uvicorn.Server):
         set_up_exporter()
         # What is loaded by now lives for ever, and the collector needn't walk it again and again.
         gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        gc.enable()
         await super().startup(sockets)
         host, port = (sockets or [])[0].getsockname()[:2]
         graphs = ", ".join(f"{name} ({graph.engine})" for name, graph in service.graphs.items())

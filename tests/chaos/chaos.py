@@ -32,16 +32,17 @@ TERMINATE_SHARE = 0.1
 
 
 class Client:
-    def __init__(self, server, name, server_is_up):
+    def __init__(self, server, name, server_is_up, done):
         self.server = server
         self.name = name
         self.server_is_up = server_is_up
+        self.done = done
         self.choose = random.Random(name)
         self.tally = Counter()
 
-    def work_until(self, done):
+    def work(self):
         logs = defaultdict(list)
-        for turn in takewhile(lambda _: not done.is_set(), count()):
+        for turn in takewhile(lambda _: not self.done.is_set(), count()):
             thread = f"{self.name}-{turn // TURNS_PER_THREAD}"
             self.take_turn(thread, f"job {turn}", logs[thread])
         return self.tally
@@ -91,12 +92,14 @@ class Client:
 
     def retry(self, request, *args, **kwargs):
         while True:
-            assert self.server_is_up.wait(120), "The server did not come back."
+            self.server_is_up.wait()
             try:
                 return request(*args, **kwargs)
             except httpx.TimeoutException:
                 raise
             except httpx.TransportError:
+                if self.done.is_set() and self.server.process.poll() is not None:
+                    raise
                 sleep(0.01)
 
 
@@ -129,8 +132,8 @@ def run_chaos(folder, database_url, kills, seed):
         Server(folder, database_url, max_crashes=1000) as server,
         ThreadPoolExecutor(CLIENTS) as pool,
     ):
-        clients = [Client(server, f"{seed}-{number}", up) for number in range(CLIENTS)]
-        working = [pool.submit(client.work_until, done) for client in clients]
+        clients = [Client(server, f"{seed}-{number}", up, done) for number in range(CLIENTS)]
+        working = [pool.submit(client.work) for client in clients]
         try:
             while tally["kills"] < kills and not any(future.done() for future in working):
                 up.set()

@@ -28,7 +28,9 @@ T = TypeVar("T")
 
 _CONGESTED_BYTES = 4 * 2**20
 _STALL_CHECK_SECONDS = 0.2
-_KEPT_BYTES = 16 * 1024
+_KEPT_BYTES = 4 * 1024
+_OVERALLOCATED_BYTES = 4096
+"""orjson gives even the shortest text a buffer of this size, so one that is kept is copied."""
 _OPEN_MESSAGES = 256
 
 
@@ -66,6 +68,8 @@ class EventLog:
         """Add an event, from any thread."""
         is_token = mode == "messages"
         data = dumps(payload[0] if is_token else payload)
+        if len(data) < _OVERALLOCATED_BYTES:
+            data = memoryview(data).tobytes()
         on_loop = get_ident() == self._loop_thread
         with self._lock:
             if self.backlog > self._congested_at:
