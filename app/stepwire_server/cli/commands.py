@@ -1,5 +1,6 @@
 """The commands and their options. Each imports its work when called, so that help is instant."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -234,6 +235,8 @@ def serve(
     announce: Annotated[bool, Option(hidden=True)] = True,  # The reloader does it for its child.
 ) -> None:
     """Serve the project's graphs, or else the bundled examples."""
+    if not reload:
+        gc.disable()  # Imports leave no garbage. The server turns it on again once it is up.
     from stepwire_server.cli import hosting
 
     options = _given(config=config, host=host, port=port, database_url=database_url)
