@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import gc
 import logging
 import os
 import socket
@@ -14,6 +13,7 @@ import uvicorn
 from sse_starlette.sse import AppStatus
 
 from stepwire_server.app import create_app
+from stepwire_server.collector import Collector
 from stepwire_server.errors import DatabaseInUse, StartupError
 from stepwire_server.graphs.exits import run_despite_exits
 from stepwire_server.service import Service
@@ -25,8 +25,6 @@ log = logging.getLogger(__name__)
 
 _BACKLOG = 4096
 _EXIT_SECONDS = 3
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
-"""At Python's 700, a thousand open streams keep the collector walking what they hold."""
 _MOST_THREADS = 1024
 """For `asyncio.to_thread` and the like in nodes, which by default would share a handful."""
 
@@ -76,10 +74,7 @@ class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         service = await self._service.__aenter__()
         set_up_exporter()
-        # What is loaded by now lives for ever, and the collector needn't walk it again and again.
-        gc.freeze()
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        gc.enable()
+        self._collector = Collector()
         await super().startup(sockets)
         host, port = (sockets or [])[0].getsockname()[:2]
         graphs = ", ".join(f"{name} ({graph.engine})" for name, graph in service.graphs.items())
@@ -94,6 +89,7 @@ class _Server(uvicorn.Server):
         await self._service.__aexit__()
 
     async def on_tick(self, counter: int) -> bool:
+        self._collector.collect_if_grown()
         return await super().on_tick(counter) or self._service.ousted
 
     def handle_exit(self, sig: int, frame: object) -> None:

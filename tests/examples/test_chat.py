@@ -1,4 +1,5 @@
 import asyncio
+import importlib
 import subprocess
 import sys
 
@@ -26,7 +27,7 @@ def graph(request, monkeypatch):
         monkeypatch.delitem(sys.modules, "langchain_core", raising=False)
     else:
         pytest.importorskip("langchain_core")
-    return chat.graph.copy({"checkpointer": InMemorySaver()})
+    return importlib.reload(chat).graph.copy({"checkpointer": InMemorySaver()})
 
 
 def send(to):

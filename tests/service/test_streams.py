@@ -129,6 +129,15 @@ def test_a_stalled_reader_of_200_mb_costs_under_30_mb_and_loses_nothing(own_serv
     assert peak_memory(server) - before < 30 * MB
 
 
+@pytest.mark.skipif(not psutil.LINUX, reason="Reads the peak memory from /proc.")
+def test_ended_runs_do_not_keep_their_states_in_memory(start_server, config):
+    server, input = start_server(config=config), {"value": "x" * MB}
+    before = peak_memory(server)
+    for _ in range(200):
+        assert server.run("approval", input)["status"] == "interrupted"
+    assert peak_memory(server) - before < 300 * MB
+
+
 def test_a_node_that_outruns_storage_waits_or_else_fails(own_server):
     server = own_server(max_event_backlog_bytes=MB)
     flood = {"count": 2000, "size": 5000}

@@ -26,7 +26,7 @@ from stepwire_server.storage.events import (
 
 T = TypeVar("T")
 
-_CONGESTED_BYTES = 4 * 2**20
+_CONGESTED_BYTES = 2 * 2**20
 _STALL_CHECK_SECONDS = 0.2
 _KEPT_BYTES = 4 * 1024
 _OVERALLOCATED_BYTES = 4096
@@ -57,7 +57,7 @@ class EventLog:
         self._max_backlog = max_backlog
         self._congested_at = min(_CONGESTED_BYTES, max_backlog // 2)
         self._watchdog = watchdog
-        self._on_news = on_news
+        self._on_news: Callable[[], None] | None = on_news
         self._announcing = False
         self._loop, self._loop_thread = asyncio.get_running_loop(), get_ident()
         self._lock = Lock()
@@ -124,6 +124,7 @@ class EventLog:
     def close(self) -> None:
         with self._lock:
             self.closed = True
+            self._on_news = None  # It refers back to the log, which would then outlive its run.
             self._release()
 
     @types.coroutine
@@ -184,4 +185,5 @@ class EventLog:
 
     def _announce(self) -> None:
         self._announcing = False
-        self._on_news()
+        if self._on_news:
+            self._on_news()

@@ -64,6 +64,7 @@ class Execution:
                 invoke = partial(self._invoke, input, spy)
                 outcome = await self._supervisor.run(invoke, self._options.timeout)
                 self.events.close()
+                self._parts.board.post(self.run.id)
                 await self._store(await self._ending(self.events.overflow or outcome))
             except Superseded as superseded:
                 log.info("Run %s stops here. %s", self.run.id, superseded.detail)
@@ -187,8 +188,7 @@ class Execution:
 
     def _on_events(self) -> None:
         self._parts.board.post(self.run.id)
-        if not self.events.closed:
-            self.recorder.store_events_within(self._parts.event_delay)
+        self.recorder.store_events_within(self._parts.event_delay)
 
 
 def _combined(recorded: Listener, spy: Listener) -> Listener:
