@@ -1,4 +1,4 @@
-"""Has Python's garbage collector go by memory, and not by its count of objects.
+"""Has Python's garbage collector go by time, and not by its count of objects.
 
 By count, a thousand open streams keep it walking all that they hold, and tokens arrive seconds
 late. Yet a count that is high enough for those would let a few cycles pin gigabytes of state.
@@ -7,26 +7,22 @@ late. Yet a count that is high enough for those would let a few cycles pin gigab
 from __future__ import annotations
 
 import gc
+from time import monotonic
 
-import psutil
-
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
-_TOLERATED_BYTES = 128 * 2**20
+_OBJECTS_AT_MOST = 50_000
+_OBJECTS_AT_LEAST = 500
+_SHARE_OF_TIME = 1 / 200
 
 
 class Collector:
     def __init__(self) -> None:
         gc.freeze()  # What is loaded by now lives for ever.
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        gc.set_threshold(_OBJECTS_AT_MOST)
         gc.enable()
-        self._process = psutil.Process()
-        self._collected_at = self._memory()
+        self._due = 0.0
 
-    def collect_if_grown(self) -> None:
-        if self._memory() > self._collected_at + _TOLERATED_BYTES:
+    def collect_if_due(self) -> None:
+        began = monotonic()
+        if began >= self._due and gc.get_count()[0] >= _OBJECTS_AT_LEAST:
             gc.collect()
-            self._collected_at = self._memory()
-
-    def _memory(self) -> int:
-        resident: int = self._process.memory_info().rss
-        return resident
+            self._due = began + (monotonic() - began) / _SHARE_OF_TIME

@@ -89,7 +89,7 @@ class _Server(uvicorn.Server):
         await self._service.__aexit__()
 
     async def on_tick(self, counter: int) -> bool:
-        self._collector.collect_if_grown()
+        self._collector.collect_if_due()
         return await super().on_tick(counter) or self._service.ousted
 
     def handle_exit(self, sig: int, frame: object) -> None:

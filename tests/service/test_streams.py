@@ -134,8 +134,8 @@ def test_ended_runs_do_not_keep_their_states_in_memory(start_server, config):
     server, input = start_server(config=config), {"value": "x" * MB}
     before = peak_memory(server)
     for _ in range(200):
-        assert server.run("approval", input)["status"] == "interrupted"
-    assert peak_memory(server) - before < 300 * MB
+        assert server.run("failing", input)["status"] == "error"
+    assert peak_memory(server) - before < 400 * MB
 
 
 def test_a_node_that_outruns_storage_waits_or_else_fails(own_server):

@@ -220,7 +220,7 @@ class Run:
             return rejection
         if self.context.caller:
             return signal
-        self._pause = signal
+        self._pause = signal.with_traceback(None)
         return None
 
     async def _close(self) -> None:

@@ -138,6 +138,8 @@ class PregelRunner:
         task.writes, task.error = None, error
         if _is_failure(error):
             blame(error, task.node.name, task.id)
+        else:
+            error.__traceback__ = None  # Its frames would keep the state alive, in a cycle.
         try:
             self._commit(task)
         except Exception as unstorable:
