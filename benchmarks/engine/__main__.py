@@ -16,6 +16,7 @@ from langgraph.graph import MessagesState, StateGraph
 from langgraph.types import Send
 
 import stepwire
+from benchmarks.bytecode import compile_stepwire
 from benchmarks.engine.cases import CASES, Kit, sends
 from benchmarks.engine.timing import Trial, best_times, import_time
 
@@ -75,6 +76,7 @@ def main() -> None:
     parser.add_argument("--only", metavar="TEXT", help="run just the cases with this in their name")
     options = parser.parse_args()
     rounds, sample = (2, 0.02) if options.quick else (7, 0.1)
+    compile_stepwire()
     gc.freeze()  # Collections between samples then skip what the imports left behind.
     print(
         f"Python {platform.python_version()}, LangGraph {version('langgraph')}, "

@@ -14,6 +14,7 @@ from time import perf_counter, sleep
 
 import psutil
 
+from benchmarks.bytecode import compile_stepwire
 from tests.support.ports import free_port
 
 SOURCE = Path(__file__).with_name("graphs.py")
@@ -83,6 +84,7 @@ class Running:
 
 
 def stepwire(root, postgres=None, engine="stepwire"):
+    compile_stepwire()
     folder = _folder(root)
     url = postgres.create_database() if postgres else f"sqlite:///{folder}/stepwire.db"
     command = [str(Path(sys.executable).with_name("stepwire")), "serve", "--database-url", url]

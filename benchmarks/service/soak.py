@@ -5,6 +5,7 @@ python -m benchmarks.service.soak [--runs 100000]
 
 import argparse
 import asyncio
+import gc
 import tempfile
 from statistics import quantiles
 from time import perf_counter, time
@@ -20,7 +21,7 @@ from tests.support.postgres import Postgres
 from tests.support.stored_size import growth_of
 
 SPEAKERS = 1000
-TOKENS = 400
+TOKENS = 1200
 RAMP_SECONDS = 3
 MIB = 2**20
 
@@ -37,15 +38,18 @@ async def speakers(client, server, _):
             now = time()
             delays.extend(now - token["due"] for token in batch)
 
+    gc.disable()  # The client's own pauses are not the server's delay.
     listening = asyncio.gather(*map(listen, range(SPEAKERS)))
     while not listening.done():
         peak = max(peak, server.process.memory_info().rss)
         await asyncio.wait([listening], timeout=0.5)
     await listening
+    gc.enable()
     assert len(delays) == SPEAKERS * TOKENS
     cuts = quantiles(delays, n=100)
     return {
         "1,000 runs of 20 tokens a second: p99 delay (ms)": f"{cuts[98] * 1e3:.0f}",
+        "Their worst delay (ms)": f"{max(delays) * 1e3:.0f}",
         "Their peak memory (MiB)": f"{peak / MIB:.0f}",
     }
 

@@ -78,14 +78,23 @@ class Follower:
             while True:
                 # The run is looked at first, so that all events of an ended run are then found.
                 is_executing = await self._look_at_run(watch)
-                start = self._position
+                start: int | None = self._position
                 async for batch in self._next_batches():
                     if batch:
                         yield batch
+                # The path of each token, for as long as the follower keeps up.
+                while (live := self._live) and not live.closed and not board.closed:
+                    if (events := live.after(self._position)) is None:
+                        break
+                    if not events:
+                        await watch.wait(poll=False)
+                    elif batch := self._advance_over(events):
+                        yield batch
+                    start = None
                 if self._run.ended and (self._is_at_end() or self._position == start):
                     break
-                if self._position == start or self._is_caught_up(is_executing):
-                    if board.closed and self._position == start:
+                if self._position == start:
+                    if board.closed:
                         return
                     await watch.wait(poll=not is_executing)
         # An end that begins an attempt's ids doesn't say which event came last.
@@ -125,11 +134,11 @@ class Follower:
             if (events := live.after(max(start, live.start_id))) is None:
                 return
         if events:
-            self._position = events[-1].id
-            yield [event for event in events if self._wanted(event.mode, event.ns)]
+            yield self._advance_over(events)
 
-    def _is_caught_up(self, is_executing: bool) -> bool:
-        return is_executing and self._live is not None and self._position >= self._live.last_id
+    def _advance_over(self, events: list[Event]) -> list[Event]:
+        self._position = events[-1].id
+        return [event for event in events if self._wanted(event.mode, event.ns)]
 
     def _is_at_end(self) -> bool:
         return self._run.end_id is not None and self._position >= self._run.end_id - 1

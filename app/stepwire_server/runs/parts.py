@@ -23,7 +23,7 @@ class Parts:
     monitor: Monitor = field(default_factory=Monitor)
     board: Board = field(default_factory=Board)
     watchdog: Watchdog = field(default_factory=Watchdog)
-    event_delay: float = 0.5
+    event_delay: float = 1
     """How long an event may go unstored, in seconds. Followers on other servers wait that long."""
 
     def graph(self, name: str) -> ServedGraph:

@@ -137,18 +137,22 @@ class Journal:
         A failure is kept for `settle` to raise. Nothing is saved after it, since that would
         build on what was lost.
         """
-        with self._lock:
-            is_behind = self._unsaved or self._records or self._sealed
-            batch = (*self.take(), *records) if is_behind else records
-            if not batch or self._failure:
-                return
-            try:
-                receipt = self._thread.saver.save(self._thread.thread_id, batch)
-            except Exception as error:
-                self._failure = error
-            else:
-                if receipt is not None:
-                    self._receipts.append(receipt)
+        if self._unsaved or self._records or self._sealed or self._lock.locked():
+            with self._lock:
+                self._save((*self.take(), *records))
+        else:  # A step's outcomes need no order, and a wide fan-out would queue for the lock.
+            self._save(records)
+
+    def _save(self, batch: Sequence[Record]) -> None:
+        if not batch or self._failure:
+            return
+        try:
+            receipt = self._thread.saver.save(self._thread.thread_id, batch)
+        except Exception as error:
+            self._failure = error
+        else:
+            if receipt is not None:
+                self._receipts.append(receipt)
 
     @property
     def is_new(self) -> bool:
