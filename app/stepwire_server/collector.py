@@ -7,12 +7,15 @@ late. Yet a count that is high enough for those would let a few cycles pin gigab
 from __future__ import annotations
 
 import gc
+import sys
 from time import monotonic
 
 _OBJECTS_AT_MOST = 50_000
 _OBJECTS_AT_LEAST = 500
 _NEVER = 2**31 - 1
-_SHARE_OF_TIME = 1 / 5000
+# A full collection takes as long as the heap is large, so it is spaced out in proportion.
+_SECONDS_PER_BLOCK = 1e-4
+_LONGEST_INTERVAL = 300
 
 
 class Collector:
@@ -20,14 +23,16 @@ class Collector:
         gc.freeze()  # What is loaded by now lives for ever.
         gc.set_threshold(_OBJECTS_AT_MOST, 10, _NEVER)
         gc.enable()
-        self._due = 0.0
+        self._frozen_blocks = sys.getallocatedblocks()
+        self._last_full = monotonic()
 
     def collect_if_due(self) -> None:
         """Call it often. New objects are cheap to look through, and old ones only now and then."""
         if gc.get_count()[0] < _OBJECTS_AT_LEAST:
             return
-        if (began := monotonic()) < self._due:
+        blocks = sys.getallocatedblocks() - self._frozen_blocks
+        if monotonic() - self._last_full < min(blocks * _SECONDS_PER_BLOCK, _LONGEST_INTERVAL):
             gc.collect(1)
         else:
             gc.collect()
-            self._due = began + (monotonic() - began) / _SHARE_OF_TIME
+            self._last_full = monotonic()
