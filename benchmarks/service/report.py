@@ -62,7 +62,7 @@ def draw_chart(results, path):
         bars = panel.barh(list(results), values, color=colours)
         panel.bar_label(bars, list(map(row.text, values)), padding=3)
         panel.set_title(
-            f"{row.title}: {'more' if row.more_is_better else 'less'} is better", loc="left", size=9
+            f"{row.title}\n{'More' if row.more_is_better else 'Less'} is better", loc="left", size=9
         )
         panel.set(xticks=[], xlim=(0, max(values) * 1.2))
         panel.invert_yaxis()
