@@ -2,6 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.service.gates import Gates
 from tests.support.postgres import Postgres, find_binaries
 from tests.support.server import Server
 from tests.support.tools import require
@@ -33,3 +34,10 @@ def start_server(tmp_path):
             return server.start()
 
         yield start
+
+
+@pytest.fixture
+def gates():
+    running = Gates()
+    yield running
+    running.close()

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.service.gates import Gates
 from tests.support.mock_llm import MockLLM
 from tests.support.server import Server
 
@@ -42,13 +41,6 @@ def server(project, tmp_path_factory):
 def own_server(start_server, project):
     """Starts a server that the test may kill."""
     return partial(start_server, config=project)
-
-
-@pytest.fixture
-def gates():
-    running = Gates()
-    yield running
-    running.close()
 
 
 @pytest.fixture

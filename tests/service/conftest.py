@@ -5,7 +5,6 @@ from uuid import uuid4
 
 import pytest
 
-from tests.service.gates import Gates
 from tests.support.server import Server
 
 GRAPHS = """steps parallel counter questions approval two_questions nested blocking_subgraph failing
@@ -33,13 +32,6 @@ def server(new_database, config):
 def own_server(start_server, new_database, config):
     """Starts a server that the test may kill, on each kind of database."""
     return partial(start_server, new_database(), config=config)
-
-
-@pytest.fixture
-def gates():
-    running = Gates()
-    yield running
-    running.close()
 
 
 @pytest.fixture
