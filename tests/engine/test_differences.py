@@ -19,7 +19,6 @@ from stepwire import (
     GraphDrained,
     InMemorySaver,
     InvalidUpdateError,
-    Listener,
     RetryPolicy,
     RunControl,
     Send,
@@ -135,7 +134,7 @@ async def test_a_crash_does_not_pass_a_breakpoint(nest, breakpoint):
     graph.invoke({}, THREAD)
     for count in range(1, len(saver.saves)):
         graph.copy({"checkpointer": saver.crashed_after(count)}).invoke(None, THREAD)
-    assert (await graph.arun(None, THREAD, Listener(frozenset()), recovering=True)).paused
+    assert (await graph.arun(None, THREAD, recovering=True)).paused
     assert not ran
     graph.invoke(None, THREAD)
     assert len(ran) == 1

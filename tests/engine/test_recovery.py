@@ -43,8 +43,7 @@ async def test_a_crash_after_any_save_loses_nothing(seed):
             continue  # Under `exit`, a run that crashed starts over.
         if random.random() < 0.5:
             with suppress(Flaky):
-                deaf = stepwire.Listener(frozenset())
-                await session.graph.arun(None, session.thread, deaf, recovering=True)
+                await session.graph.arun(None, session.thread, recovering=True)
         assert await session.outcome(None) == expected
 
 

@@ -145,6 +145,18 @@ async def test_a_host_hears_events_without_asking_for_them():
     assert [len(ns) for ns, _, _ in heard] == [1, 0]
 
 
+async def test_each_listener_of_a_host_has_its_own_modes_and_depth():
+    shallow, deep = [], []
+    await nested(logs("node"), None).arun(
+        {},
+        {},
+        Listener(frozenset({"updates"}), False, lambda ns, mode, _: shallow.append((ns, mode))),
+        Listener(frozenset({"tasks"}), True, lambda ns, mode, _: deep.append((len(ns), mode))),
+    )
+    assert shallow == [((), "updates")]
+    assert deep == [(0, "tasks"), (1, "tasks"), (1, "tasks"), (0, "tasks")]
+
+
 def test_exit_durability_saves_once():
     saver = RecordingSaver()
     graph = nested(logs("node"), saver)

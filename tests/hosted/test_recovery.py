@@ -9,7 +9,6 @@ from stepwire import (
     GraphDrained,
     InMemorySaver,
     InMemoryStore,
-    Listener,
     RunControl,
     ServerInfo,
 )
@@ -46,7 +45,7 @@ async def run(graph, saver, input, *, recovering=False, address=None, **options)
     defaults["control"] = RunControl()
     invocation = Invocation(
         input=input,
-        listener=Listener(frozenset()),
+        listeners=[],
         server_info=ServerInfo("graph", "graph"),
         context=None,
         recovering=recovering,

@@ -27,7 +27,7 @@ class Collector(BaseHTTPRequestHandler):
 
 def start_runs(server):
     runs = {
-        "nested": server.run("nested", {"text": PRIVATE}, subgraphs=True),
+        "nested": server.run("nested", {"text": PRIVATE}),
         "failed": server.run("failing", {"text": PRIVATE}),
         "paused": server.run("fork", {}),
         "cancelled": server.submit("endless", {}, stream_mode="custom"),

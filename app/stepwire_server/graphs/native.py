@@ -44,7 +44,7 @@ class NativeGraph(ServedGraph):
         return await self._at(place).arun(
             invocation.input,
             place.config,
-            invocation.listener,
+            *invocation.listeners,
             context=invocation.context,
             control=invocation.control,
             durability=invocation.durability,

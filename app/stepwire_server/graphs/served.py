@@ -40,7 +40,7 @@ class Place:
 class Invocation:
     input: Any
     """The graph's input, a `Command`, or None to go on from the checkpoint."""
-    listener: Listener
+    listeners: Sequence[Listener]
     control: RunControl
     server_info: ServerInfo
     context: Any

@@ -92,7 +92,7 @@ class Execution:
         recorded = Listener(options.recorded_modes, options.subgraphs, self.events.put)
         invocation = Invocation(
             input=input,
-            listener=_combined(recorded, spy) if spy else recorded,
+            listeners=[recorded, spy] if spy else [recorded],
             control=self._supervisor.control,
             server_info=ServerInfo(graph.name, graph.name, Caller(self.run.owner, options.claims)),
             context=options.context,
@@ -189,12 +189,3 @@ class Execution:
     def _on_events(self) -> None:
         self._parts.board.post(self.run.id)
         self.recorder.store_events_within(self._parts.event_delay)
-
-
-def _combined(recorded: Listener, spy: Listener) -> Listener:
-    def put(ns: tuple[str, ...], mode: str, payload: Any) -> None:
-        for listener in (recorded, spy):
-            if mode in listener.modes and (listener.subgraphs or not ns):
-                listener.put(ns, mode, payload)
-
-    return Listener(recorded.modes | spy.modes, recorded.subgraphs or spy.subgraphs, put)

@@ -13,7 +13,6 @@ from opentelemetry.trace import Span, StatusCode
 
 from stepwire import Listener
 from stepwire_server.json_text import loads
-from stepwire_server.runs.requests import RunOptions
 from stepwire_server.storage.rows import Run
 
 log = logging.getLogger(__name__)
@@ -73,7 +72,7 @@ class Tracing:
             key = run.id, run.attempt
             self._attempts[key] = attempt = _Attempt(self._tracer, span)
             try:
-                yield Listener(_TASKS, subgraphs=_may_enter_subgraphs(run), put=attempt.hear)
+                yield Listener(_TASKS, subgraphs=True, put=attempt.hear)
             finally:
                 del self._attempts[key]
                 attempt.close()
@@ -126,16 +125,6 @@ class _Attempt:
                 self._parents.add(task_id)
                 return span
         return self._span
-
-
-def _may_enter_subgraphs(run: Run) -> bool:
-    """Tracing must not change the stream, and an engine has one switch for all modes.
-
-    With it on, a subgraph's messages go out under its namespace and not again from its parent,
-    so a run that records only the root's would lose them.
-    """
-    options = RunOptions.decoded(run.options)
-    return options.subgraphs or "messages" not in options.recorded_modes
 
 
 def _fail(span: Span, kind: str) -> None:

@@ -122,14 +122,13 @@ class Pregel(ThreadAccess):
         return AsyncGraphRunStream.over(run, self._v2_shape())
 
     async def arun(
-        self, input: Any, config: Config, listener: Listener, **options: Unpack[HostOptions]
+        self, input: Any, config: Config, *listeners: Listener, **options: Unpack[HostOptions]
     ) -> RunResult:
-        """Run for a host, which is handed each event where it arises and needn't ask for it."""
-        run = new_run(
-            RunContext(self, config, options, AsyncioScheduler()), input, self.stream_channels
-        )
-        run.context.listen(listener)
-        return await run.complete()
+        """Run for a host, whose listeners are handed each event where it arises."""
+        context = RunContext(self, config, options, AsyncioScheduler())
+        for listener in listeners:
+            context.listen(listener)
+        return await new_run(context, input, self.stream_channels).complete()
 
     def as_action(self) -> Action:
         """How another graph runs this one as a node."""

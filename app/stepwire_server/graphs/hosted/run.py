@@ -13,7 +13,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph import errors as lg_errors
 from langgraph import runtime as lg_runtime
 
-from stepwire import MISSING, Command, Interrupt, RunResult, UnknownInterruptError
+from stepwire import MISSING, Command, Interrupt, Listener, RunResult, UnknownInterruptError
 from stepwire.hosting import (
     AsyncioScheduler,
     StoredCheckpoint,
@@ -141,13 +141,15 @@ class HostedRun:
         return await self._drive(input)
 
     async def _drive(self, input: Any, control: lg_runtime.RunControl | None = None) -> RunResult:
-        invocation, listener = self._invocation, self._invocation.listener
+        invocation = self._invocation
+        modes = {mode for listener in invocation.listeners for mode in listener.modes}
+        subgraphs = _streams_subgraphs(invocation.listeners)
         events = self._graph.astream(
             input,
             self._config,
             context=invocation.context,
-            stream_mode=cast(Any, list(listener.modes | {"values", "updates"})),
-            subgraphs=listener.subgraphs,
+            stream_mode=cast(Any, list(modes | {"values", "updates"})),
+            subgraphs=subgraphs,
             interrupt_before=invocation.interrupt_before,
             interrupt_after=invocation.interrupt_after,
             # Under its own `async`, LangGraph would run ahead of the database without bound.
@@ -159,7 +161,7 @@ class HostedRun:
         interrupts: dict[str, Interrupt] = {}
         async with aclosing(cast(AsyncGenerator[Any], events)) as stream:
             async for event in stream:
-                ns, mode, payload = event if listener.subgraphs else ((), event[0], event[1])
+                ns, mode, payload = event if subgraphs else ((), event[0], event[1])
                 payload = translation.our_payload(mode, payload)
                 pauses = mode in ("values", "updates") and _is_pause(payload)
                 if not ns and pauses:
@@ -174,8 +176,9 @@ class HostedRun:
         return RunResult(values, tuple(interrupts.values()), paused)
 
     def _emit(self, ns: tuple[str, ...], mode: str, payload: Any) -> None:
-        if mode in self._invocation.listener.modes:
-            self._invocation.listener.put(ns, mode, payload)
+        for listener in self._invocation.listeners:
+            if mode in listener.modes and (listener.subgraphs or not ns):
+                listener.put(ns, mode, payload)
 
     async def _owes_a_pause(self) -> bool:
         for stored in await self._at_breakpoints(translation.address_only(self._config)):
@@ -209,6 +212,16 @@ class HostedRun:
     def _leave_fork_point(self) -> None:
         for key in _FORK_KEYS:
             self._config["configurable"].pop(key, None)
+
+
+def _streams_subgraphs(listeners: Sequence[Listener]) -> bool:
+    """LangGraph has one switch for all modes, and it must cost no listener a message.
+
+    With it on, a subgraph's messages go out under its namespace and not again from its parent.
+    """
+    root_only = [listener for listener in listeners if not listener.subgraphs]
+    wanted = len(root_only) < len(listeners)
+    return wanted and not any("messages" in listener.modes for listener in root_only)
 
 
 def _is_pause(payload: Any) -> bool:
