@@ -4,20 +4,13 @@ import asyncio
 
 import pytest
 
-from stepwire import (
-    Command,
-    GraphDrained,
-    InMemorySaver,
-    InMemoryStore,
-    RunControl,
-    ServerInfo,
-)
+from stepwire import Command, GraphDrained, InMemorySaver, RunControl
 from stepwire_server.graphs.loading import serve_graph
-from stepwire_server.graphs.served import Invocation, Place
 
 pytest.importorskip("langgraph")
 
 from tests.hosted import hosted_graphs
+from tests.hosted.driving import place, run
 
 EMPTY = {"log": []}
 
@@ -34,24 +27,6 @@ class Forgetful(InMemorySaver):
     def save(self, thread_id, records):
         self.writes.append(list(records))
         super().save(thread_id, records)
-
-
-def place(saver, **address):
-    return Place(saver, InMemoryStore(), {"configurable": {"thread_id": "thread", **address}})
-
-
-async def run(graph, saver, input, *, recovering=False, address=None, **options):
-    defaults = {"durability": "async", "interrupt_before": None, "interrupt_after": None}
-    defaults["control"] = RunControl()
-    invocation = Invocation(
-        input=input,
-        listeners=[],
-        server_info=ServerInfo("graph", "graph"),
-        context=None,
-        recovering=recovering,
-        **defaults | options,
-    )
-    return await graph.run(place(saver, **address or {}), invocation)
 
 
 def outline(result):

@@ -173,10 +173,10 @@ def test_an_error_names_the_innermost_node(server):
     assert run["error"]["type"] == "GraphRecursionError"
 
 
-@pytest.mark.parametrize(("count", "cause"), [(0, "At key 'log'"), (1, "SystemExit(3)")])
+@pytest.mark.parametrize(("count", "cause"), [(0, "At key 'log'"), (1, "SystemExit: 3")])
 def test_a_node_that_misbehaves_fails_only_its_run(server, count, cause):
     run = server.run("misbehaving", {"count": count})
-    assert cause in run["error"]["message"]
+    assert cause in "{type}: {message}".format(**run["error"])
     assert state(server, run)["values"] == {"log": ["a"], "count": count}
 
 

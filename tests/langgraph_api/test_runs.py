@@ -304,6 +304,16 @@ async def test_settings_reach_the_node_and_secrets_are_not_sent_back(client):
     assert "secret" not in str([run, await client.runs.list(thread)])
 
 
+@all_flavours
+async def test_no_key_of_configurable_reaches_the_metadata_of_tokens_or_tasks(client):
+    secrets = dict.fromkeys(["model", "model_provider", "api_key", "user_id"], "hunter2")
+    thread, modes = await new_thread(client), ["messages-tuple", "tasks", "checkpoints"]
+    options = {"config": {"configurable": secrets}, "stream_mode": modes}
+    parts = await collect(client.runs.stream(thread, "chat", input=say("hi"), **options))
+    assert "".join(tokens(parts)) == "You said: hi"
+    assert "hunter2" not in str([parts, await client.threads.get_history(thread)])
+
+
 async def test_listing_runs(client):
     thread = await new_thread(client)
     for text in ("one", "fail", "refund"):

@@ -43,7 +43,7 @@ class NativeGraph(ServedGraph):
     async def run(self, place: Place, invocation: Invocation) -> RunResult:
         return await self._at(place).arun(
             invocation.input,
-            place.config,
+            place.run_config,
             *invocation.listeners,
             context=invocation.context,
             control=invocation.control,

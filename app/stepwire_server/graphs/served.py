@@ -35,6 +35,13 @@ class Place:
     store: BaseStore
     config: Config
 
+    @property
+    def run_config(self) -> Config:
+        """LangChain copies `configurable.model` to events' metadata, unless that has the key."""
+        if "model" not in self.config["configurable"]:
+            return self.config
+        return self.config | {"metadata": {"model": None, **self.config.get("metadata", {})}}
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Invocation:

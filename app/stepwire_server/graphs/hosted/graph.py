@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from langgraph import types as lg
 from langgraph.channels import BinaryOperatorAggregate, DeltaChannel, LastValue
@@ -16,12 +15,7 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 
 from stepwire import CheckpointNotFoundError, Config, RunResult, StateSnapshot, StateUpdate
-from stepwire.hosting import (
-    POOL,
-    AsyncioScheduler,
-    schema_of_channels,
-    schema_of_type,
-)
+from stepwire.hosting import AsyncioScheduler, schema_of_channels, schema_of_type
 from stepwire_server.errors import Refusal
 from stepwire_server.graphs.context import ContextShape
 from stepwire_server.graphs.hosted import translation
@@ -35,16 +29,11 @@ from stepwire_server.graphs.hosted.tips import config_of
 from stepwire_server.graphs.served import Invocation, Place, ServedGraph
 from stepwire_server.graphs.shape import InputShape, mark_reducers, shape_of
 
-T = TypeVar("T")
-
 
 def host(name: str, source: Any) -> HostedGraph | None:
     """The served form of a graph or a builder of LangGraph's, or None for anything else."""
     graph = source.compile() if isinstance(source, StateGraph) else source
-    if not isinstance(graph, Pregel):
-        return None
-    asyncio.get_running_loop().set_default_executor(_NodeThreads())
-    return HostedGraph(name, graph)
+    return HostedGraph(name, graph) if isinstance(graph, Pregel) else None
 
 
 class HostedGraph(ServedGraph):
@@ -66,7 +55,10 @@ class HostedGraph(ServedGraph):
     async def run(self, place: Place, invocation: Invocation) -> RunResult:
         if invocation.context is None:
             invocation = replace(invocation, context=self.context_shape.fitted({}))
-        return await HostedRun(self._graph, self._breakpoints, place, invocation).complete()
+        run = HostedRun(self._graph, self._breakpoints, place, invocation)
+        # A caller holds this coroutine back to slow a flood of events. That would stop no node of
+        # LangGraph's, only let its queue grow. In a task, events go on to the listeners' own limit.
+        return await asyncio.create_task(run.complete())
 
     async def state(self, place: Place, *, subgraphs: bool = False) -> StateSnapshot:
         saver, config = Checkpointer(place.saver), translation.their_config(place.config)
@@ -148,26 +140,3 @@ class HostedGraph(ServedGraph):
 
     def _shape(self, keys: str | Sequence[str], schema: Any = Any) -> InputShape:
         return shape_of(self._graph.channels, LastValue, keys, schema)
-
-
-class _NodeThreads(ThreadPoolExecutor):
-    """LangGraph runs sync nodes on the event loop's default executor.
-
-    Python's has a few threads, and waits for them at exit. The engine's pool has a thread for
-    every node that waits, and lets the process end under a node that never returns.
-    """
-
-    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        future: Future[T] = Future()
-
-        def job() -> None:
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(fn(*args, **kwargs))
-                except SystemExit as error:  # In a task, it would stop the event loop.
-                    future.set_exception(RuntimeError(f"A node raised {error!r}."))
-                except BaseException as error:
-                    future.set_exception(error)
-
-        POOL.submit(job)
-        return future

@@ -39,7 +39,7 @@ class HostedRun:
         self._thread_id: str = place.config["configurable"]["thread_id"]
         self._saver = RunCheckpointer(place.saver, self._thread_id, invocation.durability)
         self._graph = graph.copy({"checkpointer": self._saver, "store": Store(place.store)})
-        self._config = translation.their_config(place.config, invocation.server_info)
+        self._config = translation.their_config(place.run_config, invocation.server_info)
         self._head: RunnableConfig = {"configurable": {"thread_id": self._thread_id}}
         self._invocation = invocation
         self._breakpoints = Breakpoints(
