@@ -153,11 +153,12 @@ class AsyncClient:
         thread_id: str | None = None,
         graph: str | None = None,
         status: RunStatus | None = None,
+        output: bool = True,
         page_size: int = 100,
     ) -> AsyncGenerator[Run]:
-        """Newest first, fetched a page at a time."""
-        query = {"thread_id": thread_id, "graph": graph, "status": status, "limit": page_size}
-        return self._pages("/runs", query, "runs", Run)
+        """Newest first, fetched a page at a time. With `output=False`, each `output` is None."""
+        query = {"thread_id": thread_id, "graph": graph, "status": status, "output": output}
+        return self._pages("/runs", query | {"limit": page_size}, "runs", Run)
 
     def threads(
         self,

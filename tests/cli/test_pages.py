@@ -1,5 +1,6 @@
 import re
 
+from stepwire_server.cli import main
 from tests.cli.pages import DOCS, work_through
 from tests.support.mock_llm import MockLLM
 
@@ -19,12 +20,10 @@ def test_the_embedding_page(shell):
 
 
 def test_every_command_and_option_is_documented():
-    from typer.main import get_command
-
-    from stepwire_server.cli import main
-
     page = (DOCS / "cli.md").read_text()
-    for name, command in get_command(main).commands.items():
-        options = [option for one in command.params if not one.hidden for option in one.opts]
+    for name, command in main.commands.items():
+        options = [
+            name for one in command.params if not vars(one).get("hidden") for name in one.opts
+        ]
         for word in [name, *(option for option in options if option.startswith("--"))]:
             assert re.search(rf"`{word}\b", page), word

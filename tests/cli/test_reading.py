@@ -5,7 +5,7 @@ import os
 import pytest
 
 from stepwire_server.cli.arguments import read_answer, read_json
-from stepwire_server.cli.env_file import load_env_file
+from stepwire_server.cli.environment import load_env_file
 from stepwire_server.cli.terminal import CommandError
 from stepwire_server.errors import StartupError
 from tests.cli.terminal import only_error

@@ -121,6 +121,8 @@ async def test_listings_go_through_every_page(client):
     thread_id = runs[0].thread_id
     later = [await client.run("echo", {"value": n}, thread_id=thread_id) for n in range(2)]
     assert await collect(client.runs(thread_id=thread_id, page_size=1)) == [*later[::-1], runs[0]]
+    light = await collect(client.runs(thread_id=thread_id, output=False))
+    assert [run.output for run in light] == [None] * 3
     history = await collect(client.history(thread_id, page_size=2))
     assert [state.metadata["step"] for state in history] == list(range(7, -2, -1))
 

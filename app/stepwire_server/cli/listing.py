@@ -25,6 +25,7 @@ class Listing:
     limit: int
 
     def runs(self, **filters: Any) -> None:
+        filters["output"] = self.json  # Outputs may be large, and the table shows none.
         runs = self._fetch(lambda client, size: client.runs(page_size=size, **filters))
         self._print(
             ("RUN", "THREAD", "GRAPH", "STATUS", "CREATED", "NOTE"),

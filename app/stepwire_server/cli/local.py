@@ -13,8 +13,8 @@ from itertools import count
 from threading import Thread
 
 from stepwire_server.cli.connecting import Need
-from stepwire_server.cli.hosting import read_settings
-from stepwire_server.cli.presence import Host, Presence
+from stepwire_server.cli.presence import Holder, Presence
+from stepwire_server.cli.serving import read_settings
 from stepwire_server.cli.terminal import CommandError, inert, reserve_stdout, say
 from stepwire_server.errors import DatabaseInUse
 from stepwire_server.graphs.config_file import CONFIG_NAMES, find_config
@@ -44,9 +44,9 @@ def project_url(need: Need, graph: str | None) -> Iterator[tuple[str, bool]]:
                     yield url, need is not Need.LOOK
                 return
         # A command's own server goes when that command ends, and would take our run with it.
-        if (host := presence.host()) and (host.lasting or need in (Need.LOOK, Need.FOLLOW)):
-            say(f"Database: {presence.file}, served at {host.url}", "bright_black")
-            yield host.url, True
+        if (holder := presence.holder()) and (holder.lasting or need in (Need.LOOK, Need.FOLLOW)):
+            say(f"Database: {presence.file}, served at {holder.url}", "bright_black")
+            yield holder.url, True
             return
         if turn == _TURNS_IN_SILENCE:
             say("Waiting for another command to end. `stepwire serve` lets many run at once.")
@@ -80,7 +80,7 @@ def _serving(settings: Settings, presence: Presence, need: Need) -> Iterator[str
         server.start()
         say(f"Database: {presence.file or server.service.storage.database}", "bright_black")
         if need is not Need.LOOK:
-            presence.announce(Host(url, lasting=False))
+            presence.announce(Holder(url, lasting=False))
         try:
             yield url
         finally:

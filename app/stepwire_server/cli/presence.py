@@ -16,7 +16,7 @@ from typing import NamedTuple
 from stepwire_server.storage.database import parse_url
 
 
-class Host(NamedTuple):
+class Holder(NamedTuple):
     url: str
     lasting: bool
     """A server, as opposed to a command that stops serving when its own run has ended."""
@@ -33,25 +33,25 @@ class Presence:
 
     @contextmanager
     def claim(self, seconds: float = 0) -> Iterator[bool]:
-        """Be the database's host for the block, if nobody else is. Says which."""
+        """Hold the database for the block, if nobody else does. Says which."""
         with ExitStack() as held:
             yield self.file is None or self._lock(held, seconds)
         self._note = None
 
-    def announce(self, host: Host) -> None:
+    def announce(self, holder: Holder) -> None:
         if self._note:
-            self._note.write_text(json.dumps(host))
+            self._note.write_text(json.dumps(holder))
 
-    def host(self) -> Host | None:
-        """Ask after a claim has failed. None means that the host is not taking requests."""
+    def holder(self) -> Holder | None:
+        """Ask after a claim has failed. None means that the holder is not taking requests."""
         with suppress(OSError, ValueError):
-            return Host(*json.loads(Path(f"{self.file}-url").read_bytes()))
+            return Holder(*json.loads(Path(f"{self.file}-url").read_bytes()))
         return None
 
     def _lock(self, held: ExitStack, seconds: float) -> bool:
         try:
             lock = held.enter_context(
-                closing(sqlite3.connect(f"{self.file}-host", timeout=seconds))
+                closing(sqlite3.connect(f"{self.file}-holder", timeout=seconds))
             )
             lock.executescript("PRAGMA journal_mode = OFF; BEGIN IMMEDIATE")
         except sqlite3.Error as error:

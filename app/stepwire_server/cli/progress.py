@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from stepwire_client import Event
-from stepwire_server.cli.terminal import as_text, clipped, say, width
+from stepwire_server.cli.terminal import as_text, clipped, say, say_in_parts, width
 
 
 class Progress:
@@ -45,9 +45,9 @@ class Progress:
 
     def _line(self, label: str, colour: str, value: Any = None) -> None:
         self.end_line()
-        say(label, colour, end="")
         room = max(width() - len(label) - 2, 20)
-        say("" if value is None else f" {clipped(as_text(value), room)}", "bright_black")
+        shown = "" if value is None else f" {clipped(as_text(value), room)}"
+        say_in_parts((label, colour), (shown, "bright_black"))
 
 
 def _place(event: Event, node: str) -> str:

@@ -14,8 +14,8 @@ from typing import Any
 
 from watchfiles import Change, DefaultFilter, watch
 
-from stepwire_server.cli.env_file import ENV_FILE, load_env_file
-from stepwire_server.cli.hosting import announced, read_settings
+from stepwire_server.cli.environment import ENV_FILE, load_env_file
+from stepwire_server.cli.serving import announced, read_settings
 from stepwire_server.cli.terminal import CommandError, say
 from stepwire_server.errors import StartupError
 from stepwire_server.graphs.config_file import CONFIG_NAMES

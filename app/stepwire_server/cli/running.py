@@ -1,4 +1,4 @@
-"""The commands that start, follow and stop runs. Each returns its exit code."""
+"""The commands that start, follow and stop runs. Those that follow one return the exit code."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ class RunCommands:
             _each_event(client, run, lambda event: emit(as_json(event._asdict())))
             return EXIT_CODES[client.wait(run).status]
 
-    def stop(self, id: str, request: Callable[[Client, Run], Run]) -> int:
+    def stop(self, id: str, request: Callable[[Client, Run], Run]) -> None:
         with connect(self.url, Need.LOOK) as client:
             run = request(client, find_run(client, id))
             if not client.executes and not run.ended:
@@ -68,7 +68,6 @@ class RunCommands:
             elif not self.detach:
                 run = client.wait(run)
         emit(as_json(run) if self.json else f"Run {run.run_id}: {run.status}")
-        return 0
 
     @property
     def _need(self) -> Need:

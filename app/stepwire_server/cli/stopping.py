@@ -9,9 +9,7 @@ from threading import Event, Thread
 from typing import Self
 
 from stepwire_client import Client, ClientError, Run
-from stepwire_server.cli.terminal import say
-
-ABANDONED = 130
+from stepwire_server.cli.terminal import ABANDONED, say
 
 
 class StopKeys:

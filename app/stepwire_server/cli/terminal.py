@@ -12,7 +12,10 @@ from datetime import datetime
 from functools import cache
 from typing import Any, TextIO
 
-import typer
+import click
+
+ABANDONED = 130
+"""The exit code of a command that Ctrl-C cuts short, as shells have it."""
 
 # Controls other than tab and newline, marks that reorder text, and surrogates.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -27,12 +30,13 @@ def inert(text: str) -> str:
     return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
 
 
-def styled(text: str, colour: str | None = None) -> str:
-    return typer.style(inert(text), fg=colour) if colour and _has_colour() else inert(text)
-
-
 def say(text: str, colour: str | None = None, end: str = "\n") -> None:
-    sys.stderr.write(styled(text, colour) + end)
+    say_in_parts((text, colour), end=end)
+
+
+def say_in_parts(*parts: tuple[str, str | None], end: str = "\n") -> None:
+    """Each part is a text and its colour."""
+    sys.stderr.write("".join([_styled(*part) for part in parts]) + end)
     sys.stderr.flush()
 
 
@@ -48,7 +52,7 @@ def reserve_stdout() -> None:
 
 
 def as_json(value: Any, indent: int | None = None) -> str:
-    return json.dumps(value, default=_plain, ensure_ascii=False, indent=indent)
+    return _encoder(indent).encode(value)
 
 
 def as_text(value: Any, indent: int | None = None) -> str:
@@ -64,6 +68,15 @@ def clipped(text: str, width: int) -> str:
 @cache
 def width() -> int:
     return shutil.get_terminal_size((100, 24)).columns
+
+
+def _styled(text: str, colour: str | None) -> str:
+    return click.style(inert(text), fg=colour) if colour and _has_colour() else inert(text)
+
+
+@cache
+def _encoder(indent: int | None) -> json.JSONEncoder:
+    return json.JSONEncoder(default=_plain, ensure_ascii=False, indent=indent)
 
 
 def _plain(value: Any) -> Any:

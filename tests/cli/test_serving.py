@@ -21,7 +21,7 @@ def test_help_imports_nothing_heavy_and_reads_no_env_file(shell, command):
     result = shell.pipe(*command, "--help", PYTHONPROFILEIMPORTTIME="1")
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert result.stdout.startswith("Usage: stepwire")
-    assert "typer" in imported
+    assert "click" in imported
     assert not imported & {
         "stepwire",
         "fastapi",
@@ -30,6 +30,14 @@ def test_help_imports_nothing_heavy_and_reads_no_env_file(shell, command):
         "rich",
         "sqlalchemy",
     }
+
+
+def test_a_command_for_a_server_loads_little_more_than_the_client(remote):
+    result = remote.pipe("run", "echo", PYTHONPROFILEIMPORTTIME="1")
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert result.returncode == 0
+    assert "httpx" in imported
+    assert not imported & {"stepwire", "pydantic", "rich", "sqlalchemy"}
 
 
 def test_init_overwrites_nothing(shell):

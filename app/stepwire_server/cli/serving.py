@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 from sqlalchemy.exc import DBAPIError
 
-from stepwire_server.cli.presence import Host, Presence
+from stepwire_server.cli.presence import Holder, Presence
 from stepwire_server.cli.terminal import CommandError, emit
 from stepwire_server.errors import Unavailable
 from stepwire_server.settings import Settings
@@ -50,7 +50,7 @@ def announced(settings: Settings) -> Iterator[None]:
     host = _EVERY_ADDRESS.get(settings.host, settings.host)
     url = f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
     with presence.claim(_CLAIM_SECONDS):
-        presence.announce(Host(url, lasting=True))
+        presence.announce(Holder(url, lasting=True))
         yield
 
 
