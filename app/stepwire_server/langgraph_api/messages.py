@@ -10,17 +10,25 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from stepwire import is_message, message_to_wire
+from stepwire.messages import CHUNK
 from stepwire_server.json_text import dumps, loads
 
 _CORE_FIELDS = {"role", "type", "content", "id"}
 _BLANKS = {role: message_to_wire((role, "")) for role in ("user", "assistant", "human", "ai")}
+_BLANK_CHUNK = message_to_wire({"type": CHUNK, "content": ""})
+_TOKEN_FIELDS = _CORE_FIELDS | {"tool_call_chunks", "chunk_position"}
 
 
 def wire_json(mode: str, data: bytes) -> bytes:
     """The payload of an event of that mode. It is parsed only if it may hold a plain message."""
     if mode not in _CONVERTERS or not _may_hold_plain_messages(data):
         return data
-    return dumps(_CONVERTERS[mode](loads(data)))
+    return dumps(read_wired(mode, data))
+
+
+def read_wired(mode: str, data: bytes) -> Any:
+    """The same payload, for a caller that wants it parsed."""
+    return _CONVERTERS[mode](loads(data))
 
 
 def wire_state(state: Any) -> Any:
@@ -32,6 +40,10 @@ def wire_state(state: Any) -> Any:
 
 def wire_message(message: Any) -> Any:
     """What the `messages` mode has sent, whether whole or a chunk."""
+    if message.keys() == _TOKEN_FIELDS and message["type"] == CHUNK:  # Most tokens, much faster.
+        token = _BLANK_CHUNK | message
+        del token["role"]
+        return token
     is_flat = "additional_kwargs" in message and ("role" not in message or _is_generic(message))
     try:
         return message if is_flat else message_to_wire(message)
@@ -47,9 +59,12 @@ def _is_generic(message: Mapping[str, Any]) -> bool:
 
 
 def _may_hold_plain_messages(data: bytes) -> bool:
-    # A flat message has one of each of the last two keys. Within a string, quotes are escaped.
+    """Within a string quotes are escaped, so these find only keys."""
     contents = data.count(b'"content":')
-    return contents > 0 and (b'"role":' in data or contents != data.count(b'"additional_kwargs":'))
+    if not contents or b'"role":' in data:
+        return contents > 0
+    # A flat message has `additional_kwargs` too, and a search result, say, has no `type`.
+    return contents != data.count(b'"additional_kwargs":') and b'"type":' in data
 
 
 def _wire_value(value: Any) -> Any:

@@ -8,16 +8,18 @@ subscribed to. `seq` is the thread's turn, which each attempt raises, followed b
 from __future__ import annotations
 
 from collections.abc import Iterator
-from time import time_ns
 from typing import Any
 
 from stepwire import Command
-from stepwire_server.json_text import Fragment, dumps, loads
+from stepwire_server.json_text import loads
 from stepwire_server.langgraph_api.bodies import Subscription
-from stepwire_server.langgraph_api.messages import wire_json
+from stepwire_server.langgraph_api.messages import read_wired
 from stepwire_server.langgraph_api.objects import failure_of
-from stepwire_server.langgraph_api.streams.notes import Namespace, Note, Speakers
+from stepwire_server.langgraph_api.streams.notes import Note
 from stepwire_server.langgraph_api.streams.replies import Reply
+from stepwire_server.langgraph_api.streams.speakers import Speakers
+from stepwire_server.langgraph_api.streams.subgraphs import Subgraphs
+from stepwire_server.langgraph_api.streams.subscribers import Subscriber
 from stepwire_server.storage.events import RESTART, Event
 from stepwire_server.storage.rows import Run
 
@@ -37,14 +39,13 @@ class RunEvents:
         self.orphans = orphans
         """Replies that were streamed, but whose step never reached the state."""
         self._run = run
-        self._subscription = subscription
-        self._channels = frozenset(subscription.channels)
+        self._subscriber = Subscriber(subscription, run.id)
         self._forks = forks
         self._seq = (run.first_turn or 0) * SEQS_PER_TURN
         self._state: Event | None = None
         self._taking_input = False
         self._held_values: Note | None = None
-        self._subgraphs: dict[Namespace, None] = {}
+        self._subgraphs = Subgraphs()
         self._speakers = Speakers()
 
     def opening(self, input: Any) -> bytes:
@@ -61,7 +62,7 @@ class RunEvents:
         frames = list(map(self._frame, self._release_values()))
         loose = [
             *self._speakers.close(failure["message"] if failure else None),
-            *self._close_subgraphs(list(self._subgraphs), outcome),
+            *self._subgraphs.close(outcome),
         ]
         frames += map(self._frame, loose)
         self.orphans += self._speakers.unsaved if failure else ()
@@ -79,21 +80,24 @@ class RunEvents:
         if mode == "checkpoints":
             yield from () if ns else self._fork_point(event)
             return
-        yield from self._release_values()
+        if self._held_values:
+            yield from self._release_values()
         if mode == RESTART:
             yield from self._restart(loads(event.data))
             return
-        yield from self._open_subgraphs(ns)
+        if ns:
+            yield from self._subgraphs.open(ns)
         if mode == "messages":
             yield from self._speakers.add(event, self._state)
         elif mode == "values":
             yield from self._values(event)
         elif mode == "updates":
-            for node, update in loads(wire_json(mode, event.data)).items():
+            for node, update in read_wired(mode, event.data).items():
                 if not node.startswith("__"):
                     yield Note(mode, ns, {"node": node, "values": update}, node)
         elif mode in ("custom", "tasks"):
-            yield from self._subgraph_results(event) if mode == "tasks" else ()
+            if mode == "tasks":
+                yield from self._subgraphs.close_with(event)
             yield Note(mode, ns, event)
 
     def _fork_point(self, event: Event) -> Iterator[Note]:
@@ -137,7 +141,7 @@ class RunEvents:
     def _disown(self, values: Event) -> Iterator[Note]:
         """The hook drops a streamed message only once it has seen it in a state, and then not."""
         orphans, self.orphans = self.orphans, []
-        state = loads(wire_json("values", values.data)) if orphans else None
+        state = read_wired("values", values.data) if orphans else None
         if isinstance(state, dict) and isinstance(messages := state.get("messages"), list):
             kept = {item.get("id") for item in messages if isinstance(item, dict)}
             messages += [reply.message() for reply in orphans if reply.fields["id"] not in kept]
@@ -151,84 +155,14 @@ class RunEvents:
         self._seq = turn * SEQS_PER_TURN - _RESERVED
         yield from self._speakers.close("The server restarted, and the step runs again.")
         self.orphans += self._speakers.unsaved
-        self._speakers, self._subgraphs = Speakers(), {}
+        self._speakers, self._subgraphs = Speakers(), Subgraphs()
         self._state, self._taking_input = None, False
         self._seq = turn * SEQS_PER_TURN
 
-    def _open_subgraphs(self, ns: Namespace) -> Iterator[Note]:
-        if ns and ns not in self._subgraphs:
-            yield from self._open_subgraphs(ns[:-1])
-            self._subgraphs[ns] = None
-            name, _, task_id = ns[-1].rpartition(":")
-            about = {"graph_name": name or task_id, "trigger_call_id": task_id}
-            yield Note("lifecycle", ns, {"event": "started", **about})
-
-    def _subgraph_results(self, event: Event) -> Iterator[Note]:
-        if self._subgraphs and "result" in (task := loads(event.data)):
-            own = (*event.ns, f"{task['name']}:{task['id']}")
-            outcome = "failed" if task["error"] else "interrupted" if task["interrupts"] else None
-            ended = [ns for ns in self._subgraphs if ns[: len(own)] == own]
-            yield from self._close_subgraphs(ended, outcome or "completed")
-
-    def _close_subgraphs(self, ended: list[Namespace], outcome: str) -> Iterator[Note]:
-        for ns in reversed(ended):
-            del self._subgraphs[ns]
-            name = ns[-1].rpartition(":")[0] or ns[-1]
-            yield Note("lifecycle", ns, {"event": outcome, "graph_name": name})
-
     def _frame(self, note: Note) -> bytes:
-        self._seq = seq = self._seq + 1
-        if seq <= self._subscription.since or not self._is_wanted(note):
-            return b""
-        data = _translated(note.data) if isinstance(note.data, Event) else note.data
-        params = {"namespace": note.ns, "timestamp": time_ns() // 10**6, "data": data}
-        event = {
-            "type": "event",
-            "event_id": f"synth:{self._run.id}:{seq}",  # Clients read the run's id from this form.
-            "seq": seq,
-            "method": note.method,
-            "params": params | {"node": note.node} if note.node else params,
-        }
-        return b"event: %b\ndata: %b\nid: %d\n\n" % (note.method.encode(), dumps(event), seq)
-
-    def _is_wanted(self, note: Note) -> bool:
-        if note.method.partition(".")[0] not in self._channels and (
-            note.method != "custom" or f"custom:{_custom_name(note.data)}" not in self._channels
-        ):
-            return False
-        depth = self._subscription.depth
-        return any(
-            _starts_with(note.ns, prefix) and (depth is None or len(note.ns) - len(prefix) <= depth)
-            for prefix in self._subscription.namespaces or [()]
-        )
+        self._seq += 1
+        return self._subscriber.frame(note, self._seq)
 
 
 def last_turn(run: Run) -> int:
     return (run.first_turn or 0) + run.attempt - 1
-
-
-def _starts_with(ns: Namespace, prefix: Namespace) -> bool:
-    """A segment of the prefix without a task's id stands for every task of that node."""
-    return len(ns) >= len(prefix) and all(
-        wanted in (own, own.partition(":")[0]) for own, wanted in zip(ns, prefix, strict=False)
-    )
-
-
-def _custom_name(event: Event) -> str | None:
-    name = loads(event.data).get("name") if event.data.startswith(b"{") else None
-    return name if isinstance(name, str) else None
-
-
-def _translated(event: Event) -> Any:
-    if event.mode == "custom":
-        name = _custom_name(event) if b'"name":' in event.data else None
-        return {"payload": Fragment(event.data)} | ({"name": name} if name else {})
-    if event.mode != "checkpoints":
-        return Fragment(wire_json(event.mode, event.data))
-    report = loads(event.data)
-    ids = {
-        name: report[key]["configurable"]["checkpoint_id"]
-        for name, key in (("id", "config"), ("parent_id", "parent_config"))
-        if report.get(key)
-    }
-    return ids | {name: report["metadata"][name] for name in ("step", "source")}

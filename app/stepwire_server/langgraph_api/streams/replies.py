@@ -34,8 +34,15 @@ class Block:
             return {"type": "tool-call-delta", "args": text}
         return {"type": f"{kind}-delta", kind: text}
 
+    @property
+    def text(self) -> str:
+        """Kept joined, since the `messages` mode asks for it after every token."""
+        if len(self.parts) > 1:
+            self.parts = ["".join(self.parts)]
+        return "".join(self.parts)
+
     def whole(self) -> dict[str, Any]:
-        kind, text = self.start["type"], "".join(self.parts)
+        kind, text = self.start["type"], self.text
         if kind != _CALL:
             return self.start | {kind: text} if self.parts else self.start
         calls = parse_tool_calls([self.start | {"args": text}])
@@ -48,14 +55,15 @@ class Reply:
     def __init__(self, first: Message) -> None:
         self.blocks: dict[object, Block] = {}
         self.finished = False
-        self.fields = {key: first.get(key) for key in ("id", "name", "usage_metadata")}
+        self.fields = {"id": first.get("id"), "name": first.get("name"), "usage_metadata": None}
         self._response_metadata: dict[str, Any] = {}
 
     def add(self, chunk: Message) -> Iterator[tuple[Block, str | None]]:
         """Yields each block that the chunk starts, with None, or extends, with the new text."""
         is_whole = chunk["type"] != CHUNK
         self.finished = is_whole or chunk.get("chunk_position") == "last"
-        self.fields["usage_metadata"] = chunk.get("usage_metadata") or self.fields["usage_metadata"]
+        if usage := chunk.get("usage_metadata"):
+            self.fields["usage_metadata"] = _sum(self.fields["usage_metadata"], usage)
         self._response_metadata |= chunk.get("response_metadata") or {}
         for key, start, text in (*_content(chunk["content"]), *_calls(chunk, is_whole=is_whole)):
             if (block := self.blocks.get(key)) is None:
@@ -70,7 +78,7 @@ class Reply:
     def message(self) -> dict[str, Any]:
         """What has arrived so far."""
         calls = [
-            block.start | {"args": "".join(block.parts)}
+            block.start | {"args": block.text}
             for block in self.blocks.values()
             if block.start["type"] == _CALL
         ]
@@ -79,6 +87,13 @@ class Reply:
         content = "".join(block["text"] for block in blocks) if is_text else blocks
         whole = {"type": "ai", "content": content, "response_metadata": self._response_metadata}
         return message_to_wire(self.fields | whole | {"tool_calls": calls})
+
+
+def _sum(usage: Any, more: Any) -> Any:
+    """As in LangChain, a chunk counts only the tokens that no earlier one has counted."""
+    if isinstance(usage, dict) and isinstance(more, dict):
+        return usage | {key: _sum(usage.get(key), count) for key, count in more.items()}
+    return usage + more if isinstance(usage, int) and isinstance(more, int) else more
 
 
 _Piece: TypeAlias = tuple[object, dict[str, Any], str]

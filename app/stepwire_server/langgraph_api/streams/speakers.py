@@ -1,0 +1,133 @@
+"""Messages as the notes of the event protocol's `messages` and `tools` channels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from stepwire import is_message
+from stepwire_server.json_text import loads
+from stepwire_server.langgraph_api.messages import read_wired, wire_message
+from stepwire_server.langgraph_api.streams.notes import Namespace, Note
+from stepwire_server.langgraph_api.streams.replies import Message, Reply
+from stepwire_server.storage.events import Event
+
+_ROLES = ("ai", "human", "system")
+
+
+class _Speech:
+    """A reply, with those of its notes that have not been sent."""
+
+    def __init__(self, first: Message, event: Event) -> None:
+        self.reply = Reply(first)
+        self.ns = event.ns
+        self.node = loads(event.metadata.data).get("langgraph_node") if event.metadata else None
+        self.unsent: list[Note] = []
+        role = first["type"] if first["type"] in _ROLES else "ai"
+        self._say("message-start", role=role, id=first.get("id"))
+
+    def add(self, chunk: Message) -> None:
+        for block, text in self.reply.add(chunk):
+            if text is None:
+                self._say("content-block-start", index=block.index, content=block.start)
+            else:
+                self._say("content-block-delta", index=block.index, delta=block.delta(text))
+        if self.reply.finished:
+            self.finish()
+
+    def finish(self) -> None:
+        self.reply.finished = True
+        wholes = [block.whole() for block in self.reply.blocks.values()]
+        for index, whole in enumerate(wholes):
+            self._say("content-block-finish", index=index, content=whole)
+        usage = self.reply.fields["usage_metadata"]
+        self._say("message-finish", **({"usage": usage} if usage else {}))
+        calls = (call for call in wholes if call["type"] == "tool_call")
+        self.unsent += [Note("tools", self.ns, _tool_start(call), self.node) for call in calls]
+
+    def fail(self, reason: str) -> None:
+        self.reply.finished = True
+        self._say("error", message=reason)
+
+    def _say(self, event: str, **fields: Any) -> None:
+        self.unsent.append(Note("messages", self.ns, {"event": event, **fields}, self.node))
+
+
+class Speakers:
+    """Only a reply's first event names it, so of those that overlap, one waits for another."""
+
+    def __init__(self) -> None:
+        self.unsaved: list[Reply] = []
+        """The root graph's replies since its state last changed."""
+        self._queues: dict[Namespace, dict[str | None, _Speech]] = {}
+        self._started_calls: set[str] = set()
+        self._searched: Event | None = None
+        self._calls_found: dict[str, Message] = {}
+
+    def add(self, event: Event, state: Event | None) -> Iterator[Note]:
+        chunk, ns = wire_message(loads(event.data)), event.ns
+        if chunk["type"] == "tool":
+            if chunk["tool_call_id"] not in self._started_calls:
+                # It was called in the run that asked for approval, which the client may not know.
+                yield Note("tools", ns, _tool_start(self._call_of(chunk, state)))
+            yield Note("tools", ns, _tool_outcome(chunk))
+        elif chunk["type"] != "remove":
+            queue, own = self._queues.setdefault(ns, {}), chunk.get("id")
+            if own not in queue:
+                queue[own] = _Speech(chunk, event)
+                self.unsaved += () if ns else [queue[own].reply]
+            queue[own].add(chunk)
+            yield from self._speak(ns)
+
+    def close(self, failure: str | None, only: Namespace | None = None) -> Iterator[Note]:
+        """End the replies that are open, since their step or their run has."""
+        for ns in list(self._queues) if only is None else [only]:
+            for speech in self._queues.get(ns, {}).values():
+                if not speech.reply.finished:
+                    speech.finish() if failure is None else speech.fail(failure)
+            yield from self._speak(ns)
+
+    def _call_of(self, result: Message, state: Event | None) -> Message:
+        """The call that a tool's result answers. A state is searched once for all of them."""
+        if state is not self._searched:
+            self._searched, self._calls_found = state, _calls_in(state)
+        own = result["tool_call_id"]
+        return self._calls_found.get(own) or {"id": own, "name": result.get("name")}
+
+    def _speak(self, ns: Namespace) -> Iterator[Note]:
+        queue = self._queues.get(ns, {})
+        while queue:
+            own, speech = next(iter(queue.items()))
+            unsent, speech.unsent = speech.unsent, []
+            yield from unsent
+            if not speech.reply.finished:
+                return
+            self._started_calls.update(
+                note.data["tool_call_id"] for note in unsent if note.method == "tools"
+            )
+            del queue[own]
+        self._queues.pop(ns, None)
+
+
+def _calls_in(state: Event | None) -> dict[str, Message]:
+    """The tool calls that a state's messages have made, by id."""
+    values = read_wired("values", state.data) if state else None
+    messages = values.get("messages") if isinstance(values, dict) else None
+    return {
+        str(call.get("id")): call
+        for message in filter(is_message, messages if isinstance(messages, list) else ())
+        for call in message.get("tool_calls") or ()
+        if isinstance(call, dict)
+    }
+
+
+def _tool_start(call: Message) -> dict[str, Any]:
+    about = {"tool_call_id": call["id"], "tool_name": call.get("name")}
+    return {"event": "tool-started", **about, "input": call.get("args")}
+
+
+def _tool_outcome(message: Message) -> dict[str, Any]:
+    about = {"tool_call_id": message["tool_call_id"]}
+    if message.get("status") == "error":
+        return {"event": "tool-error", **about, "message": str(message["content"])}
+    return {"event": "tool-finished", **about, "output": message}
