@@ -2,12 +2,16 @@ import asyncio
 import json
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Event, Thread
+from time import time
 
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from stepwire_server.access.jwks import FRESH_SECONDS, PAUSE_SECONDS, NoPublicKeys, PublicKeys
+from stepwire_server.access.tokens import Tokens
+from stepwire_server.errors import Unauthenticated
+from stepwire_server.settings import Settings
 from tests.access.people import CONFIG, SECRET, bearer, token, whoami
 from tests.support.server import PATIENCE
 
@@ -121,6 +125,20 @@ async def test_a_new_key_is_found_and_a_withdrawn_one_forgotten(keys, provider, 
     provider.publish()
     clock.now += FRESH_SECONDS
     assert await keys.find("rsa") is None
+
+
+@pytest.mark.parametrize(("lifetime", "trusted_for"), [(600, 10), (5, 5)])
+async def test_an_accepted_token_is_trusted_briefly(provider, clock, lifetime, trusted_for):
+    clock.now = int(time())
+    settings = Settings(jwt_jwks_url=provider.url)
+    tokens, signed = Tokens(settings, clock), token(RSA, "RS256", exp=clock.now + lifetime)
+    caller = await tokens.caller(signed)
+    with pytest.raises(Unauthenticated):
+        await tokens.caller(signed[:-8])
+    clock.now += trusted_for - 1
+    assert await tokens.caller(signed) is caller
+    clock.now += 1
+    assert await tokens.caller(signed) is not caller
 
 
 async def test_a_slow_fetch_holds_up_neither_the_loop_nor_known_keys(keys, provider, clock):

@@ -16,7 +16,7 @@ from stepwire_server.errors import Refusal, StartupError, Unavailable
 log = logging.getLogger(__name__)
 
 FRESH_SECONDS = 300
-"""A key that the provider has withdrawn is honoured for so long at most."""
+"""A key that the provider has withdrawn is found for so long at most."""
 PAUSE_SECONDS = 10
 """The least time between fetches. Anyone can send a token that names an unknown key."""
 _TIMEOUT_SECONDS = 5

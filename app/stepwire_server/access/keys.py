@@ -29,16 +29,16 @@ class ApiKeys:
         return self._callers.get(_digest(key))
 
 
-def _parse(entry: str, place: str) -> tuple[str, str]:
+def _parse(entry: str, source: str) -> tuple[str, str]:
     owner, key = map(str.strip, entry.split(":", 1)) if ":" in entry else (DEFAULT_OWNER, entry)
     if not _OWNER.fullmatch(owner):
         raise StartupError(
-            f"{place}: Write owner:key, without quotes. An owner is 1 to 100 letters, digits or "
+            f"{source}: Write owner:key, without quotes. An owner is 1 to 100 letters, digits or "
             "any of _.@+-"
         )
     if not _KEY.fullmatch(key):
         raise StartupError(
-            f"{place}: A key is 16 or more ASCII characters, without spaces, quotes or brackets. "
+            f"{source}: A key is 16 or more ASCII characters, without spaces, quotes or brackets. "
             "`openssl rand -hex 32` makes one."
         )
     return owner, key

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from hashlib import sha256
+from time import time
 from typing import TYPE_CHECKING, Any
 
 import jwt
@@ -17,11 +20,17 @@ if TYPE_CHECKING:
 _SHORTEST_SECRET = 32
 _LONGEST_TOKEN = 16_384
 _CLOCK_SKEW_SECONDS = 30
+_TRUSTED_SECONDS = 10
+"""How long an accepted token is not checked again. A check can cost as much as a request."""
+_MOST_TRUSTED = 4096
 
 
 class Tokens:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, clock: Callable[[], float] = time) -> None:
         self._settings = settings
+        self._clock = clock
+        self._trusted: dict[bytes, tuple[Caller, float]] = {}
+        """By a token's digest: its caller, and until when."""
         self._secret = settings.jwt_secret or ""
         self._public_keys: PublicKeys | None = None
         if settings.jwt_secret and settings.jwt_jwks_url:
@@ -40,10 +49,20 @@ class Tokens:
             )
 
     async def caller(self, token: str) -> Caller:
+        digest, now = sha256(token.encode()).digest(), self._clock()
+        if (trusted := self._trusted.get(digest)) and now < trusted[1]:
+            return trusted[0]
         try:
             claims = await self._verify(token)
         except jwt.PyJWTError as error:
             raise _refused(str(error)) from None
+        caller = self._caller_named_in(claims)
+        if len(self._trusted) >= _MOST_TRUSTED:
+            self._trusted.clear()
+        self._trusted[digest] = caller, min(now + _TRUSTED_SECONDS, int(claims["exp"]))
+        return caller
+
+    def _caller_named_in(self, claims: dict[str, Any]) -> Caller:
         claim = self._settings.jwt_owner_claim
         owner = identity("jwt", claims.get(claim))
         if owner is None:
