@@ -1,5 +1,7 @@
 """Messages and subgraphs as the streams translate them, for what the test graphs don't produce."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from stepwire import message_to_wire
@@ -7,11 +9,12 @@ from stepwire.messages import CHUNK
 from stepwire_server.json_text import dumps, loads
 from stepwire_server.langgraph_api.bodies import Subscription
 from stepwire_server.langgraph_api.messages import wire_json, wire_message
+from stepwire_server.langgraph_api.streams.classic import RunFrames
 from stepwire_server.langgraph_api.streams.notes import Note
 from stepwire_server.langgraph_api.streams.replies import Reply
 from stepwire_server.langgraph_api.streams.subgraphs import Subgraphs
 from stepwire_server.langgraph_api.streams.subscribers import Subscriber
-from stepwire_server.storage.events import Event
+from stepwire_server.storage.events import RESTART, Event
 
 TOKEN = {
     "role": "assistant",
@@ -51,6 +54,18 @@ def test_a_replys_usage_is_the_sum_of_its_chunks():
     for chunk in chunks:
         list(reply.add(chunk))
     assert reply.message()["usage_metadata"] == usages[0] | {"output_tokens": 5}
+
+
+async def test_a_reply_that_starts_over_under_its_id_is_not_doubled():
+    async def follow(*_):
+        yield [Event(1, "messages", (), dumps(TOKEN))]
+        yield [Event(2, RESTART, (), dumps({"attempt": 2, "reason": "crash"}))]
+        yield [Event(3, "messages", (), dumps(TOKEN))]
+
+    service = SimpleNamespace(runs=SimpleNamespace(follow=follow))
+    frames = RunFrames(SimpleNamespace(id="run", events_expired=False), ["messages"], 0)
+    first, _, again = [chunk async for chunk in frames.chunks(service, subgraphs=False)]
+    assert again == first.replace(b"id: 1", b"id: 3")
 
 
 def test_a_task_ends_its_own_subgraphs_innermost_first():

@@ -23,6 +23,8 @@ from stepwire import (
 from stepwire_server.graphs.context import ContextShape
 from stepwire_server.graphs.shape import InputShape
 
+CHECKPOINT_KEYS = ("checkpoint_ns", "checkpoint_id", "checkpoint_map")
+"""The keys of `configurable` that name a checkpoint within its thread."""
 SUPPLIED_KEY = re.compile(r"(thread|run|graph|assistant)_id$|checkpoint_|langgraph_auth|__")
 """How the keys of `configurable` begin that only the server may set."""
 

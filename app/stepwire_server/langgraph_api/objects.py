@@ -9,6 +9,7 @@ from urllib.parse import quote
 from stepwire import MISSING, Command, Config, PregelTask, Send, StateSnapshot
 from stepwire_server.api.rendering import moment
 from stepwire_server.errors import Invalid
+from stepwire_server.graphs.served import CHECKPOINT_KEYS
 from stepwire_server.json_text import Fragment, dumps, loads
 from stepwire_server.langgraph_api.assistants import assistant_id
 from stepwire_server.langgraph_api.messages import wire_json, wire_state
@@ -140,8 +141,7 @@ def state_json(state: StateSnapshot) -> dict[str, Any]:
 
 def checkpoint_json(config: Config) -> dict[str, Any]:
     address = config["configurable"]
-    names = ("thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map")
-    return {name: address[name] for name in names if name in address}
+    return {name: address[name] for name in ("thread_id", *CHECKPOINT_KEYS) if name in address}
 
 
 def _task_json(task: PregelTask) -> dict[str, Any]:

@@ -27,7 +27,7 @@ from stepwire.hosting import (
     iterate,
 )
 from stepwire_server.graphs.hosted import tips
-from stepwire_server.graphs.hosted.outbox import Address, Outbox
+from stepwire_server.graphs.hosted.outbox import Namespace, Outbox
 from stepwire_server.graphs.hosted.tips import Tip, Write
 from stepwire_server.graphs.hosted.values import STRICT
 
@@ -46,9 +46,9 @@ class Checkpointer(lg.BaseCheckpointSaver[int]):
     def __init__(self, saver: BaseCheckpointSaver) -> None:
         super().__init__(serde=STRICT)
         self.outbox = Outbox(saver)
-        self._tips: dict[Address, Tip] = {}
-        self._latest: dict[Address, StoredCheckpoint | None] = {}
-        self._parked: dict[tuple[Address, str], list[TaskWrites]] = {}
+        self._tips: dict[Namespace, Tip] = {}
+        self._latest: dict[Namespace, StoredCheckpoint | None] = {}
+        self._parked: dict[tuple[Namespace, str], list[TaskWrites]] = {}
         self._lock = RLock()
 
     # LangGraph's interface
@@ -119,21 +119,21 @@ class Checkpointer(lg.BaseCheckpointSaver[int]):
 
     async def read(self, scheduler: Scheduler, config: RunnableConfig) -> StoredCheckpoint | None:
         """The checkpoint that the config names, or else the latest of its namespace."""
-        address, named = _address(config), lg.get_checkpoint_id(config)
-        latest = self._latest.get(address)
-        if address in self._latest and (not named or (latest and latest.checkpoint.id == named)):
+        ns, named = _namespace(config), lg.get_checkpoint_id(config)
+        latest = self._latest.get(ns)
+        if ns in self._latest and (not named or (latest and latest.checkpoint.id == named)):
             return latest
-        span = Span(address[1], named, named) if named else Span(address[1], limit=1)
-        found = await self._reader(scheduler, address).read(span)
+        span = Span(ns.name, named, named) if named else Span(ns.name, limit=1)
+        found = await self._reader(scheduler, ns).read(span)
         stored = found[0] if found else None
         with self._lock:
-            if not named and address not in self._tips:
-                self._latest[address] = stored
+            if not named and ns not in self._tips:
+                self._latest[ns] = stored
         return stored
 
     async def _get(self, scheduler: Scheduler, config: RunnableConfig) -> lg.CheckpointTuple | None:
         stored = await self.read(scheduler, config)
-        return tips.as_tuple(_address(config)[0], stored) if stored else None
+        return tips.as_tuple(_namespace(config).thread_id, stored) if stored else None
 
     async def _list(
         self,
@@ -146,11 +146,11 @@ class Checkpointer(lg.BaseCheckpointSaver[int]):
     ) -> AsyncGenerator[lg.CheckpointTuple]:
         if config is None:
             raise ValueError("Checkpoints are listed by thread. Name one in the config.")
-        address, named = _address(config), lg.get_checkpoint_id(config)
+        ns, named = _namespace(config), lg.get_checkpoint_id(config)
         bound = lg.get_checkpoint_id(before) if before else None
         page = _PAGE if filter or limit is None else min(limit + 1, _PAGE)
-        span, count = Span(address[1], named, named or bound, page), 0
-        async for stored in _newest_first(self._reader(scheduler, address), span):
+        span, count = Span(ns.name, named, named or bound, page), 0
+        async for stored in _newest_first(self._reader(scheduler, ns), span):
             if limit is not None and count >= limit:
                 return
             if bound and stored.checkpoint.id >= bound:
@@ -158,7 +158,7 @@ class Checkpointer(lg.BaseCheckpointSaver[int]):
             metadata = tips.metadata_of(stored) if filter else {}
             if all(metadata.get(key) == value for key, value in (filter or {}).items()):
                 count += 1
-                yield tips.as_tuple(address[0], stored)
+                yield tips.as_tuple(ns.thread_id, stored)
 
     async def _histories(
         self, scheduler: Scheduler, config: RunnableConfig, channels: Sequence[str]
@@ -169,9 +169,9 @@ class Checkpointer(lg.BaseCheckpointSaver[int]):
         ancestor = start.checkpoint.parent_id if start else None
         if not ancestor or not channels:
             return histories
-        address = _address(config)
-        span = Span(address[1], newest=ancestor, limit=_PAGE)
-        async for stored in _newest_first(self._reader(scheduler, address), span):
+        ns = _namespace(config)
+        span = Span(ns.name, newest=ancestor, limit=_PAGE)
+        async for stored in _newest_first(self._reader(scheduler, ns), span):
             if stored.checkpoint.id != ancestor:
                 continue
             for write in reversed(tips.pending_writes(stored)):
@@ -196,49 +196,49 @@ class Checkpointer(lg.BaseCheckpointSaver[int]):
         checkpoint: lg.Checkpoint,
         metadata: lg.CheckpointMetadata,
     ) -> RunnableConfig:
-        address, parent = _address(config), lg.get_checkpoint_id(config)
-        tip = self._tips.get(address)
+        ns, parent = _namespace(config), lg.get_checkpoint_id(config)
+        tip = self._tips.get(ns)
         if tip is None or tip.id != parent:
             stored = await self.read(scheduler, config) if parent else None
-            tip = self._tip_at(address, stored)
+            tip = self._tip_at(ns, stored)
         if checkpoint["id"] <= tip.id:
             raise ValueError(f"The checkpoint {tip.id} is from the future. Check the clocks.")
         with self._lock:
-            if not tip.id and address[1] and (above := self._above(address)):
+            if not tip.id and ns.name and (above := self._above(ns)):
                 tip.journal.borrow_from(above.journal)
             records = tip.advance(checkpoint, metadata, _labels(config))
-            for task in self._parked.pop((address, tip.id), ()):
+            for task in self._parked.pop((ns, tip.id), ()):
                 records += self._records_of(tip, task)
-            self._move_on(address, tip)
-            self._save(address, records)
+            self._move_on(ns, tip)
+            self._save(ns, records)
         await self._pace(scheduler, self.outbox.receipt)
-        return tips.config_of(*address, checkpoint["id"])
+        return tips.config_of(*ns, checkpoint["id"])
 
     async def _put_writes(
         self, scheduler: Scheduler, config: RunnableConfig, task: TaskWrites
     ) -> None:
-        address, own = _address(config), config["configurable"]["checkpoint_id"]
+        ns, own = _namespace(config), config["configurable"]["checkpoint_id"]
         with self._lock:
-            known = self._tip(address)
+            known = self._tip(ns)
             if known and known.id <= own:
-                return self._add(address, known, own, task)
+                return self._add(ns, known, own, task)
         stored = await self.read(scheduler, config)
         with self._lock:
-            tip = self._tip(address)
+            tip = self._tip(ns)
             if stored and not (tip and tip.id == own):
-                tip = self._tip_at(address, stored)
+                tip = self._tip_at(ns, stored)
             if not tip or tip.id <= own:
-                return self._add(address, tip, own, task)
+                return self._add(ns, tip, own, task)
         if known:
             raise ValueError(f"There is no checkpoint {own} for the writes of {task.task_id}.")
         # Its checkpoint and the next were both put while we looked for it.
         return await self._put_writes(scheduler, config, task)
 
-    def _add(self, address: Address, tip: Tip | None, own: str, task: TaskWrites) -> None:
+    def _add(self, ns: Namespace, tip: Tip | None, own: str, task: TaskWrites) -> None:
         if tip and tip.id == own:
-            self._save(address, self._records_of(tip, task))
+            self._save(ns, self._records_of(tip, task))
         else:
-            self._parked.setdefault((address, own), []).append(task)
+            self._parked.setdefault((ns, own), []).append(task)
 
     async def _delete(self, scheduler: Scheduler, thread_id: str) -> None:
         await scheduler.resolve(self.outbox.receipt)
@@ -249,40 +249,39 @@ class Checkpointer(lg.BaseCheckpointSaver[int]):
     def _records_of(self, tip: Tip, task: TaskWrites) -> builtins.list[Record]:
         return [tip.add(*task)]
 
-    def _save(self, address: Address, records: Sequence[Record]) -> None:
-        self._tip(address)
-        self._latest.pop(address, None)
-        self.outbox.save(address[0], records)
+    def _save(self, ns: Namespace, records: Sequence[Record]) -> None:
+        self._tip(ns)
+        self._latest.pop(ns, None)
+        self.outbox.save(ns.thread_id, records)
 
     async def _pace(self, scheduler: Scheduler, receipt: Future[None] | None) -> None:
         await scheduler.resolve(receipt)
 
-    def _tip(self, address: Address) -> Tip | None:
+    def _tip(self, ns: Namespace) -> Tip | None:
         """At the namespace's latest checkpoint, if that is known."""
-        if address not in self._tips and address in self._latest:
-            self._tips[address] = self._tip_at(address, self._latest[address])
-        return self._tips.get(address)
+        if ns not in self._tips and ns in self._latest:
+            self._tips[ns] = self._tip_at(ns, self._latest[ns])
+        return self._tips.get(ns)
 
-    def _tip_at(self, address: Address, stored: StoredCheckpoint | None) -> Tip:
-        return Tip(self._reader(BLOCKING, address), address[1], stored)
+    def _tip_at(self, ns: Namespace, stored: StoredCheckpoint | None) -> Tip:
+        return Tip(self._reader(BLOCKING, ns), ns.name, stored)
 
-    def _move_on(self, address: Address, tip: Tip) -> None:
+    def _move_on(self, ns: Namespace, tip: Tip) -> None:
         """When the root graph takes a step, the subgraphs of the last one are done with."""
-        if not address[1]:
+        if not ns.name:
             self._tips.clear()
             self._latest.clear()
-        self._tips[address] = tip
+        self._tips[ns] = tip
 
-    def _above(self, address: Address) -> Tip | None:
-        thread_id, ns = address
-        while ns:
-            ns = ns.rpartition("|")[0]
-            if (tip := self._tip((thread_id, ns))) and tip.id:
+    def _above(self, ns: Namespace) -> Tip | None:
+        while ns.name:
+            ns = ns._replace(name=ns.name.rpartition("|")[0])
+            if (tip := self._tip(ns)) and tip.id:
                 return tip
         return None
 
-    def _reader(self, scheduler: Scheduler, address: Address) -> ThreadReader:
-        return ThreadReader(self.outbox, address[0], scheduler)
+    def _reader(self, scheduler: Scheduler, ns: Namespace) -> ThreadReader:
+        return ThreadReader(self.outbox, ns.thread_id, scheduler)
 
 
 async def _newest_first(reader: ThreadReader, span: Span) -> AsyncGenerator[StoredCheckpoint]:
@@ -298,9 +297,9 @@ async def _newest_first(reader: ThreadReader, span: Span) -> AsyncGenerator[Stor
         span = span._replace(newest=last, limit=_PAGE)
 
 
-def _address(config: RunnableConfig) -> Address:
+def _namespace(config: RunnableConfig) -> Namespace:
     configurable = config["configurable"]
-    return str(configurable["thread_id"]), configurable.get("checkpoint_ns") or ""
+    return Namespace(str(configurable["thread_id"]), configurable.get("checkpoint_ns") or "")
 
 
 def _labels(config: RunnableConfig) -> dict[str, Any]:

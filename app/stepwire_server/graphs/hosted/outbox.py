@@ -6,12 +6,16 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from functools import partial
 from threading import RLock
-from typing import TypeAlias
+from typing import NamedTuple
 
 from stepwire import BaseCheckpointSaver, InMemorySaver, Record, Span
 
-Address: TypeAlias = tuple[str, str]
-"""A thread's id, and one of its namespaces."""
+
+class Namespace(NamedTuple):
+    """Where one graph of a thread keeps its checkpoints. The root graph's has no name."""
+
+    thread_id: str
+    name: str = ""
 
 
 class Outbox(BaseCheckpointSaver):
@@ -23,7 +27,8 @@ class Outbox(BaseCheckpointSaver):
         """That of the last write. Writes are ordered, so it stands for all of them."""
         self._saver = saver
         self._held: dict[str, list[Record]] | None = None
-        self._unstored: dict[Address, dict[tuple[str, str], Record]] = {}
+        self._unstored: dict[Namespace, dict[tuple[str, str], Record]] = {}
+        """In each, by the ids of the checkpoint and the task."""
         self._lock = RLock()
 
     def hold(self) -> None:
@@ -38,7 +43,8 @@ class Outbox(BaseCheckpointSaver):
     def save(self, thread_id: str, records: Sequence[Record]) -> None:
         with self._lock:
             for record in records:
-                self._unstored.setdefault((thread_id, record.ns), {})[record[1:3]] = record
+                unstored = self._unstored.setdefault(Namespace(thread_id, record.ns), {})
+                unstored[record.checkpoint_id, record.task_id] = record
             if self._held is None:
                 self._send(thread_id, records)
             else:
@@ -46,7 +52,7 @@ class Outbox(BaseCheckpointSaver):
 
     def load(self, thread_id: str, span: Span) -> Future[Sequence[Record]] | Sequence[Record]:
         with self._lock:
-            unstored = list(self._unstored.get((thread_id, span.ns), {}).values())
+            unstored = list(self._unstored.get(Namespace(thread_id, span.ns), {}).values())
         reply = self._saver.load(thread_id, span)
         if not unstored:
             return reply
@@ -77,11 +83,12 @@ class Outbox(BaseCheckpointSaver):
     def _forget(self, thread_id: str, records: Sequence[Record], _: object = None) -> None:
         with self._lock:
             for record in records:
-                unstored = self._unstored.get((thread_id, record.ns), {})
-                if unstored.get(record[1:3]) is record:
-                    del unstored[record[1:3]]
+                ns, key = Namespace(thread_id, record.ns), (record.checkpoint_id, record.task_id)
+                unstored = self._unstored.get(ns, {})
+                if unstored.get(key) is record:
+                    del unstored[key]
                     if not unstored:
-                        del self._unstored[thread_id, record.ns]
+                        del self._unstored[ns]
 
 
 def _overlay(stored: Sequence[Record], unstored: list[Record], span: Span) -> list[Record]:

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from langgraph import types as lg
+from langgraph.checkpoint.serde.types import INTERRUPT
 
 from stepwire import PregelTask
 from stepwire_server.graphs.hosted.tips import Write
-from stepwire_server.graphs.hosted.translation import INTERRUPT
 
 
 def asked_again(

@@ -12,22 +12,17 @@ from typing import Any, cast
 from langchain_core.runnables import RunnableConfig
 from langgraph import errors as lg_errors
 from langgraph import runtime as lg_runtime
+from langgraph.checkpoint.serde.types import INTERRUPT
 
 from stepwire import MISSING, Command, Interrupt, Listener, RunResult, UnknownInterruptError
-from stepwire.hosting import (
-    AsyncioScheduler,
-    StoredCheckpoint,
-    is_interrupt_id,
-)
+from stepwire.hosting import AsyncioScheduler, StoredCheckpoint, is_interrupt_id
 from stepwire_server.graphs.hosted import translation
 from stepwire_server.graphs.hosted.breakpoints import AnyGraph, Breakpoints
 from stepwire_server.graphs.hosted.run_checkpointer import Notes, RunCheckpointer
 from stepwire_server.graphs.hosted.store import Store
 from stepwire_server.graphs.hosted.tips import config_of, header_of
-from stepwire_server.graphs.hosted.translation import INTERRUPT
-from stepwire_server.graphs.served import Invocation, Place
+from stepwire_server.graphs.served import CHECKPOINT_KEYS, Invocation, Place
 
-_FORK_KEYS = ("checkpoint_id", "checkpoint_ns", "checkpoint_map")
 _TOLERATED_SKEW = 5
 """In seconds."""
 
@@ -93,8 +88,8 @@ class HostedRun:
     async def _is_current(self, address: Mapping[str, Any]) -> bool:
         """Whether the named checkpoint, and each of those above it, is its namespace's latest."""
         for ns, own in (address.get("checkpoint_map") or {"": address["checkpoint_id"]}).items():
-            place = {"thread_id": self._thread_id, "checkpoint_ns": ns}
-            latest = await self._read({"configurable": place})
+            namespace = {"thread_id": self._thread_id, "checkpoint_ns": ns}
+            latest = await self._read({"configurable": namespace})
             if latest is None or latest.checkpoint.id != own:
                 return False
         return True
@@ -210,7 +205,7 @@ class HostedRun:
         return await self._saver.read(AsyncioScheduler(), config)
 
     def _leave_fork_point(self) -> None:
-        for key in _FORK_KEYS:
+        for key in CHECKPOINT_KEYS:
             self._config["configurable"].pop(key, None)
 
 

@@ -24,7 +24,7 @@ from langgraph.errors import is_invalid_resume
 from stepwire import BaseCheckpointSaver, Durability, Record
 from stepwire.hosting import AsyncioScheduler, Scheduler, StoredCheckpoint
 from stepwire_server.graphs.hosted.checkpointer import Checkpointer, TaskWrites
-from stepwire_server.graphs.hosted.outbox import Address
+from stepwire_server.graphs.hosted.outbox import Namespace
 from stepwire_server.graphs.hosted.tips import NOTES, Tip, Write, tasks_of
 
 _BLOCKING_PATIENCE = 2
@@ -58,7 +58,7 @@ class RunCheckpointer(Checkpointer):
         self.progressed = False
         self.awaits_fork = False
         """Whether the run starts from a past checkpoint, and has not branched off it yet."""
-        self._root: Address = thread_id, ""
+        self._root = Namespace(thread_id)
         self._durability = durability
         self._notes = Notes()
         self._previous: Future[None] | None = None
@@ -77,9 +77,9 @@ class RunCheckpointer(Checkpointer):
         return dict(notes.answers)
 
     def annotate(self, stored: StoredCheckpoint, notes: Notes) -> None:
-        address = self._root[0], stored.ns
+        ns = self._root._replace(name=stored.ns)
         with self._lock:
-            self._save(address, [_noted(self._tip_at(address, stored), notes)])
+            self._save(ns, [_noted(self._tip_at(ns, stored), notes)])
 
     async def close(self, *, failed: bool) -> None:
         """Store what is held, unless the run `failed` on its input: then it changes nothing."""
@@ -114,13 +114,13 @@ class RunCheckpointer(Checkpointer):
         asked = dict(writes).get(INTERRUPT, ())
         return [interrupt.id for interrupt in asked if interrupt.id in self._notes.answers]
 
-    def _move_on(self, address: Address, tip: Tip) -> None:
-        super()._move_on(address, tip)
-        if address == self._root:
+    def _move_on(self, ns: Namespace, tip: Tip) -> None:
+        super()._move_on(ns, tip)
+        if ns == self._root:
             self.awaits_fork, self._notes = False, Notes()
 
-    def _save(self, address: Address, records: Sequence[Record]) -> None:
-        super()._save(address, records)
+    def _save(self, ns: Namespace, records: Sequence[Record]) -> None:
+        super()._save(ns, records)
         if self.progressed and not (self.keeps_holding or self.awaits_fork):
             self.outbox.release()
 

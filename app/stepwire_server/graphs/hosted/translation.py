@@ -10,6 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph import errors as lg_errors
 from langgraph import runtime as lg_runtime
 from langgraph import types as lg
+from langgraph.checkpoint.serde.types import INTERRUPT
 
 from stepwire import (
     Command,
@@ -26,10 +27,9 @@ from stepwire import (
     StateSnapshot,
 )
 from stepwire.hosting import blame
+from stepwire_server.graphs.served import CHECKPOINT_KEYS
 
-INTERRUPT = "__interrupt__"
-
-_ADDRESS = ("thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map")
+_ADDRESS = ("thread_id", *CHECKPOINT_KEYS)
 _TASK_NOTE = re.compile(r"During task with name '(.*)' and id '(.*)'", re.DOTALL)
 _ERRORS: dict[type[Exception], type[Exception]] = {
     lg_errors.EmptyInputError: EmptyInputError,

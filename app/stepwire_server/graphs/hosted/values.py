@@ -87,7 +87,7 @@ def _raise(value: Any) -> Any:
 
 
 def _with_parts(value: Any, convert: Callable[[Any], Any]) -> Any:
-    """A copy of a container or a record with its parts converted, or else the value itself."""
+    """A copy of a container, model or dataclass with its parts converted, or else the value."""
     if isinstance(value, dict):
         items = {convert(key): convert(item) for key, item in value.items()}
         return _refilled(value, items) if type(value).__module__ == "collections" else items
@@ -102,10 +102,10 @@ def _with_parts(value: Any, convert: Callable[[Any], Any]) -> Any:
         names = [field.name for field in fields(value)]
     else:
         return value
-    record = copy(value)
+    twin = copy(value)
     for name in names:
-        object.__setattr__(record, name, convert(getattr(value, name)))
-    return record
+        object.__setattr__(twin, name, convert(getattr(value, name)))
+    return twin
 
 
 def _refilled(mapping: dict[Any, Any], items: dict[Any, Any]) -> dict[Any, Any]:

@@ -119,6 +119,8 @@ class RunFrames:
     def _restart(self, event: Event) -> bytes:
         """After a crash, a second `metadata` frame makes clients drop what was half streamed."""
         notice = loads(event.data)
+        if self._assembled:  # A reply that starts over may have the id that it had.
+            self._assembled = _Assembled(self._modes)
         return self._metadata(event.id, notice["attempt"]) if notice["reason"] == "crash" else b""
 
     def _metadata(self, own: int, attempt: int) -> bytes:
