@@ -67,8 +67,7 @@ def attend(scope: Scope, attempt: Attempt) -> Awaitable[list[Write]]:
 
 def task_callbacks(scope: Scope) -> Any:
     """The callbacks of a task's config. Models stream if their tokens are wanted or are timed."""
-    timed = (scope.part_of or scope).task
-    timeout = timed.timeout or timed.node.timeout
+    timeout = (scope.part_of or scope).task.timeout
     if "messages" not in scope.run.modes and not (timeout and timeout.idle_seconds):
         return scope.callbacks
     if scope.callbacks is None:
@@ -118,8 +117,7 @@ async def trace_graph(run: Run, input: Any) -> AsyncIterator[None]:
 
 async def _trace_task(scope: Scope, attempt: Attempt) -> list[Write]:
     run, task = scope.run, scope.task
-    is_call = task.parent is not None and task.index is not None
-    scope.callbacks = (is_call and _ambient_callbacks()) or run.config["callbacks"]
+    scope.callbacks = (task.is_call and _ambient_callbacks()) or run.config["callbacks"]
     span = None
     if not task.node.hidden:
         manager = _without_relays(_configure(run, scope.callbacks))

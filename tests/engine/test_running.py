@@ -157,6 +157,23 @@ async def test_each_listener_of_a_host_has_its_own_modes_and_depth():
     assert deep == [(0, "tasks"), (1, "tasks"), (1, "tasks"), (0, "tasks")]
 
 
+@pytest.mark.parametrize("durability", ["sync", "async"])
+def test_a_step_of_one_task_takes_one_save(durability):
+    saver = RecordingSaver()
+    graph = abc(saver)
+    graph.invoke({}, THREAD, durability=durability)
+    assert len(saver.saves) == len(history(graph))
+    assert [state.tasks[0].result for state in history(graph)[1:-1]] == [
+        {"log": [name]} for name in "cba"
+    ]
+
+
+def test_a_streamed_update_is_stored_before_it_is_read():
+    graph = abc(InMemorySaver())
+    logged = [graph.get_state(THREAD).values["log"] for _ in graph.stream({}, THREAD)]
+    assert logged == [["a"], ["a", "b"], ["a", "b", "c"]]
+
+
 def test_exit_durability_saves_once():
     saver = RecordingSaver()
     graph = nested(logs("node"), saver)
@@ -206,7 +223,7 @@ def test_a_saver_that_fails_is_not_the_nodes_failure():
     ran, saver = [], FailingSaver(3, through_future=False)
     builder = chain(StateGraph(Log), node=logs("node")).set_node_defaults(error_handler=ran.append)
     with pytest.raises(OSError, match="disk full"):
-        builder.compile(saver).invoke({}, THREAD)
+        list(builder.compile(saver).stream({}, THREAD))
     assert not ran
 
 

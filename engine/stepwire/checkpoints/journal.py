@@ -15,7 +15,6 @@ from itertools import repeat
 from threading import Lock
 from typing import Any
 
-from stepwire.channels import BaseChannel
 from stepwire.checkpoints.format import (
     BORROWED,
     PROVENANCE,
@@ -65,7 +64,7 @@ class Journal:
         self._unsaved: Checkpoint | None = None
         self._replaced: dict[str, bytes | None] = {}
         self._records: list[Record] = []
-        self._sealed: list[Record] = []
+        self._held: list[Record] = []
         self._receipts: deque[Future[Any]] = deque()
         self._failure: Exception | None = None
         self._lock = Lock()
@@ -80,16 +79,10 @@ class Journal:
             self._lender = [above.ns, above._current_id, name]
             self._state[BORROWED] = above._state[name]
 
-    def checkpoint(
-        self,
-        point: Checkpoint,
-        channels: Mapping[str, BaseChannel[Any, Any, Any]],
-        sends: list[Send],
-    ) -> None:
-        """Move on to `point`, given the channels that changed. If one can't be stored, stay put."""
+    def checkpoint(self, point: Checkpoint, values: Mapping[str, Any], sends: list[Send]) -> None:
+        """Move on to `point`, given the values that changed. If one can't be stored, stay put."""
         encoded = []
-        for name, channel in channels.items():
-            value = channel.checkpoint()
+        for name, value in values.items():
             encoded.append((name, None if value is MISSING else encode_value(name, value)))
         for name, data in encoded:
             self._stage(name, data)
@@ -104,10 +97,10 @@ class Journal:
         self._current_id = point.id
         self._records.clear()
 
-    def outcome(self, task_id: str, outcome: Outcome) -> Record:
+    def outcome(self, slot: str, outcome: Outcome) -> Record:
         if self._untracked:
             outcome = replace(outcome, writes=list(self._tracked(outcome.writes)))
-        return Record(self.ns, self._current_id, task_id, encode_outcome(outcome, self._state))
+        return Record(self.ns, self._current_id, slot, encode_outcome(outcome, self._state))
 
     def steering(self, steering: Steering) -> Record:
         tracked = Steering(list(self._tracked(steering.writes)), steering.answers, steering.pause)
@@ -117,19 +110,24 @@ class Journal:
         with self._lock:
             self._records += records
 
+    def hold(self, record: Record) -> None:
+        """Have the next flush store a record, even if the journal moves on first."""
+        self._held.append(record)
+
     def take(self) -> list[Record]:
         """Everything that is not yet stored, for the caller to store."""
-        records, self._records = self._records, []
+        records, self._held = self._held, []
         if self._unsaved:
             records.insert(0, self._link(self._unsaved))
             self._unsaved = None
-        if self._sealed:
-            records, self._sealed = self._sealed + records, []
+        if self._records:
+            records += self._records
+            self._records = []
         return records
 
     def seal(self) -> None:
-        """Make sure that the next flush stores what is new, even if the journal moves on first."""
-        self._sealed = self.take()
+        """Hold all that is new."""
+        self._held = self.take()
 
     def flush(self, *records: Record) -> None:
         """Hand all that is new to the saver, as one write. Safe from any thread.
@@ -137,7 +135,7 @@ class Journal:
         A failure is kept for `settle` to raise. Nothing is saved after it, since that would
         build on what was lost.
         """
-        if self._unsaved or self._records or self._sealed or self._lock.locked():
+        if self._unsaved or self._records or self._held or self._lock.locked():
             with self._lock:
                 self._save((*self.take(), *records))
         else:  # A step's outcomes need no order, and a wide fan-out would queue for the lock.

@@ -27,12 +27,12 @@ if TYPE_CHECKING:
 
 def run_with_retry(task: Task, run: RunContext, runner: PregelRunner) -> Awaitable[list[Write]]:
     """The task's writes, routing included. A failed attempt leaves none behind."""
-    scope, timeout = Scope(task, run, runner), task.timeout or task.node.timeout
-    return _persist(scope, timeout) if timeout or task.node.retry else _attempt(scope)
+    scope = Scope(task, run, runner)
+    return _persist(scope) if task.timeout or task.node.retry else _attempt(scope)
 
 
-async def _persist(scope: Scope, timeout: TimeoutPolicy | None) -> list[Write]:
-    task, run = scope.task, scope.run
+async def _persist(scope: Scope) -> list[Write]:
+    task, run, timeout = scope.task, scope.run, scope.task.timeout
     while True:
         try:
             return await (_attempt_within(timeout, scope) if timeout else _attempt(scope))
@@ -85,15 +85,16 @@ def _attempt(scope: Scope) -> Awaitable[list[Write]]:
 
 
 async def _perform(scope: Scope) -> list[Write]:
-    node = scope.task.node
+    task, run = scope.task, scope.run
+    node = task.node
     try:
-        value = scope.task.read()
-        given = input_values(value) if "messages" in scope.run.modes and not node.hidden else None
+        value = task.read()
+        given = input_values(value) if "messages" in run.modes and not node.hidden else None
         if node.retry:
             value = copy_containers(value)
         try:
             for action in node.actions:
-                plain = action.plain if scope.run.scheduler.blocking else None
+                plain = action.plain if run.scheduler.blocking else None
                 value = plain(value) if plain else await scope.call(action, value)
         except ParentCommand as signal:
             if signal.command.graph is not None:

@@ -63,10 +63,10 @@ class ChannelSet:
         self.unseen = set(unseen)
         self._changed.clear()
 
-    def take_changes(self) -> dict[str, Channel]:
-        """The channels that have changed since the last call."""
+    def take_changes(self) -> dict[str, Any]:
+        """What to store for each channel that has changed since the last call."""
         changed, self._changed = self._changed, {}
-        return changed
+        return {name: channel.checkpoint() for name, channel in changed.items()}
 
     def consume(self) -> None:
         """The nodes that were triggered have run."""

@@ -43,22 +43,26 @@ class Resumption:
     """After a fork: checkpoints with ids between these two belong to the branch left behind."""
 
 
-class RunContext:
-    ns = ""
-    path: tuple[str, ...] = ()
-    parents: Mapping[str, str] = {}
-    resumption = Resumption()
-    journal: Journal | None = None
-    modes: Collection[str] = frozenset()
-    listeners: Sequence[Listener] = ()
-    closed = False
+_NOT_RESUMED = Resumption()
 
+
+class RunContext:
     def __init__(
         self, graph: Pregel, config: Config | None, options: Mapping[str, Any], scheduler: Scheduler
     ) -> None:
         self.graph = graph
         self.options = options
         self.scheduler = scheduler
+        self.ns = ""
+        self.path: tuple[str, ...] = ()
+        self.parents: Mapping[str, str] = {}
+        self.resumption = _NOT_RESUMED
+        self.journal: Journal | None = None
+        self.modes: Collection[str] = ()
+        self.listeners: Sequence[Listener] = ()
+        self.is_pulled = False
+        """Whether the run stands still while its caller deals with an event."""
+        self.closed = False
         self.caller = caller = calling_scope(config)
         config = merge_configs(caller.run.config if caller else None, graph.config, config)
         self.config: Config = config

@@ -28,6 +28,7 @@ class Cursor:
         """The checkpoint that was loaded, until the cursor moves on from it."""
         self.checkpoint = _ORIGIN
         self.outcomes: dict[str, Outcome] = {}
+        """By their tasks' slots."""
         self.steering: Steering | None = None
         self.journal: Journal | None = None
         self.ids = CheckpointIds()
@@ -91,9 +92,9 @@ class Cursor:
 
     def last_outcome(self, task: Task) -> Outcome | None:
         """How a planned task last ended, or how its handler did if it was handed over."""
-        outcome = self.outcomes.get(task.id)
+        outcome = self.outcomes.get(task.slot)
         if outcome and outcome.status == "failed" and task.node.handler:
-            return self.outcomes.get(task.child(task.node.handler, None).id, outcome)
+            return self.outcomes.get(task.child(task.node.handler, None).slot, outcome)
         return outcome
 
     def open_interrupts(self, task: Task) -> tuple[Interrupt, ...]:

@@ -131,10 +131,10 @@ def _credit(
         alike = (task for task in waiting if task.node is edit.node)
         if task := next((task for task in alike if update.task_id in (None, task.id)), None):
             waiting.remove(task)
-            earlier = cursor.outcomes.get(task.id)
+            earlier = cursor.outcomes.get(task.slot)
             if earlier is None or earlier.status != "done":
                 outcome = Outcome("done", edit.writes or ()).after(earlier)
-                cursor.journal.add(cursor.journal.outcome(task.id, outcome))
+                cursor.journal.add(cursor.journal.outcome(task.slot, outcome))
     cursor.journal.seal()
 
 
@@ -166,21 +166,21 @@ def _takes_over(
     """Whether tasks that were under way are planned again, and should keep their progress."""
     before = {(task.index, task.node.name): task for task in planned}
     again = [(old, new) for new in cursor.plan() if (old := before.get((new.index, new.node.name)))]
-    failed = {task_id for task_id, outcome in outcomes.items() if outcome.status == "failed"}
+    failed = {slot for slot, outcome in outcomes.items() if outcome.status == "failed"}
     same = all(
-        old.node.name not in acted and old.id not in failed and _same_job(old, new)
+        old.node.name not in acted and old.slot not in failed and _same_job(old, new)
         for old, new in again
     )
-    return same and any(old.id in outcomes or old.node.subgraph for old, _ in again)
+    return same and any(old.slot in outcomes or old.node.subgraph for old, _ in again)
 
 
 def _carry_over(cursor: Cursor, outcomes: dict[str, Outcome]) -> None:
     """Keep the pauses. Results are dropped, since they came of the state before the edit."""
     assert cursor.journal
-    for task_id, outcome in outcomes.items():
+    for slot, outcome in outcomes.items():
         if outcome.status == "paused":
-            cursor.outcomes[task_id] = outcome
-            cursor.journal.add(cursor.journal.outcome(task_id, outcome))
+            cursor.outcomes[slot] = outcome
+            cursor.journal.add(cursor.journal.outcome(slot, outcome))
 
 
 def _same_job(old: Task, new: Task) -> bool:

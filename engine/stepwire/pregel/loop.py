@@ -102,11 +102,17 @@ class PregelLoop:
         if task.error is not None and (interrupt_id := refused_for(task.error)):
             self._withdraw(interrupt_id)
         elif journal and (outcome := self._outcome(task)):
-            record = journal.outcome(task.id, outcome)
+            record = journal.outcome(task.slot, outcome)
         if self._run.modes:
             self._report.ended(task)
-        if journal and record:
-            (journal.flush if self._eager else journal.add)(record)
+        if journal is None or record is None:
+            return
+        if not self._eager:
+            journal.add(record)
+        elif task.alone and task.error is None and not self._run.is_pulled:
+            journal.hold(record)  # The next checkpoint follows at once, and one save takes both.
+        else:
+            journal.flush(record)
 
     def pause(self, signal: GraphInterrupt) -> None:
         """End the run at a breakpoint or at its tasks' interrupts."""
@@ -141,7 +147,7 @@ class PregelLoop:
             self.cursor.save_steering()
 
     def _restore(self, task: Task) -> None:
-        stored = self.cursor.outcomes.get(task.id) if self.cursor.outcomes else None
+        stored = self.cursor.outcomes.get(task.slot) if self.cursor.outcomes else None
         if stored is None:
             return
         if stored.status == "done":
@@ -170,7 +176,7 @@ class PregelLoop:
             return None
         else:
             outcome = Outcome("failed", error=repr(error))
-        return outcome.after(self.cursor.outcomes.get(task.id)) if self._resumed else outcome
+        return outcome.after(self.cursor.outcomes.get(task.slot)) if self._resumed else outcome
 
     def _reject(self, error: Exception) -> None:
         """Turn writes that can't be applied into failures, so that the thread stays readable."""
@@ -183,7 +189,7 @@ class PregelLoop:
         for task in culprits or done:
             task.writes, task.error = None, error
             if outcome := self._outcome(task):
-                journal.add(journal.outcome(task.id, outcome))
+                journal.add(journal.outcome(task.slot, outcome))
 
 
 def _rejected_keys(error: Exception, channel: str | None) -> Collection[Any]:

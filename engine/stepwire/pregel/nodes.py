@@ -31,7 +31,7 @@ class Router:
     write: Writer
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class PregelNode:
     name: str
     triggers: tuple[str, ...]
@@ -51,6 +51,11 @@ class PregelNode:
     writes_to: tuple[str, ...] = ()
     """The channels that a low-level node declares it writes."""
     is_entrypoint: bool = False
+    is_inert: bool = field(init=False)
+    """It runs none of the user's code."""
+
+    def __post_init__(self) -> None:
+        self.is_inert = self.hidden and not self.actions and not self.routers
 
     def invoke(self, input: Any, config: Config | None = None) -> Any:
         """Call the node by itself, as a unit test would, and return what it returns."""
@@ -79,11 +84,6 @@ class PregelNode:
         """The graph that the node is, or the first that its body names, if that keeps state."""
         graphs = (value for value in self._mentions if _kind(value) == "graph")
         return next((graph for graph in graphs if graph.checkpointer is not False), None)
-
-    @cached_property
-    def is_inert(self) -> bool:
-        """Whether it runs none of the user's code."""
-        return self.hidden and not self.actions and not self.routers
 
     @cached_property
     def calls_tasks(self) -> bool:

@@ -45,21 +45,20 @@ class RunResult:
 class Run:
     """One call of one graph. It advances only while its events are being asked for."""
 
-    _loop: PregelLoop | None = None
-    _runner: PregelRunner | None = None
-    _pause: GraphInterrupt | None = None
-    _claim: Hashable = None
-    _pulled: Listener | None = None
-    _stream: Callable[[], object] | None = None
-    _reader: object = None
-    """While an event is out: the thread or asyncio task that took it."""
-    _superseded = False
-
     def __init__(self, context: RunContext, input: Any, keys: str | Sequence[str]) -> None:
         self.context = context
         self._input = input
         self._report = Reporter(context, keys)
+        self._loop: PregelLoop | None = None
+        self._runner: PregelRunner | None = None
+        self._pause: GraphInterrupt | None = None
+        self._claim: Hashable = None
         self._outbox: deque[Any] = deque()
+        self._pulled: Listener | None = None
+        self._stream: Callable[[], object] | None = None
+        self._reader: object = None
+        """While an event is out: the thread or asyncio task that took it."""
+        self._superseded = False
 
     def stream(self, listener: Listener, shape: Shape) -> AsyncGenerator[Any]:
         """The listener's events, each made by `shape(ns, mode, payload)`."""
@@ -250,6 +249,7 @@ class Run:
 
         self._pulled = Listener(listener.modes, listener.subgraphs, post)
         self.context.listen(self._pulled)
+        self.context.is_pulled = True
         self._stream = weakref.ref(stream)
         return stream
 

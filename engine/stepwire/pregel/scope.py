@@ -38,10 +38,6 @@ class TaskConfig(dict[str, Any]):
 
 
 class Scope:
-    attempt = 1
-    abandoned = False
-    calls: Calls | None = None
-    """The `@task` calls that it has made."""
     callbacks: Any = None
     """In a traced run, the LangChain manager under which the task's own calls are reported."""
     part_of: Scope | None = None
@@ -49,7 +45,6 @@ class Scope:
     tool_rounds = 0
     """How many times it has called a `ToolNode`."""
     progress_at = 0.0
-    events_are_progress = False
     _interrupts = 0
     _subgraphs = 0
 
@@ -57,7 +52,12 @@ class Scope:
         self.task = task
         self.run = run
         self.runner = runner
+        self.attempt = 1
         self.first_attempt_at = time()
+        self.abandoned = False
+        self.calls: Calls | None = None
+        """The `@task` calls that it has made."""
+        self.events_are_progress = False
 
     def next_attempt(self) -> Scope:
         scope = Scope(self.task, self.run, self.runner)

@@ -101,7 +101,7 @@ def checkpoint_metadata(point: Checkpoint, provenance: Provenance) -> dict[str, 
 def describe_task(
     cursor: Cursor, task: Task, keys: str | Sequence[str], thread_id: str | None, ns: str
 ) -> PregelTask:
-    node, own, last = task.node, cursor.outcomes.get(task.id), cursor.last_outcome(task)
+    node, own, last = task.node, cursor.outcomes.get(task.slot), cursor.last_outcome(task)
     result = state = None
     if own and own.status == "done":
         result = (
@@ -136,7 +136,7 @@ def _snapshot(
     if current and cursor.outcomes:
         for index, task in enumerate(listed):
             tasks[index] = tasks[index]._replace(interrupts=cursor.open_interrupts(task))
-            if (own := cursor.outcomes.get(task.id)) and own.status == "done":
+            if (own := cursor.outcomes.get(task.slot)) and own.status == "done":
                 task.writes = list(own.writes)
         if any(task.writes is not None for task in planned):
             # On a second copy, since a reducer that raises may have edited its value by then.

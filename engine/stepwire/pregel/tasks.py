@@ -7,7 +7,6 @@ from typing import Any
 from stepwire.checkpoints import ids
 from stepwire.checkpoints.model import Checkpoint
 from stepwire.constants import ID_SEPARATOR, MISSING, NS_SEPARATOR, PULL, PUSH, Write
-from stepwire.policies import TimeoutPolicy
 from stepwire.pregel.channel_set import ChannelSet
 from stepwire.pregel.nodes import PregelNode
 
@@ -18,32 +17,35 @@ class Task:
     A task has ended once it has `writes` or an `error`; a pause is an error of the signal kind.
     """
 
-    # Most tasks never set these, and class-level defaults cost nothing to instantiate.
-    index: int | None = None
-    arg: Any = MISSING
-    timeout: TimeoutPolicy | None = None
-    parent: Task | None = None
-    """The task that called this one, or whose failure it handles."""
-    handler: Task | None = None
-    writes: list[Write] | None = None
-    error: BaseException | None = None
-    alone = False
-    """Whether it is the step's only task."""
-    cached = False
-    repeated = False
-    """Whether it may have run before, so that its subgraphs may have checkpoints."""
-    _id: str | None = None
-
     def __init__(self, node: PregelNode, checkpoint: Checkpoint, channels: ChannelSet) -> None:
         self.node = node
         self.checkpoint = checkpoint
         self.channels = channels
+        self.index: int | None = None
+        self.arg: Any = MISSING
+        self.timeout = node.timeout
+        self.parent: Task | None = None
+        """The task that called this one, or whose failure it handles."""
+        self.handler: Task | None = None
+        self.writes: list[Write] | None = None
+        self.error: BaseException | None = None
+        self.alone = False
+        """Whether it is the step's only task."""
+        self.cached = False
+        self.repeated = False
+        """Whether it may have run before, so that its subgraphs may have checkpoints."""
+        self._id: str | None = None
+
+    @property
+    def slot(self) -> str:
+        """What tells it from the other tasks of its step. Its outcome is stored under this."""
+        own = f":{self.node.name}" if self.index is None else f"{self.index}:{self.node.name}"
+        return own if self.parent is None else f"{self.parent.slot}|{own}"
 
     @property
     def id(self) -> str:
         if self._id is None:
-            seed = self.parent.id if self.parent else self.checkpoint.seed
-            self._id = ids.task_id(seed, f"{self.index}:{self.node.name}")
+            self._id = ids.task_id(self.checkpoint.seed, self.slot)
         return self._id
 
     @property

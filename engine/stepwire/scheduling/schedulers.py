@@ -90,7 +90,8 @@ class _BlockingJobs:
 
 
 class _BlockingScheduler:
-    blocking = True
+    def __init__(self) -> None:
+        self.blocking = True
 
     def signal(self) -> Signal:
         return _BlockingSignal()
@@ -120,9 +121,10 @@ BLOCKING: Scheduler = _BlockingScheduler()
 class AsyncioScheduler:
     """Waits on the event loop on which it is first used. A stream may be made before that runs."""
 
-    blocking = False
-    _loop: asyncio.AbstractEventLoop | None = None
-    _thread = 0
+    def __init__(self) -> None:
+        self.blocking = False
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._thread = 0
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop:

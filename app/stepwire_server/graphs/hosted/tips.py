@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint import base as lg
@@ -104,17 +104,8 @@ class Tip:
     def _checkpoint(
         self, point: Checkpoint, values: dict[str, Any], sends: list[Any], prepare: Prepare
     ) -> None:
-        channels: Any = {name: _Channel(prepare(value)) for name, value in values.items()}
+        channels = {name: prepare(value) for name, value in values.items()}
         self.journal.checkpoint(point, channels, [_our_send(send, prepare) for send in sends])
-
-
-class _Channel(NamedTuple):
-    """A value, as the journal asks for it."""
-
-    value: Any
-
-    def checkpoint(self) -> Any:
-        return self.value
 
 
 def header_of(stored: StoredCheckpoint) -> tuple[dict[str, Any], dict[str, Any]]:
