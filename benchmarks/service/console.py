@@ -24,7 +24,10 @@ from stepwire_client import Client
 SAMPLES = 3
 MEGABYTE = " ".join(map(prose, range(2500)))[: 10**6]
 ZERO = {"count": 0}
-FORM_OPTIONS = {"stream_mode": ["values", "updates", "messages", "custom", "debug"]}
+FORM_OPTIONS = {
+    "stream_mode": ["values", "updates", "messages", "custom", "debug"],
+    "subgraphs": True,
+}
 """What a run records if it is started in the console."""
 
 # Runs in the page, from before its own scripts. A frame's callbacks come before its layout and its
@@ -116,6 +119,7 @@ def runs(client):
         ("5 steps on a 1 MB state", "five_steps", ZERO | {"text": MEGABYTE}),
         ("a chain of 1,000 nodes", "long_chain", ZERO),
         ("10,000 steps", "loop", ZERO | {"until": 10_000}),
+        ("2,000 subgraphs side by side", "sends", {"count": 2000}),
     ]:
         address = ended("Timeline", *call, **FORM_OPTIONS)
         yield Case(f"Open a run: {title}", address, "[data-node=__end__][data-status=done]", "end")
@@ -124,12 +128,13 @@ def runs(client):
 def lists(client):
     @cache
     def fill():
-        for run in [client.start("five_steps", ZERO) for _ in range(1000)]:
+        inputs = [ZERO] * 975 + [ZERO | {"text": MEGABYTE}] * 25
+        for run in [client.start("five_steps", input) for input in inputs]:
             assert client.wait(run).status == "success"
 
     for section in ("runs", "threads"):
         address = partial(lambda section: fill() or f"#/{section}", section)
-        yield Case(f"List 1,000 {section}, a page at a time", address, "tbody tr", "five", 25)
+        yield Case(f"List 1,000 {section}, the newest of 1 MB", address, "tbody tr", "five", 25)
 
 
 def cold_load(browser, url):

@@ -4,11 +4,29 @@ import asyncio
 from time import monotonic
 
 from benchmarks.service.graphs import chat
-from benchmarks.service.wide_graphs import chain, events, five_steps, long_chain, loop, tokens
-from stepwire import stream_message
+from benchmarks.service.wide_graphs import (
+    State,
+    chain,
+    events,
+    five_steps,
+    long_chain,
+    loop,
+    tokens,
+)
+from stepwire import START, Send, StateGraph, stream_message
 from tests.console.graphs import tangle
 
-__all__ = ["branching", "chat", "events", "five_steps", "long_chain", "loop", "paced", "tokens"]
+__all__ = [
+    "branching",
+    "chat",
+    "events",
+    "five_steps",
+    "long_chain",
+    "loop",
+    "paced",
+    "sends",
+    "tokens",
+]
 
 
 async def speak_in_time(state):
@@ -24,5 +42,18 @@ async def speak_in_time(state):
     await stream_message(words())
 
 
-branching = tangle(730)
+async def rest(state):
+    pass
+
+
+def scatter(state):
+    return [Send("each", {}) for _ in range(state["count"])]
+
+
+sends = (
+    StateGraph(State)
+    .add_node("each", chain(rest, rest).compile())
+    .add_conditional_edges(START, scatter, ["each"])
+)
+branching = tangle(775)
 paced = chain(speak_in_time)

@@ -60,7 +60,8 @@ def body_for(route, run):
 def call(http, route, run, headers):
     """The answer, with its headers. A stream that stays open is read until it has gone quiet."""
     names = {"thread": run["thread_id"], "run": run["run_id"], "name": run["graph"]}
-    names |= {"path": "index.html"}
+    if "{path}" in route.path:
+        names["path"] = re.search(r'src="console/(.+?)"', http.get("/").text)[1]
     path = re.sub(r"{(\w+?)(_id)?}", lambda match: names.get(match[1], "other"), route.path)
     params = {"namespace": "notes", "key": "note", "subgraphs": run["subgraphs"]}
     options = {"json": body_for(route, run), "params": params}

@@ -1,7 +1,7 @@
 """The layout of graphs, measured on what the browser draws."""
 
 import random
-from itertools import combinations
+from itertools import combinations, pairwise
 
 from playwright.sync_api import expect
 
@@ -9,7 +9,7 @@ from tests.console.helpers import TIMED, expect_nodes, press, visit, watch
 
 # For each level of the drawing: its boxes, and points along each of its wires.
 MEASURE = """async (graph) => {
-  const { Drawing } = await import("./console/graph/drawing.js");
+  const { Drawing } = await import(document.querySelector("link[href$='/drawing.js']").href);
   const { element } = new Drawing(graph);
   document.querySelector("main").replaceChildren(element);
   const levels = [...element.querySelectorAll(".drawing g:not(.box)")];
@@ -26,6 +26,11 @@ MEASURE = """async (graph) => {
       }),
     ),
   }));
+}"""
+
+COUNT_ROWS = """async (graph) => {
+  const { layout } = await import(document.querySelector("link[href$='/layout.js']").href);
+  return new Set(layout(graph, () => 0).boxes.map(({ y }) => y)).size;
 }"""
 
 
@@ -69,6 +74,15 @@ def test_no_boxes_overlap_and_no_edge_crosses_one(page, server):
     for seed in range(12):
         check_drawing(page, random_graph(seed))
     check_drawing(page, server.get("/graphs/large_tangle", subgraphs=True))
+
+
+def test_a_chain_may_be_longer_than_the_call_stack(page, server):
+    ids = ["__start__", *map(str, range(20_000)), "__end__"]
+    edges = [{"source": source, "target": target} for source, target in pairwise(ids)]
+    visit(page, server, "inbox")
+    assert (
+        page.evaluate(COUNT_ROWS, {"nodes": [{"id": id} for id in ids], "edges": edges}) == 20_002
+    )
 
 
 def test_a_large_graph_opens_readable_and_can_be_seen_whole(page, server):

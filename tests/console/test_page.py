@@ -1,5 +1,7 @@
 """What holds for the console as a whole: its files, keys, keyboard, themes and users' text."""
 
+import json
+import re
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,19 +16,34 @@ from tests.support.server import Server
 KEY = "alice-key-0123456789"
 
 
-def test_files_come_with_a_strict_policy_and_are_revalidated(server):
-    for path, kind in [("/", "text/html"), ("/console/main.js", "text/javascript")]:
+def folder_of(server):
+    return re.search(r'src="(console/\w+)/main.js"', server.http.get("/").text)[1]
+
+
+def test_files_come_with_a_strict_policy(server):
+    for path, kind in [("/", "text/html"), (f"/{folder_of(server)}/main.js", "text/javascript")]:
         response = server.http.get(path)
         assert response.headers["content-type"].startswith(kind)
         assert "default-src 'none'" in response.headers["content-security-policy"]
         assert "unsafe" not in response.headers["content-security-policy"]
-        again = server.http.get(path, headers={"if-none-match": response.headers["etag"]})
-        assert again.status_code == 304
 
 
-@pytest.mark.parametrize("path", ["missing.js", "api", "%2e%2e/__init__.py", "%00"])
+def test_a_second_visit_fetches_no_file_but_the_page(page, server):
+    visit(page, server, "inbox")
+    page.get_by_role("heading", name="Inbox").wait_for()
+    page.reload()
+    page.get_by_role("heading", name="Inbox").wait_for()
+    entries = page.evaluate("performance.getEntries().map((entry) => entry.toJSON())")
+    fetched = [entry["name"] for entry in entries if entry.get("transferSize")]
+    assert page.url in fetched
+    assert not [name for name in fetched if name.endswith((".js", ".css"))]
+
+
+@pytest.mark.parametrize(
+    "path", ["{}/missing.js", "{}/api", "{}/%2e%2e/__init__.py", "{}/%00", "console/old/main.js"]
+)
 def test_only_its_own_files_are_served(server, path):
-    assert server.http.get(f"/console/{path}").status_code == 404
+    assert server.http.get(f"/{path.format(folder_of(server))}").status_code == 404
 
 
 @pytest.mark.parametrize(
@@ -72,6 +89,25 @@ def test_a_key_is_asked_for_once_and_can_be_forgotten(page, start_server, config
     expect(page.locator(".task")).to_have_count(4)
     press(page, "Forget key")
     expect(key).to_be_visible()
+
+
+def test_the_sidebar_says_that_the_server_is_away_and_follows_its_graphs(
+    page, start_server, tmp_path
+):
+    def serve(name):
+        graphs = {name: f"stepwire_server.examples.{name}:graph"}
+        (tmp_path / "graphs.json").write_text(json.dumps({"graphs": graphs}))
+        return tmp_path / "graphs.json"
+
+    server, sidebar = start_server(config=serve("briefing")), page.get_by_role("navigation")
+    visit(page, server, "inbox")
+    expect(sidebar.locator(".graphs")).to_have_text("briefing")
+    server.kill()
+    expect(sidebar).to_contain_text("The server can't be reached.")
+    serve("approval")
+    server.start()
+    expect(sidebar.locator(".graphs")).to_have_text("approval")
+    expect(sidebar).not_to_contain_text("can't be reached")
 
 
 def tab_to(page, target, key="Tab"):

@@ -169,6 +169,14 @@ def test_events_are_filtered_by_mode_and_a_large_one_is_fetched_whole(page, serv
     expect(details).to_contain_text(query)
 
 
+def test_a_long_text_is_cut_between_characters(page, server):
+    text = "a" + "🙂" * 6000
+    watch(page, server, server.run("markup", {"text": text}))
+    blocks = open_tab(page, "Messages").locator(".message .text")
+    expect(blocks).to_have_text([text[:5000], text[5000:]])
+    expect(page.locator(".question .text")).to_have_text(f"{text[:250]}Show 11,502 more characters")
+
+
 def test_drain_and_resume(page, server):
     gate = new_gate()
     watch(page, server, server.submit("gated", {"gate": gate}, **TIMED))

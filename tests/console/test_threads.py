@@ -5,7 +5,17 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.helpers import TIMED, expect_nodes, expect_status, press, shown_run, visit, watch
+from tests.console.helpers import (
+    TIMED,
+    expect_nodes,
+    expect_status,
+    new_gate,
+    open_gate,
+    press,
+    shown_run,
+    visit,
+    watch,
+)
 
 
 def step(page, number):
@@ -75,6 +85,20 @@ def test_a_long_history_is_paged(page, server):
     expect(page.locator(".checkpoint").last.locator(".change")).to_have_count(1)
     page.get_by_role("link", name="Older").click()
     expect(page.locator(".checkpoint h3").last).to_have_text("Run received")
+    expect(page.get_by_role("heading", level=1)).to_be_in_viewport()
+
+
+def test_a_busy_threads_history_is_read_again_only_when_it_has_grown(page, server):
+    gate, asked = new_gate(), []
+    run = server.submit("gated", {"gate": gate}, durability="sync")
+    visit(page, server, "threads", run["thread_id"])
+    expect(page.locator(".checkpoint")).to_have_count(3)
+    page.on("request", lambda request: asked.append(request.url))
+    for _ in range(2):
+        page.wait_for_event("requestfinished", lambda request: "history?limit=1" in request.url)
+    assert not [url for url in asked if url.endswith("/history")]
+    open_gate(server, gate)
+    expect(page.locator(".checkpoint")).to_have_count(5)
 
 
 def test_a_subgraph_has_a_history_of_its_own(page, server):
@@ -113,6 +137,20 @@ def test_editing_a_list_with_a_reducer_replaces_it(page, server):
     assert server.get(f"/threads/{thread_id}/state")["values"]["log"] == ["n0", "edited"]
 
 
+def test_an_edit_starts_from_the_exact_value_and_keeps_a_typo(page, server):
+    thread_id = server.run("small_tangle", {"log": [1.0, 2**70]})["thread_id"]
+    visit(page, server, "threads", thread_id)
+    press(step(page, 0), "Edit")
+    update = page.get_by_label("Update")
+    update.fill("{oops")
+    press(step(page, 0), "log")
+    expect(page.get_by_role("alert")).to_contain_text("Update: Expected property name")
+    expect(update).to_have_value("{oops")
+    update.clear()
+    press(step(page, 0), "log")
+    assert repr(json.loads(update.input_value())) == repr({"log": {"__overwrite__": [1.0, 2**70]}})
+
+
 def test_a_fork_keeps_the_context(page, server):
     run = server.run("order", {"item": "tea"}, context={"name": "Corner"})
     visit(page, server, "threads", run["thread_id"])
@@ -147,12 +185,20 @@ def test_lists_are_filtered_paged_and_kept_fresh(page, server):
     expect(page.locator("tbody tr").first).to_contain_text(newest["run_id"][-8:])
     expect(page.get_by_role("link", name="Older")).to_have_attribute("href", older_than(server))
     page.get_by_role("link", name="Older").click()
-    expect(page.locator("tbody tr")).to_have_count(2)
+    total = len(server.get("/runs", graph="opener", limit=50)["runs"])
+    expect(page.locator("tbody tr")).to_have_count(total - 25)
 
     visit(page, server, "threads")
     page.get_by_role("heading", name="Threads").wait_for()
     page.get_by_role("combobox", name="status").select_option("drained")
     expect(page.get_by_text("No threads here yet.")).to_be_visible()
+
+
+def test_a_list_of_runs_fetches_no_outputs(page, server):
+    server.run("approval", {"request": "a refund"})
+    with page.expect_response("**/runs?*") as listed:
+        visit(page, server, "runs")
+    assert {run["output"] for run in listed.value.json()["runs"]} == {None}
 
 
 def older_than(server):

@@ -44,8 +44,9 @@ async function show() {
   if (signal.aborted) return;
   const focusedName = main.contains(document.activeElement) && document.activeElement.name;
   main.replaceChildren(page);
+  main.scrollTop = 0;
   document.title = `${page.querySelector("h1").textContent} · Stepwire`;
-  // A filter that reloads its page keeps the focus. Otherwise reading starts at the top.
+  // A filter that reloads its page keeps the focus.
   ((focusedName && page.querySelector(`select[name=${focusedName}]`)) || main).focus();
 }
 

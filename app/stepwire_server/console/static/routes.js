@@ -14,8 +14,8 @@ export function openRun(run) {
   location.hash = href("runs", run.run_id);
 }
 
-/** Parameters without a value are left out. */
+/** Parameters that are absent or blank are left out. */
 export function queryString(query) {
-  const given = Object.entries(query).filter(([, value]) => value);
+  const given = Object.entries(query).filter(([, value]) => (value ?? "") !== "");
   return given.length ? `?${new URLSearchParams(given)}` : "";
 }

@@ -1,11 +1,15 @@
 /** The service's public API. Its paths are relative, so the service may be mounted anywhere. */
 
 import { queryString } from "../routes.js";
-import { parse } from "./json.js";
+import { parse, parseExactly } from "./json.js";
 import { replaceKey, storedKey } from "./key.js";
 
-/** Fires `change` when the console has changed something, or has seen a run end. */
-export const changes = new EventTarget();
+const changes = new EventTarget();
+
+/** Calls `listener` when the console has changed something, or has seen a run end. */
+export function onChange(listener, signal) {
+  changes.addEventListener("change", listener, { signal });
+}
 
 export function announceChange() {
   changes.dispatchEvent(new Event("change"));
@@ -47,9 +51,14 @@ async function refusal(response) {
   return new ApiError(status, problem?.detail ?? `The server answered with status ${status}.`);
 }
 
-async function get(path, query = {}) {
+async function get(path, query = {}, read = parse) {
   const response = await request(path + queryString(query));
-  return parse(await response.text());
+  return read(await response.text());
+}
+
+async function getPage(path, name, query) {
+  const { [name]: items, next_cursor } = await get(path, query);
+  return { items, next_cursor };
 }
 
 async function post(path, body) {
@@ -69,16 +78,18 @@ export const api = {
   graphNames: async () => (await get("graphs")).graphs.map((graph) => graph.name),
   graph: (name) => get(`graphs/${encodeURIComponent(name)}`, { subgraphs: true }),
 
-  runs: (query) => get("runs", { ...query, output: false }),
+  runs: (query) => getPage("runs", "runs", { ...query, output: false }),
   run: (id) => get(runPath(id)),
   start: (body) => post("runs", body),
   drain: (id) => post(`${runPath(id)}/drain`, {}),
   cancel: (id) => post(`${runPath(id)}/cancel`, {}),
 
-  threads: (query) => get("threads", query),
+  threads: (query) => getPage("threads", "threads", query),
   thread: (id) => get(threadPath(id)),
   state: (id, query) => get(`${threadPath(id)}/state`, query),
-  history: (id, query) => get(`${threadPath(id)}/history`, query),
+  /** For values that may be sent back, where `1.0` has to stay a float. */
+  exactState: (id, query) => get(`${threadPath(id)}/state`, query, parseExactly),
+  history: (id, query) => getPage(`${threadPath(id)}/history`, "checkpoints", query),
   edit: (id, body) => post(`${threadPath(id)}/state`, body),
   resume: (id, body) => post(`${threadPath(id)}/resume`, body),
 };

@@ -7,7 +7,7 @@ export function parse(text) {
   return LONG_NUMBER.test(text) ? parseExactly(text) : JSON.parse(text);
 }
 
-/** Read what a person typed, where `1.0` has to stay a float too. */
+/** Read what will be sent to the server, where `1.0` has to stay a float too. */
 export function parseExactly(text) {
   return JSON.parse(text, (_, value, { source }) =>
     typeof value === "number" && String(value) !== source ? JSON.rawJSON(source) : value,
@@ -24,9 +24,9 @@ export function isObject(value) {
 
 /** Whether two values are the same, whatever the order of their keys. */
 export function equal(one, other) {
-  if (!isContainer(one) || !isContainer(other)) {
-    return one === other || JSON.stringify(one) === JSON.stringify(other);
-  }
+  if (one === other) return true;
+  if (JSON.isRawJSON(one)) return one.rawJSON === other?.rawJSON;
+  if (!isContainer(one) || !isContainer(other)) return false;
   const keys = Object.keys(one);
   return (
     Array.isArray(one) === Array.isArray(other) &&

@@ -1,6 +1,6 @@
 /** Follows a run's Server-Sent Events with `fetch`, as `EventSource` can't send a key. */
 
-import { sleep } from "../ui/time.js";
+import { sleep } from "../ui/pacing.js";
 import { queryString } from "../routes.js";
 import { ApiError, request, runPath } from "./client.js";
 

@@ -39,7 +39,7 @@ export class Drawing {
     }
     for (const [wire, path] of this.#wires) path.classList.toggle("taken", progress.took(wire));
     const focus = this.#boxes.get(progress.focus);
-    if (focus) this.#viewport.follow(focus.group);
+    if (focus) this.#viewport.keepInView(focus.group);
   }
 
   #level({ x, y, boxes, wires }) {

@@ -30,21 +30,28 @@ function breakCycles(cells, edges) {
   const leaving = Map.groupBy(edges, (edge) => cells.get(edge.source));
   const [visited, onPath, finished, links] = [new Set(), new Set(), [], []];
 
-  function visit(cell) {
-    if (visited.has(cell)) return;
+  function* visit(cell) {
     visited.add(cell);
     onPath.add(cell);
     for (const edge of leaving.get(cell) ?? []) {
       const target = cells.get(edge.target);
       const upward = onPath.has(target);
       links.push({ edge, upward, top: upward ? target : cell, bottom: upward ? cell : target });
-      visit(target);
+      if (!visited.has(target)) yield target;
     }
     onPath.delete(cell);
     finished.push(cell);
   }
 
-  cells.forEach(visit);
+  // The path is kept here, since that of a long chain would overflow the call stack.
+  for (const cell of cells.values()) {
+    const path = visited.has(cell) ? [] : [visit(cell)];
+    while (path.length) {
+      const { done, value } = path.at(-1).next();
+      if (done) path.pop();
+      else path.push(visit(value));
+    }
+  }
   return { links, visited, sorted: finished.reverse() };
 }
 

@@ -42,7 +42,7 @@ export class Viewport {
   }
 
   /** Scrolls to a part of the picture if it is out of sight, unless the reader has taken over. */
-  follow(part) {
+  keepInView(part) {
     if (part !== this.#subject && !this.#isSteered) this.#reveal(part);
     this.#subject = part;
   }

@@ -16,14 +16,8 @@ export async function inboxPage(route) {
     sent.focus({ preventScroll: true });
   }
 
-  async function load() {
-    const { cursor } = route.query;
-    const { threads, next_cursor } = await api.threads({ status: "interrupted", cursor });
-    return { items: threads, next_cursor };
-  }
-
   const below = await listing(route, cards, {
-    load,
+    load: () => api.threads({ status: "interrupted", cursor: route.query.cursor }),
     render: (thread) => card(thread, onResumed),
     keyOf: stopOf,
     none: empty("Nothing is waiting for an answer."),

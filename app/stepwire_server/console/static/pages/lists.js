@@ -32,16 +32,13 @@ const THREAD_COLUMNS = {
 };
 
 export function runsPage(route) {
-  const load = () => loadRuns({ ...route.query, limit: PAGE_SIZE });
+  const load = () => api.runs({ ...route.query, limit: PAGE_SIZE });
   const rows = table(route, RUN_COLUMNS, { load, none: empty("No runs here yet.") });
   return listPage("Runs", route, RUN_STATUSES, rows);
 }
 
 export function threadsPage(route) {
-  async function load() {
-    const { threads, next_cursor } = await api.threads({ ...route.query, limit: PAGE_SIZE });
-    return { items: threads, next_cursor };
-  }
+  const load = () => api.threads({ ...route.query, limit: PAGE_SIZE });
   const rows = table(route, THREAD_COLUMNS, { load, none: empty("No threads here yet.") });
   return listPage("Threads", route, THREAD_STATUSES, rows);
 }
@@ -49,7 +46,7 @@ export function threadsPage(route) {
 /** A card with the few newest runs that match, and a link to the rest. */
 export async function latestRuns({ signal }, filter) {
   const { Run, Status, Created, Took } = RUN_COLUMNS;
-  const load = async () => ({ items: (await loadRuns({ ...filter, limit: LATEST })).items });
+  const load = async () => ({ items: (await api.runs({ ...filter, limit: LATEST })).items });
   const rows = await table(
     { section: "runs", query: {}, signal },
     { Run, Status, Created, Took },
@@ -57,12 +54,6 @@ export async function latestRuns({ signal }, filter) {
   );
   const all = h("a", { href: href("runs", "", filter) }, "All runs");
   return h("section.card", {}, h("header", {}, h("h2", {}, "Latest runs"), all), rows);
-}
-
-/** Outputs may be large, and no list shows them. */
-async function loadRuns(query) {
-  const { runs, next_cursor } = await api.runs(query);
-  return { items: runs.map((run) => ({ ...run, output: null })), next_cursor };
 }
 
 async function listPage(title, route, statuses, loading) {

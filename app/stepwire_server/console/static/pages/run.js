@@ -12,7 +12,7 @@ import { timelineView } from "../run/timeline.js";
 import { h } from "../ui/dom.js";
 import { empty } from "../ui/parts.js";
 import { tabs } from "../ui/tabs.js";
-import { oncePerFrame, poll } from "../ui/time.js";
+import { oncePerFrame, poll } from "../ui/pacing.js";
 
 const CLOCK_SECONDS = 0.1;
 

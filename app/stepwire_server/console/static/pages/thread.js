@@ -1,6 +1,7 @@
 /** A thread: where it stands, and its history, or that of a subgraph in it. */
 
 import { api } from "../api/client.js";
+import { equal } from "../api/json.js";
 import { namesIn } from "../graph/names.js";
 import { href, openRun } from "../routes.js";
 import { newRunLink } from "../run/start-form.js";
@@ -13,23 +14,23 @@ import { latestRuns } from "./lists.js";
 
 export async function threadPage(route) {
   const { id, query } = route;
-  const thread = await api.thread(id);
   const [top, notice] = [h("div.stack", { tabindex: -1 }), h("div.stack")];
   const showTop = keyedChildren(top, standing);
   const showNotice = keyedChildren(notice, (now) => resumeNotice(now, openRun), stopOf);
   const history = h("ol.history");
-  let loaded = { version: null };
+  let [thread, page] = [null, null];
 
   /** A history holds whole states, so it is read again only if the thread has moved. */
   async function load() {
     const current = await api.thread(id);
-    const version = JSON.stringify(current);
-    if (version !== loaded.version || current.status === "busy") {
-      loaded = { version, ...(await loadHistory(id, query)) };
+    const isSame = equal(current, thread);
+    if (!isSame || (current.status === "busy" && (await isOutdated(page, id, query)))) {
+      page = await loadHistory(id, query);
     }
-    showTop([current]);
-    showNotice(isStopped(current) ? [current] : []);
-    return loaded;
+    thread = current;
+    showTop([thread]);
+    showNotice(isStopped(thread) ? [thread] : []);
+    return page;
   }
 
   function onEdited() {
@@ -37,11 +38,10 @@ export async function threadPage(route) {
     top.focus();
   }
 
-  const graph = thread.graph && (await api.graph(thread.graph));
   const [below, runs] = await Promise.all([
     listing(route, history, {
       load,
-      render: (item) => checkpointView(item, { id, graph, onEdited }),
+      render: (item) => checkpointView(item, { id, graph: thread.graph, onEdited }),
       keyOf: ({ state }) => state.checkpoint_id,
       none: empty("No checkpoints yet."),
     }),
@@ -71,9 +71,15 @@ function historyHeading(id, ns) {
   return h("h2", {}, back, ` › ${namesIn(ns.split("|")).join(" › ")}`);
 }
 
+/** A run adds checkpoints without a change to its thread. */
+async function isOutdated({ items }, id, { ns, cursor }) {
+  const [newest] = (await api.history(id, { ns, cursor, limit: 1 })).items;
+  return newest?.checkpoint_id !== items[0]?.state.checkpoint_id;
+}
+
 /** Each checkpoint with its parent, which may be on another page. */
 async function loadHistory(id, { ns, cursor }) {
-  const { checkpoints, next_cursor } = await api.history(id, { ns, cursor });
+  const { items: checkpoints, next_cursor } = await api.history(id, { ns, cursor });
   const known = new Map(checkpoints.map((state) => [state.checkpoint_id, state]));
   const items = checkpoints.map(async (state, index) => {
     const checkpoint_id = state.parent_checkpoint_id;

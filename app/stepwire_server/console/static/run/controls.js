@@ -7,7 +7,7 @@ import { fill, h, keyedChildren, setText } from "../ui/dom.js";
 import { form } from "../ui/form.js";
 import { runDuration, shortId } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
-import { badge, fact, failure, idLink, pageHeader, time } from "../ui/parts.js";
+import { awaited, badge, fact, failure, idLink, pageHeader, time } from "../ui/parts.js";
 import { valueView } from "../ui/value.js";
 import { newRunLink } from "./start-form.js";
 
@@ -44,7 +44,7 @@ export function controls(live) {
     another.hidden = live.isOpen;
     if (live.run.ended_at && !hasOutcome) {
       hasOutcome = true;
-      showOutcome(outcome, live.run);
+      fill(outcome, outcomeOf(live.run));
     }
   }
 
@@ -60,18 +60,13 @@ function stopButton(name, symbol, underWay, stop) {
   return form(submit, button);
 }
 
-async function showOutcome(element, run) {
-  fill(element, run.error && failure(run.error));
-  if (run.status === "success") return;
-  try {
-    element.append(sequel(run, await api.thread(run.thread_id)));
-  } catch (error) {
-    element.append(h("p.problem", {}, error.message));
-  }
+function outcomeOf(run) {
+  return [run.error && failure(run.error), run.status !== "success" && awaited(sequel(run))];
 }
 
 /** A run can be resumed only while it is the last to have changed its thread. */
-function sequel(run, thread) {
+async function sequel(run) {
+  const thread = await api.thread(run.thread_id);
   const isLatest = thread.run_id === run.run_id;
   if (isLatest && isStopped(thread)) return resumeNotice(thread, openRun);
   const now =

@@ -6,6 +6,7 @@
 import { parse } from "../api/json.js";
 import { follow } from "../api/stream.js";
 import { namesIn } from "../graph/names.js";
+import { head } from "../ui/format.js";
 
 const LARGEST_KEPT = 2000;
 const PREVIEW_LENGTH = 200;
@@ -48,7 +49,7 @@ export class EventLog {
 }
 
 export function previewOf({ mode, data, preview }) {
-  return preview ?? summary(mode, payloadIn(data)).slice(0, PREVIEW_LENGTH);
+  return preview ?? head(summary(mode, payloadIn(data)), PREVIEW_LENGTH);
 }
 
 function payloadIn(data) {

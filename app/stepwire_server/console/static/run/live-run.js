@@ -3,7 +3,7 @@
 import { announceChange, api } from "../api/client.js";
 import { parse } from "../api/json.js";
 import { follow } from "../api/stream.js";
-import { poll, sleep } from "../ui/time.js";
+import { poll, sleep } from "../ui/pacing.js";
 import { EventLog } from "./event-log.js";
 import { Progress } from "./progress.js";
 import { Transcript } from "./transcript.js";

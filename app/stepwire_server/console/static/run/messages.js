@@ -1,6 +1,7 @@
 /** A run's messages as text, growing token by token. */
 
 import { h, keyedChildren } from "../ui/dom.js";
+import { head } from "../ui/format.js";
 import { empty } from "../ui/parts.js";
 
 const MESSAGES_AT_ONCE = 100;
@@ -57,7 +58,7 @@ function appendText(body, text) {
   for (let rest = text; rest;) {
     const block = body.lastChild;
     const used = block.textContent.length;
-    const fitting = rest.slice(0, BLOCK.most - used);
+    const fitting = head(rest, BLOCK.most - used);
     const lineEnd = fitting.indexOf("\n", BLOCK.least - used) + 1;
     const isFull = fitting.length < rest.length;
     const length = lineEnd || (isFull && fitting.lastIndexOf(" ") + 1) || fitting.length;

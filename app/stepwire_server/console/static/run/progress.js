@@ -8,13 +8,13 @@
 
 import { edgeKey, END, isInternal, START } from "../graph/names.js";
 
-const SOURCES = ["debug", "tasks", "updates"];
+const BEST_FIRST = ["debug", "tasks", "updates"];
 const BY_URGENCY = ["error", "interrupted", "running", "stopped", "done"];
 
 export class Progress {
-  /** The times of the first and the latest task event, if the source has times. */
+  /** The times of the first and the latest task event, if the mode has times. */
   span = null;
-  /** Names of the nodes that are due, for a source that doesn't report starts. */
+  /** Names of the nodes that are due, for a mode that doesn't report starts. */
   due = [];
   root = newScope("");
   #scopes = new Map([["", this.root]]);
@@ -25,11 +25,11 @@ export class Progress {
   #latest = null;
 
   constructor(modes) {
-    this.source = SOURCES.find((mode) => modes.includes(mode));
+    this.mode = BEST_FIRST.find((mode) => modes.includes(mode));
   }
 
   get seesStarts() {
-    return this.source === "debug" || this.source === "tasks";
+    return this.mode === "debug" || this.mode === "tasks";
   }
 
   /** The node that a reader would want to see. */
@@ -39,7 +39,7 @@ export class Progress {
 
   /** `entry` is the event's place in the log, by which a task's details are found. */
   add({ mode, ns, payload }, entry) {
-    if (mode !== this.source) return;
+    if (mode !== this.mode) return;
     if (mode === "updates") this.#addUpdate(this.#scope(ns), payload, entry);
     else if (mode === "tasks") this.#addTask(ns, payload, { entry });
     else if (payload.type !== "checkpoint") {

@@ -20,7 +20,7 @@ export function timelineView(live) {
   const details = inspector(() => list.select(null));
   const render = (item) => (item.tasks ? stepRow(item) : taskRow(item, span));
   const list = new VirtualList("Timeline", render, inspect);
-  const note = h("p.note", {}, NOTES[progress.source]);
+  const note = h("p.note", {}, NOTES[progress.mode]);
   const due = h("p.note", { "data-status": "running" });
 
   function inspect(item) {

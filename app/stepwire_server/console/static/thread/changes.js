@@ -8,8 +8,7 @@ import { valueView } from "../ui/value.js";
 const MOST_SHOWN = 30;
 
 /** Each change is `{path, removed, added}`. Of a list, only the part that differs is given. */
-export function changesBetween(before, after, path = []) {
-  if (equal(before, after)) return [];
+function changesBetween(before, after, path = []) {
   if (isObject(before) && isObject(after)) {
     const [old, now] = [before, after].map((value) => new Map(Object.entries(value)));
     return [...new Set([...now.keys(), ...old.keys()])].flatMap((key) =>
@@ -17,7 +16,7 @@ export function changesBetween(before, after, path = []) {
     );
   }
   if (Array.isArray(before) && Array.isArray(after)) return listChanges(before, after, path);
-  return [{ path, removed: before, added: after }];
+  return equal(before, after) ? [] : [{ path, removed: before, added: after }];
 }
 
 function listChanges(before, after, path) {
@@ -26,6 +25,7 @@ function listChanges(before, after, path) {
   while (head < shorter && equal(before[head], after[head])) head++;
   while (head + tail < shorter && equal(before.at(-1 - tail), after.at(-1 - tail))) tail++;
   const [removed, added] = [before, after].map((list) => list.slice(head, list.length - tail));
+  if (!removed.length && !added.length) return [];
   if (removed.length === 1 && added.length === 1) {
     return changesBetween(removed[0], added[0], [...path, head]);
   }

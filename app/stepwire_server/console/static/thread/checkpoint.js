@@ -8,7 +8,7 @@ import { fill, h } from "../ui/dom.js";
 import { form } from "../ui/form.js";
 import { tally } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
-import { fact, idLink, time } from "../ui/parts.js";
+import { awaited, fact, idLink, time } from "../ui/parts.js";
 import { valueView } from "../ui/value.js";
 import { changesView } from "./changes.js";
 import { editForm } from "./edit-form.js";
@@ -25,7 +25,7 @@ export function checkpointView({ state, parent, branches }, thread) {
   const next = state.tasks.map(({ name }) => name).filter((name) => name !== START);
   const panes = [
     ["State", null, () => valueView(state.values)],
-    ["Edit", "pencil", () => editForm(state, thread)],
+    ["Edit", "pencil", () => awaited(editForm(state, thread))],
     ...(state.ns ? [] : [["Fork", "fork", () => forkForm(state, thread)]]),
   ];
   const { buttons, pane } = switchedPanes(panes);
@@ -76,7 +76,7 @@ function switchedPanes(panes) {
 function forkForm({ checkpoint_id, tasks }, { id, graph }) {
   const fork = async () => openRun(await api.resume(id, { checkpoint_id }));
   const ways = [
-    newRunLink(graph.name, id, checkpoint_id),
+    newRunLink(graph, id, checkpoint_id),
     tasks.length > 0 && h("button.primary", {}, "Run from here"),
   ];
   const text = h("p", {}, "Go on from here on a new branch. Later checkpoints are kept.");

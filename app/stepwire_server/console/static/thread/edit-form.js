@@ -11,14 +11,18 @@ const HINT =
   "Applied as a node's update. A key's reducer merges it in, unless it is written as " +
   '{"__overwrite__": value}';
 
-export function editForm({ checkpoint_id, ns, values }, thread) {
+export async function editForm({ checkpoint_id, ns }, thread) {
+  const [graph, { values }] = await Promise.all([
+    api.graph(thread.graph),
+    api.exactState(thread.id, { checkpoint_id, ns }),
+  ]);
   const update = jsonField("Update", HINT);
-  const nodes = nodeNames(thread.graph, ns);
+  const nodes = nodeNames(graph, ns);
   const asNode = select([["", "The node that ran last"], ...nodes.map((name) => [name, name])]);
 
   function include(key) {
     // Through its reducer, a key's value would be added to itself.
-    const isReduced = thread.graph.schemas.state.properties?.[key]?.["x-reducer"];
+    const isReduced = graph.schemas.state.properties?.[key]?.["x-reducer"];
     const value = isReduced ? { __overwrite__: values[key] } : values[key];
     update.element.querySelector("textarea").focus();
     update.write({ ...update.read(), [key]: value });
@@ -33,15 +37,19 @@ export function editForm({ checkpoint_id, ns, values }, thread) {
 
   // The API doesn't say which of a subgraph's keys have reducers, so those aren't offered.
   const keys = Object.keys(isObject(values) && !ns ? values : {}).map((key) =>
-    h("button.chip", { type: "button", onclick: () => include(key) }, key),
+    h("button.chip", { value: key }, key),
   );
-  return form(
+  const starts = form(
+    ({ submitter }) => include(submitter.value),
+    h("div.chips", {}, h("span.muted", {}, "Start from"), keys),
+  );
+  const fields = form(
     save,
-    keys.length > 0 && h("div.chips", {}, h("span.muted", {}, "Start from"), keys),
     update.element,
     labelled("As node", asNode, "its edges decide what runs next"),
     h("button.primary", {}, "Save as a new checkpoint"),
   );
+  return h("div.stack", {}, keys.length > 0 && starts, fields);
 }
 
 /** The nodes of the graph, or of the subgraph that a namespace leads to. */

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 
-/** Enter submits, as Ctrl+Enter does in a field that takes lines. */
+/** `submit` gets the event. Enter submits, as Ctrl+Enter does in a field that takes lines. */
 export function form(submit, ...children) {
   const problem = h("p.problem", { role: "alert" });
   const element = h("form.stack", { onsubmit, onkeydown }, children, problem);
@@ -13,7 +13,7 @@ export function form(submit, ...children) {
     element.ariaBusy = "true";
     problem.textContent = "";
     try {
-      await submit();
+      await submit(event);
     } catch (error) {
       problem.textContent = error.message;
     } finally {

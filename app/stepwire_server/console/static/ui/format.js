@@ -41,8 +41,13 @@ export function shortId(id) {
   return UUID.test(id) ? id.slice(-8) : id;
 }
 
+/** The start of a text, up to `length` code units, and never half of a character. */
+export function head(text, length) {
+  return text.slice(0, text.codePointAt(length - 1) > 0xffff ? length - 1 : length);
+}
+
 export function clipped(text, length) {
-  return text.length > length ? `${text.slice(0, length - 1).toWellFormed()}…` : text;
+  return text.length > length ? `${head(text, length - 1)}…` : text;
 }
 
 /** Each name once, as in "search ×3, rank". */

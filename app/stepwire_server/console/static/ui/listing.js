@@ -1,9 +1,9 @@
 /** One page of a list from the API, which keeps itself up to date. */
 
-import { changes } from "../api/client.js";
+import { onChange } from "../api/client.js";
 import { href } from "../routes.js";
 import { h, keyedChildren } from "./dom.js";
-import { poll } from "./time.js";
+import { poll } from "./pacing.js";
 
 const REFRESH_SECONDS = 2;
 
@@ -26,8 +26,7 @@ export async function listing(route, parent, { load, render, none, keyOf }) {
   }
 
   await refresh();
-  const hurry = poll(refresh, { seconds: REFRESH_SECONDS, signal });
-  changes.addEventListener("change", hurry, { signal });
+  onChange(poll(refresh, { seconds: REFRESH_SECONDS, signal }), signal);
   const newest = query.cursor && h("a.button", { href: pageAt(null) }, "Newest");
   return [none, h("div.pager", {}, newest, older)];
 }

@@ -1,7 +1,7 @@
 /** Small pieces that several pages share. */
 
 import { href } from "../routes.js";
-import { h } from "./dom.js";
+import { fill, h } from "./dom.js";
 import { moment, shortId } from "./format.js";
 
 export function pageHeader(title, { status, facts, actions } = {}) {
@@ -45,6 +45,16 @@ export function failure({ type, message, node }) {
     h("h2", {}, node ? ["Failed in ", h("code", {}, node)] : "Failed"),
     h("pre.text", { tabindex: 0 }, `${type}: ${message}`),
   );
+}
+
+/** Stands for the element that `loading` resolves to, or else says why there is none. */
+export function awaited(loading) {
+  const element = h("div");
+  loading.then(
+    (content) => fill(element, content),
+    (error) => fill(element, h("p.problem", {}, error.message)),
+  );
+  return element;
 }
 
 export function disclosure(summary, render) {

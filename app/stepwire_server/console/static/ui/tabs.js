@@ -30,12 +30,8 @@ export function tabs(panels, first, onSelect) {
     choose((buttons.indexOf(target) + MOVES[key] + buttons.length) % buttons.length);
   }
 
-  show(
-    Math.max(
-      0,
-      panels.findIndex(({ name }) => name === first),
-    ),
-  );
+  const named = panels.findIndex(({ name }) => name === first);
+  show(Math.max(named, 0));
   return h(
     "section.card.tabs",
     {},

@@ -3,7 +3,7 @@
 import { isContainer } from "../api/json.js";
 import { appendPiece, roleOf } from "../api/messages.js";
 import { h } from "./dom.js";
-import { clipped, counted, number } from "./format.js";
+import { clipped, counted, head, number } from "./format.js";
 import { disclosure } from "./parts.js";
 
 const ITEMS_AT_ONCE = 50;
@@ -55,12 +55,13 @@ function item(key, value, levels) {
 
 function scalar(value) {
   if (typeof value !== "string" || !value) return h("span.literal", {}, JSON.stringify(value));
-  const rest = value.length - TEXT_AT_ONCE;
-  const showAll = () => [h("span", {}, value.slice(TEXT_AT_ONCE))];
+  const shown = head(value, TEXT_AT_ONCE);
+  const rest = value.length - shown.length;
+  const showAll = () => [h("span", {}, value.slice(shown.length))];
   return h(
     "span.text",
     {},
-    value.slice(0, TEXT_AT_ONCE),
+    shown,
     rest > 0 && more(`Show ${counted(rest, "more character")}`, showAll),
   );
 }
