@@ -15,9 +15,9 @@ import httpx
 
 from stepwire_client.errors import ClientError, public
 from stepwire_client.models import (
-    Answer,
     Event,
     Graph,
+    Model,
     ResumeOptions,
     Run,
     RunStatus,
@@ -30,7 +30,7 @@ from stepwire_client.models import (
 from stepwire_client.session import Call, Session, to_json
 from stepwire_client.wire import AsyncWire, Wire
 
-A = TypeVar("A", bound=Answer)
+M = TypeVar("M", bound=Model)
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 RETRY_SECONDS = 60
@@ -226,9 +226,9 @@ class AsyncClient:
         return await self._session.ask(call, Run.from_json)
 
     async def _pages(
-        self, path: str, query: dict[str, Any], name: str, kind: type[A]
-    ) -> AsyncGenerator[A]:
-        def read(page: Any) -> tuple[list[A], str | None]:
+        self, path: str, query: dict[str, Any], name: str, kind: type[M]
+    ) -> AsyncGenerator[M]:
+        def read(page: Any) -> tuple[list[M], str | None]:
             return list(map(kind.from_json, page[name])), page["next_cursor"]
 
         while True:

@@ -75,7 +75,7 @@ class Event(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Answer:
+class Model:
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         """Fields that a newer server has added are left out."""
@@ -94,21 +94,21 @@ class Answer:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Interrupt(Answer):
+class Interrupt(Model):
     id: str
     value: Any
     response_schema: Any = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunError(Answer):
+class RunError(Model):
     type: str
     message: str
     node: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run(Answer):
+class Run(Model):
     run_id: str
     thread_id: str
     graph: str
@@ -132,7 +132,7 @@ class Run(Answer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Thread(Answer):
+class Thread(Model):
     thread_id: str
     graph: str | None
     status: ThreadStatus
@@ -147,7 +147,7 @@ class Thread(Answer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task(Answer):
+class Task(Model):
     id: str
     name: str
     result: Any
@@ -164,7 +164,7 @@ class Task(Answer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class State(Answer):
+class State(Model):
     values: Any
     next: list[str]
     tasks: list[Task]
@@ -177,7 +177,7 @@ class State(Answer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Graph(Answer):
+class Graph(Model):
     name: str
     engine: str
     nodes: list[dict[str, Any]]

@@ -123,10 +123,8 @@ class Session:
                 self._has_connected = True
                 body = b"" if _is_stream(response) else await self._read(response)
             except httpx.RequestError as error:
-                failure, never_sent = (
-                    unreachable(request.url, error),
-                    isinstance(error, _NEVER_SENT),
-                )
+                failure = unreachable(request.url, error)
+                never_sent = isinstance(error, _NEVER_SENT)
                 if not (call.repeatable or never_sent):
                     raise failure from error
                 self._has_connected |= not never_sent

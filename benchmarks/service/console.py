@@ -132,17 +132,31 @@ def lists(client):
         for run in [client.start("five_steps", input) for input in inputs]:
             assert client.wait(run).status == "success"
 
+    def address(section):
+        fill()
+        return f"#/{section}"
+
     for section in ("runs", "threads"):
-        address = partial(lambda section: fill() or f"#/{section}", section)
-        yield Case(f"List 1,000 {section}, the newest of 1 MB", address, "tbody tr", "five", 25)
+        title = f"List 1,000 {section}, the newest 25 with 1 MB states"
+        yield Case(title, partial(address, section), "tbody tr", "five_steps", 25)
+
+
+def new_page(browser):
+    """With a cache of its own."""
+    page = browser.new_page()
+    page.add_init_script(STOPWATCH)
+    return page
+
+
+def load(page, url):
+    page.goto("about:blank")
+    page.goto(f"{url}/#/graphs/five_steps", wait_until="commit")
+    return page.evaluate("loaded")
 
 
 def cold_load(browser, url):
-    with browser.new_context() as context:
-        context.add_init_script(STOPWATCH)
-        page = context.new_page()
-        page.goto(f"{url}/#/graphs/five_steps", wait_until="commit")
-        return page.evaluate("loaded")
+    with new_page(browser) as page:
+        return load(page, url)
 
 
 def visit(page, case):
@@ -152,11 +166,12 @@ def visit(page, case):
 
 
 def measure(browser, client, word):
-    page = browser.new_page()
-    page.add_init_script(STOPWATCH)
-    page.goto(client.url)
-    page.evaluate("loaded")
-    works = {"First load, with an empty cache": partial(cold_load, browser, client.url)}
+    page = new_page(browser)
+    load(page, client.url)
+    works = {
+        "Load the console, with an empty cache": partial(cold_load, browser, client.url),
+        "Load it again": partial(load, page, client.url),
+    }
     for group in (graphs, threads, runs, lists):
         works |= {case.title: partial(visit, page, case) for case in group(client)}
     for title, work in works.items():

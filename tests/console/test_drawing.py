@@ -12,6 +12,7 @@ MEASURE = """async (graph) => {
   const { Drawing } = await import(document.querySelector("link[href$='/drawing.js']").href);
   const { element } = new Drawing(graph);
   document.querySelector("main").replaceChildren(element);
+  while (!element.querySelector(".drawing[width]")) await new Promise(requestAnimationFrame);
   const levels = [...element.querySelectorAll(".drawing g:not(.box)")];
   return levels.map((level) => ({
     boxes: [...level.querySelectorAll(":scope > .box")].map((box) => {

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NotRequired, TypedDict
 
 from stepwire import START, Overwrite, Send, StateGraph, StreamWriter
 
-SEARCH_SECONDS = 0.3
+SEARCH_SECONDS = (0.2, 0.4, 0.7)
 
 
 class Findings(TypedDict):
@@ -23,7 +23,7 @@ class Inquiry(Findings):
 
 async def search(state: Inquiry, writer: StreamWriter) -> dict[str, list[str]]:
     writer({"progress": f"Searching for {state['topic']}"})
-    await asyncio.sleep(SEARCH_SECONDS)
+    await asyncio.sleep(SEARCH_SECONDS[len(state["topic"]) % len(SEARCH_SECONDS)])
     return {"sources": [f"{kind} on {state['topic']}" for kind in ("A survey", "A case study")]}
 
 
