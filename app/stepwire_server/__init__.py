@@ -7,14 +7,14 @@ if TYPE_CHECKING:
     from stepwire_server.app import create_app
     from stepwire_server.runs.requests import Caller
     from stepwire_server.settings import Settings
-    from stepwire_server.storage.checkpoints import SqlSaver
+    from stepwire_server.storage.sql_saver import SqlSaver
 
 __all__ = ["Caller", "Settings", "SqlSaver", "create_app"]
 
 _HOMES = {
     "Caller": "runs.requests",
     "Settings": "settings",
-    "SqlSaver": "storage.checkpoints",
+    "SqlSaver": "storage.sql_saver",
     "create_app": "app",
 }
 

@@ -17,7 +17,6 @@ from stepwire_server.runs.parts import Parts
 from stepwire_server.runs.retention import expire_forever
 from stepwire_server.runs.runs import Runs
 from stepwire_server.runs.threads import Threads
-from stepwire_server.runs.worker import Worker
 from stepwire_server.settings import Settings
 from stepwire_server.storage import queries
 from stepwire_server.storage.bundle import Storage
@@ -40,12 +39,11 @@ class Service:
         self.graphs: dict[str, ServedGraph] = {}
         self.storage = Storage(settings.database_url, settings.direct_database_url)
         self.parts = parts = Parts(settings, self.storage, self.graphs)
-        self.worker = Worker(parts)
-        self.dispatcher = _choose_dispatcher(parts, self.worker)
+        self.dispatcher = _choose_dispatcher(parts)
+        self.worker = self.dispatcher.worker
         self.threads = Threads(parts)
         self.runs = Runs(parts, self.worker)
         self.intake = Intake(parts, self.dispatcher, self.threads)
-        self.storage.committer.observer = self.dispatcher
         self.ousted = False
         """Another server took the database while this one was cut off from it."""
         self._sources = graphs
@@ -106,9 +104,9 @@ class Service:
                     return
 
 
-def _choose_dispatcher(parts: Parts, worker: Worker) -> Dispatcher:
+def _choose_dispatcher(parts: Parts) -> Dispatcher:
     if not parts.settings.cluster:
-        return LocalDispatcher(parts, worker)
+        return LocalDispatcher(parts)
     database = parts.storage.database
     if database.url.drivername != "postgresql":
         raise StartupError(
@@ -117,4 +115,4 @@ def _choose_dispatcher(parts: Parts, worker: Worker) -> Dispatcher:
         )
     from stepwire_server.cluster.dispatcher import ClusterDispatcher
 
-    return ClusterDispatcher(parts, worker)
+    return ClusterDispatcher(parts)

@@ -95,6 +95,13 @@ class Cluster(ExitStack):
             assert "held\n" in iter(psql.stdout.readline, "")
             yield
 
+    def freeze_while_deleting(self, server, run):
+        """Leave it frozen inside a transaction that has locked the run's thread."""
+        with self.holding("LOCK stepwire_labels"):
+            server.send_and_leave("DELETE", f"/threads/{run['thread_id']}")
+            self.wait_for_lock_waiters(1)
+            freeze(server)
+
     def assert_nothing_went_wrong(self):
         for member in self.members:
             assert "Traceback" not in member.log, member.log

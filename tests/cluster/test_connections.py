@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cluster.support import NO_POLLING, Cluster, freeze, until
+from tests.cluster.support import NO_POLLING, Cluster, until
 from tests.support.ports import free_port
 from tests.support.postgres import Postgres
 from tests.support.tools import require
@@ -111,10 +111,8 @@ def test_a_worker_frozen_inside_a_transaction_behind_pgbouncer(cluster, pgbounce
     run = sleeper.submit("steps", {"port": gates.port}, durability="sync")
     gates.wait_for("b")
     heir = cluster.server()
-    with cluster.holding("LOCK stepwire_records"):
-        gates.open("b")
-        cluster.wait_for_lock_waiters(1)
-        freeze(sleeper)
+    cluster.freeze_while_deleting(sleeper, run)
+    gates.open("b")
     assert heir.wait(run)["output"]["log"] == ["a", "b", "c"]
 
 

@@ -139,3 +139,17 @@ def test_a_cluster_is_refused_on_sqlite(tmp_path):
     assert "A cluster needs PostgreSQL" in server.log
     assert "Traceback" not in server.log
     assert not (tmp_path / "stepwire.db").exists()
+
+
+def test_a_lone_server_finds_a_run_whose_acceptance_outlived_the_last(cluster):
+    first, second = (cluster.member(("serve",)) for _ in range(2))
+    body = {"graph": "counter", "input": {}, "thread_id": "late", "metadata": {"team": 1}}
+    first.start()
+    with cluster.holding("LOCK stepwire_labels"):
+        first.send_and_leave("POST", "/runs", body)
+        cluster.wait_for_lock_waiters(1)
+        first.kill()
+        second.spawn()
+        cluster.wait_for_lock_waiters(2)
+    second.wait_for_log("Listening on")
+    assert second.run("counter", {}, thread_id="late")["status"] == "success"

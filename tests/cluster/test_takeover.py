@@ -64,10 +64,8 @@ def test_a_worker_frozen_inside_a_transaction_loses_its_locks(cluster, gates):
     sleeper = cluster.server()
     run = start_steps(sleeper, gates, held_in="b")
     heir = cluster.server()
-    with cluster.holding("LOCK stepwire_records"):
-        gates.open("b")
-        cluster.wait_for_lock_waiters(1)  # It has locked the thread, and can't store the step.
-        freeze(sleeper)
+    cluster.freeze_while_deleting(sleeper, run)
+    gates.open("b")
     assert heir.wait(run)["output"]["log"] == ["a", "b", "c"]
     heir.wait_for_log("frozen or blocked")
 

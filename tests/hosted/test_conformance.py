@@ -5,7 +5,7 @@ pytest.importorskip("langgraph.checkpoint.conformance")
 from langgraph.checkpoint import conformance
 
 from stepwire_server.graphs.hosted.checkpointer import Checkpointer
-from stepwire_server.storage.checkpoints import SqlSaver
+from stepwire_server.storage.sql_saver import SqlSaver
 
 
 async def test_the_checkpointer_passes_langgraphs_conformance_suite(new_database):

@@ -12,11 +12,12 @@ class FaultyProxy:
         self.port = self._listener.getsockname()[1]
         self._links = []
         self._lingering = set()
-        self._loses_commit = False
+        self._fatal_word = None
         Thread(target=self._accept, daemon=True).start()
 
-    def lose_next_commits_answer(self):
-        self._loses_commit = True
+    def lose_the_answer_to(self, word):
+        """The next statement that has this word reaches the database, and its answer nobody."""
+        self._fatal_word = word
 
     def cut_off_clients(self):
         """The database goes on believing that they are connected."""
@@ -41,8 +42,8 @@ class FaultyProxy:
     def _pass_on(self, source, sink):
         with suppress(OSError):
             while data := source.recv(65536):
-                if self._loses_commit and b"COMMIT" in data:
-                    self._loses_commit = False
+                if self._fatal_word and self._fatal_word in data:
+                    self._fatal_word = None
                     self._lingering.add(sink)
                     _shut(source)
                 sink.sendall(data)

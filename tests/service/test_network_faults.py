@@ -31,7 +31,7 @@ def server(start_server, postgres, proxy, url, config):
 
 def test_a_run_whose_acceptance_is_in_doubt_runs_once(server, proxy, gates):
     body, key = {"graph": "counter", "input": {"port": gates.port}}, {"idempotency-key": "once"}
-    proxy.lose_next_commits_answer()
+    proxy.lose_the_answer_to(b"running")
     assert refusal(server.http.post("/runs", json=body, headers=key)) == (503, "unavailable")
     gates.wait_for("add")
     run = server.http.post("/runs?wait=60", json=body, headers=key).json()
@@ -42,7 +42,7 @@ def test_a_cancel_in_doubt_takes_effect(server, proxy, gates):
     gates.shut("add")
     run = server.submit("counter", {"port": gates.port}, durability="exit", stream_mode="custom")
     gates.wait_for("add")
-    proxy.lose_next_commits_answer()
+    proxy.lose_the_answer_to(b"keep")
     assert server.http.post(f"/runs/{run['run_id']}/cancel").status_code == 503
     assert server.wait(run)["status"] == "cancelled"
 

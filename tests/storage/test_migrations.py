@@ -34,16 +34,15 @@ async def test_the_migrations_make_the_tables_that_the_code_declares(database):
 async def test_a_database_from_a_newer_version_is_refused(database):
     await migrate(database)
     newer = sa.text(f"UPDATE {VERSION_TABLE} SET version_num = '9999'")
-    await database.write(lambda connection: connection.execute(newer))
+    await database.write(lambda writer: writer.begin().execute(newer))
     with pytest.raises(StartupError, match="newer Stepwire"):
         await migrate(database)
 
 
 async def test_sqlite_commits_reach_the_disk(tmp_path):
-    def settings(connection):
-        return [
-            connection.scalar(sa.text(f"PRAGMA {name}")) for name in ("journal_mode", "synchronous")
-        ]
+    def settings(writer):
+        names = ("journal_mode", "synchronous")
+        return [writer.connection.scalar(sa.text(f"PRAGMA {name}")) for name in names]
 
     database = Database.open(f"sqlite:///{tmp_path}/stepwire.db")
     assert await database.write(settings) == ["wal", 2]

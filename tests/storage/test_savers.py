@@ -9,7 +9,7 @@ from uuid import uuid4
 import pytest
 
 from stepwire import START, Command, InMemorySaver, Record, Send, Span, StateGraph, interrupt
-from stepwire_server.storage.checkpoints import SqlSaver
+from stepwire_server.storage.sql_saver import SqlSaver
 
 
 @pytest.fixture(scope="module", params=["memory", "sqlite", "postgres"])
@@ -118,3 +118,14 @@ async def test_a_graph_pauses_blocking_and_resumes_async(saver, thread, durabili
     history = list(graph.get_state_history(config))
     assert [state.values for state in history[:2]] == [done, {"notes": [odd]}]
     assert [state async for state in graph.aget_state_history(config)] == history
+
+
+def test_no_save_builds_on_one_that_was_lost(postgres):
+    url = postgres.create_database()
+    with SqlSaver(url) as saver:
+        postgres.sql(url, "ALTER TABLE stepwire_records ADD CHECK (newest_id <> '2')")
+        saves = [saver.save("chat", [Record("", own, "", b"")]) for own in "123"]
+        assert [save.exception() is None for save in saves] == [True, False, False]
+        assert saver.save("chat", [Record("", "4", "", b"")]).exception()
+        assert saver.load("chat", Span("")).result() == [("", "1", "", b"")]
+        assert saver.save("chat", [Record("", "5", "", b"")]).exception() is None

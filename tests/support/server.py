@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from threading import Condition, Thread
 from typing import Any, NamedTuple
 
@@ -115,6 +116,11 @@ class Server:
 
     def post(self, path, body=None, **params):
         return self._json(self.http.post(path, json=body, params=params))
+
+    def send_and_leave(self, method, path, body=None):
+        """For a request that the test keeps from being answered."""
+        with suppress(httpx.ReadTimeout):
+            self.http.request(method, path, json=body, timeout=httpx.Timeout(PATIENCE, read=0.5))
 
     def submit(self, graph, input, **fields):
         """Post a run, and return it as it was accepted."""

@@ -24,11 +24,10 @@ from stepwire_server.cluster.suspects import Suspects
 from stepwire_server.cluster.timing import Timing
 from stepwire_server.runs.dispatch import Dispatcher
 from stepwire_server.runs.parts import Parts
-from stepwire_server.runs.worker import Worker
 from stepwire_server.storage.database import patiently
 from stepwire_server.storage.postgres import Postgres
 from stepwire_server.storage.queries import list_holders
-from stepwire_server.storage.rows import OPEN, Run, Thread
+from stepwire_server.storage.rows import OPEN, Run
 from stepwire_server.storage.tables import runs
 from stepwire_server.storage.transaction import Transaction
 
@@ -45,15 +44,14 @@ _STOP_REQUESTS = sa.select(
 class ClusterDispatcher(Dispatcher):
     shares_database = True
 
-    def __init__(self, parts: Parts, worker: Worker) -> None:
-        super().__init__(parts, worker)
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
         assert isinstance(parts.storage.database, Postgres)
         self._database = parts.storage.database
         self._timing = Timing(parts.settings.takeover_seconds)
         self._consumer = jobs.Consumer(parts.graphs)
         self._name = self._consumer.id.hex
-        self._suspects = Suspects(worker)
-        self._offered: list[Run] = []
+        self._suspects = Suspects(self.worker)
         self._picking = Chore(self._pick, self._timing.look)
         self._checking = Chore(self._check_executions, self._timing.look)
         self._chores: set[asyncio.Task[None]] = set()
@@ -78,19 +76,15 @@ class ClusterDispatcher(Dispatcher):
             await asyncio.wait(tasks)
         await self._keeper.close()
 
-    def offer(self, tx: Transaction, thread: Thread, run: Run) -> None:
-        self._offered.append(run)
-
     def before_commit(self, tx: Transaction) -> None:
-        super().before_commit(tx)
-        offered, self._offered = self._offered, []
-        if offered:
-            jobs.enqueue(tx.connection, offered)
+        ready = [run for _, run in tx.ready_runs()]
         addresses = [thread.address for thread in tx.changed_threads.values()]
         topics = [*tx.changed_runs, *tx.deleted_runs, *addresses]
         streams = list(tx.runs_with_events.difference(topics))
         if topics or streams:
-            News(self._name, bool(offered), topics, streams).send(tx.connection)
+            tx.announce(News(self._name, bool(ready), topics, streams).encoded())
+        if ready:
+            jobs.enqueue(tx.connection(), ready)
 
     def in_doubt(self) -> None:
         """Anything may have happened unheard, so everything is looked at again."""
@@ -109,6 +103,7 @@ class ClusterDispatcher(Dispatcher):
         if news.sender == self._name:
             return
         for topic in news.topics:
+            self.parts.storage.committer.known.forget(topic)
             self.parts.board.post(topic)
             if topic in self.worker.executions:
                 self._checking.ask()
@@ -120,6 +115,10 @@ class ClusterDispatcher(Dispatcher):
         if self.worker.stopping:
             return 0
         return self.parts.settings.max_running_runs - len(self._keeper.held)
+
+    def _on_vacancy(self) -> None:
+        if self._vacancies == 0:  # Otherwise there was room before, and no job is waiting for it.
+            self._picking.ask()
 
     async def _pick(self) -> None:
         """This is on the service's loop, so the busier a worker is, the less it takes."""
@@ -145,8 +144,7 @@ class ClusterDispatcher(Dispatcher):
             if run and not run.ended and (execution := await self._suspects.take(run)):
                 await self.worker.join(execution)
         finally:
-            if self._vacancies == 0:
-                self._picking.ask()
+            self._on_vacancy()
             self._keeper.release(job_id, at_once=self.worker.stopping)
 
     async def _check_executions(self) -> None:

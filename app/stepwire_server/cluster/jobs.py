@@ -18,8 +18,12 @@ import sqlalchemy as sa
 from pgqueuer.adapters.persistence.qb import DBSettings, QueryQueueBuilder
 from pgqueuer.types import QueueEntrypoint, QueueManagerId
 
-from stepwire_server.storage.rows import OPEN, Run
-from stepwire_server.storage.statements import SELECT_RUNS
+from stepwire_server.storage.rows import (
+    OPEN,
+    SELECT_RUNS,
+    Run,
+    run_from,
+)
 from stepwire_server.storage.tables import runs
 
 # Constructed, so that no environment variable can rename a table.
@@ -91,7 +95,7 @@ class Consumer:
     def read_runs(self, connection: sa.Connection, job_ids: Collection[int]) -> dict[str, Run]:
         """The runs of the jobs that are still ours: a worker may have been frozen since picking."""
         rows = connection.execute(_OWN_RUNS, {"jobs": list(job_ids), "worker": self.id})
-        return {row.id: Run(**row._asdict()) for row in rows}
+        return {row.id: run_from(row) for row in rows}
 
     def release(self, connection: sa.Connection, job_ids: Collection[int]) -> bool:
         """Let go of jobs, and say whether any is queued again.

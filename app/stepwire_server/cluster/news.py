@@ -19,14 +19,14 @@ import sqlalchemy as sa
 from stepwire_server.errors import Unavailable
 from stepwire_server.storage.database import RETRY_SECONDS
 from stepwire_server.storage.postgres import Postgres
+from stepwire_server.storage.postgres_writer import NEWS_CHANNEL
 
-CHANNEL = "stepwire_news"
 _TOPIC_BYTES = 3900
 """For each of its two lists, as a notification must be shorter than 8000 bytes."""
 _PING_SECONDS = 5
 
 _NOTIFY = sa.text(
-    f"SELECT pg_notify('{CHANNEL}', payload) FROM unnest(CAST(:payloads AS text[])) AS payload"
+    f"SELECT pg_notify('{NEWS_CHANNEL}', payload) FROM unnest(CAST(:payloads AS text[])) AS payload"
 )
 
 
@@ -40,7 +40,7 @@ class News:
     """Ids of runs that have new events, and are otherwise as they were."""
 
     def send(self, connection: sa.Connection) -> None:
-        """It is delivered if the transaction commits, and only then."""
+        """By itself. A transaction's news goes with its rows."""
         connection.execute(_NOTIFY, {"payloads": self.encoded()})
 
     def encoded(self) -> list[str]:
@@ -68,7 +68,7 @@ async def _listen_until_cut_off(
     closed = asyncio.Event()
     async with database.direct_connection() as connection:
         connection.add_termination_listener(lambda _: closed.set())
-        await connection.add_listener(CHANNEL, lambda *heard: on_news(News.decoded(heard[-1])))
+        await connection.add_listener(NEWS_CHANNEL, lambda *heard: on_news(News.decoded(heard[-1])))
         on_gap()
         while not closed.is_set():
             # A connection that only listens would never notice that its network path is gone.

@@ -135,7 +135,7 @@ class Starter:
         """
         service = self.service
         # The question was handed in for storing as it was streamed. This commit comes after that.
-        await service.storage.committer.change(lambda _: None, None)
+        await service.storage.committer.catch_up()
         asked = [item.id for item in (await service.threads.state(thread)).interrupts]
         if resume.answer is not MISSING and len(asked) == 1:
             resume = replace(resume, answer=MISSING, answers={asked[0]: resume.answer})

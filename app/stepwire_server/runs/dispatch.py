@@ -11,22 +11,25 @@ from typing import Any
 
 from stepwire_server.runs.parts import Parts
 from stepwire_server.runs.worker import Worker
+from stepwire_server.storage.committer import Observer
 from stepwire_server.storage.database import patiently
 from stepwire_server.storage.queries import list_holders
-from stepwire_server.storage.rows import Run, Thread
+from stepwire_server.storage.rows import Run
 from stepwire_server.storage.transaction import Transaction
+from stepwire_server.storage.writer import Writer
 
 _TRIAL_SECONDS = 10
 
 
-class Dispatcher(ABC):
+class Dispatcher(Observer, ABC):
     """Observes the committer. Ordering and fencing are not its business: they hold without it."""
 
     shares_database = False
 
-    def __init__(self, parts: Parts, worker: Worker) -> None:
+    def __init__(self, parts: Parts) -> None:
         self.parts = parts
-        self.worker = worker
+        self.worker = Worker(parts, self._on_vacancy)
+        parts.storage.committer.observer = self
 
     @abstractmethod
     async def start(self) -> None: ...
@@ -36,22 +39,16 @@ class Dispatcher(ABC):
         """Stop the worker, and hand out nothing more."""
 
     @abstractmethod
-    def offer(self, tx: Transaction, thread: Thread, run: Run) -> None:
-        """See to it, within this transaction, that the run will be executed."""
+    def before_commit(self, tx: Transaction) -> None:
+        """See to it, within the transaction, that its ready runs will be executed."""
 
     @abstractmethod
     def in_doubt(self) -> None: ...
 
     @property
     def has_room(self) -> bool:
-        """Whether a run that is offered now is sure to start at once."""
+        """Whether a run that is accepted now is sure to start at once."""
         return False
-
-    def before_commit(self, tx: Transaction) -> None:
-        for run in tx.ready:  # An offer may end its run, and so make the next one ready.
-            thread = tx.thread(run.thread_key)
-            if thread and thread.holder == run.id:
-                self.offer(tx, thread, run)
 
     def after_commit(self, tx: Transaction, seconds: float) -> None:
         board, monitor = self.parts.board, self.parts.monitor
@@ -67,20 +64,22 @@ class Dispatcher(ABC):
         for thread in tx.changed_threads.values():
             board.post(thread.address)
 
+    @abstractmethod
+    def _on_vacancy(self) -> None:
+        """The worker may have room for another run."""
+
 
 class LocalDispatcher(Dispatcher):
     """For the only server on its database: every run is its own to execute."""
 
-    def __init__(self, parts: Parts, worker: Worker) -> None:
-        super().__init__(parts, worker)
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
         self._waiting: dict[str, Run] = {}
         self._claiming = 0
-        self._offered = 0
         self._tasks: set[asyncio.Task[None]] = set()
-        worker.on_vacancy = self._fill_vacancies
 
     async def start(self) -> None:
-        self._spawn(self._recover(await self.parts.storage.database.read(list_holders)))
+        self._spawn(self._recover(await self._holders()))
 
     async def stop(self) -> None:
         for task in self._tasks:
@@ -92,23 +91,20 @@ class LocalDispatcher(Dispatcher):
         return not self._waiting and self._vacancies > 0
 
     def before_commit(self, tx: Transaction) -> None:
-        super().before_commit(tx)
-        self._offered = 0
-
-    def offer(self, tx: Transaction, thread: Thread, run: Run) -> None:
-        if self.has_room:
-            self._offered += self.worker.claim(tx, thread, run)
-        else:
-            tx.after_commit.append(partial(self._queue, [run]))
+        room = self._vacancies if self.has_room else 0
+        for thread, run in tx.ready_runs():
+            if room:
+                room -= self.worker.claim(tx, thread, run)
+            else:
+                tx.after_commit.append(partial(self._queue, [run]))
 
     def in_doubt(self) -> None:
         """A run may have been accepted, claimed or stopped without this process hearing of it."""
 
         async def look_again() -> None:
-            await self.parts.storage.committer.change(lambda _: None, None, patient=True)
-            read = partial(self.parts.storage.database.read, list_holders)
+            await self.parts.storage.committer.catch_up(patient=True)
             executing = set(self.worker.executions)
-            holders: list[Run] = await patiently(read)
+            holders = await patiently(self._holders)
             for run in holders:
                 self.worker.notice(run)
             for run_id in executing - {run.id for run in holders}:
@@ -122,8 +118,17 @@ class LocalDispatcher(Dispatcher):
     def _vacancies(self) -> int:
         if self.worker.stopping:
             return 0
-        taken = len(self.worker.executions) + self._claiming + self._offered
+        taken = len(self.worker.executions) + self._claiming
         return self.parts.settings.max_running_runs - taken
+
+    async def _holders(self) -> list[Run]:
+        """A write that was sent before a crash or a broken connection may yet make one."""
+
+        def read(writer: Writer) -> list[Run]:
+            writer.outwait_others()
+            return list_holders(writer.connection)
+
+        return await self.parts.storage.database.write(read)
 
     async def _recover(self, holders: list[Run]) -> None:
         """Suspects wait a while for those on their last chance, so as not to spoil it for them."""
@@ -139,9 +144,9 @@ class LocalDispatcher(Dispatcher):
         for run in runs:
             run.input = None  # It is read again when its turn comes.
             self._waiting[run.id] = run
-        self._fill_vacancies()
+        self._on_vacancy()
 
-    def _fill_vacancies(self) -> None:
+    def _on_vacancy(self) -> None:
         while self._waiting and self._vacancies > 0:
             self._claiming += 1
             self._spawn(self._take(self._waiting.pop(next(iter(self._waiting)))))
@@ -151,7 +156,7 @@ class LocalDispatcher(Dispatcher):
             await self.worker.take(run)
         finally:
             self._claiming -= 1
-        self._fill_vacancies()
+        self._on_vacancy()
 
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         task = asyncio.create_task(work, context=Context())

@@ -146,7 +146,7 @@ class Execution:
         def end(tx: Transaction, thread: Thread, run: Run, output: bytes | None) -> None:
             unasked = run.drain_reason is None and run.cancel is None
             if ending.status == "drained" and self._supervisor.reason == "shutdown" and unasked:
-                lifecycle.suspend(tx, run)
+                lifecycle.suspend(tx, thread, run)
             else:
                 end_id = None if self.recorder.failure else self.events.last_id + 1
                 lifecycle.finish(tx, thread, run, replace(ending, output=output, end_id=end_id))

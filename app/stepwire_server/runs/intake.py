@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -42,18 +43,15 @@ class Intake:
             known = tx.thread(address)
             thread = known or Thread(owner=caller.identity, address=address)
             self._admit(tx, thread, request, exists=known is not None)
-            metadata = lifecycle.merged_metadata(thread, request.thread_metadata)
+            lifecycle.merge_metadata(tx, thread, request.thread_metadata)
             if not known:
                 tx.add_thread(thread)
             thread.engine = graph.engine
-            lifecycle.set_metadata(tx, thread, metadata)
             run = _new_run(thread, graph.name, *encoded, request.idempotency)
             lifecycle.enqueue(tx, thread, run, options.if_busy)
             return run
 
-        return await self._parts.storage.committer.change(
-            accept, address if request.thread_id else None
-        )
+        return await self._commit(accept, request.thread_id and address, request.idempotency)
 
     async def resume(self, caller: Caller, thread_id: str, request: Resume) -> Run:
         """Go on from where the thread stopped. It is never queued, so of two answers one wins."""
@@ -76,15 +74,23 @@ class Intake:
             lifecycle.refuse_if_busy(thread, "A resume is never queued: wait for that run to end.")
             lifecycle.refuse_if_changed(thread, seen)
             answers = _fork_answers(fork, request) if fork else _answers(thread, request)
-            metadata = lifecycle.merged_metadata(thread, request.thread_metadata)
-            lifecycle.set_metadata(tx, thread, metadata)
+            lifecycle.merge_metadata(tx, thread, request.thread_metadata)
             input = replace(command, resume=answers)
             encoded = pack_input(None if input == Command() else input)
             run = _new_run(thread, graph.name, options.encoded(), encoded, request.idempotency)
             lifecycle.jump_queue(tx, thread, run)
             return run
 
-        return await self._parts.storage.committer.change(accept, seen.key)
+        return await self._commit(accept, seen.key, request.idempotency)
+
+    async def _commit(
+        self,
+        accept: Callable[[Transaction], Run],
+        thread: int | str | None,
+        idempotency: Idempotency | None,
+    ) -> Run:
+        key = idempotency.key if idempotency else None
+        return await self._parts.storage.committer.change(accept, thread, idempotency_key=key)
 
     def _admit(self, tx: Transaction, thread: Thread, request: NewRun, *, exists: bool) -> None:
         if not exists and not request.create_thread:

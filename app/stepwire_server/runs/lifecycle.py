@@ -67,19 +67,16 @@ def refuse_if_changed(thread: Thread, seen: Thread) -> None:
         raise Conflict("thread_changed", "The thread has just moved on. Read it again.")
 
 
-def merged_metadata(thread: Thread, changes: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The thread's metadata with the changes, or None if they change nothing."""
-    if not changes:
-        return None
-    merged = loads(thread.metadata) | dict(changes)
-    check_metadata(merged)
-    return None if dumps(merged) == thread.metadata else merged
-
-
-def set_metadata(tx: Transaction, thread: Thread, metadata: dict[str, Any] | None) -> None:
-    if metadata is not None:
-        thread.metadata = dumps(metadata)
-        tx.relabel(thread, metadata)
+def merge_metadata(tx: Transaction, thread: Thread, items: Mapping[str, Any]) -> None:
+    """It refuses metadata that grows too large, so it comes before any other change."""
+    if not items:
+        return
+    old = loads(thread.metadata)
+    new = old | dict(items)
+    if (text := dumps(new)) != thread.metadata:
+        check_metadata(new)
+        thread.metadata = text
+        tx.relabel(thread, old, new)
         _update(tx, thread)
 
 
@@ -123,12 +120,12 @@ def claim(tx: Transaction, thread: Thread, run: Run, max_crashes: int) -> bool:
     return True
 
 
-def suspend(tx: Transaction, run: Run) -> None:
+def suspend(tx: Transaction, thread: Thread, run: Run) -> None:
     """Put a run that was drained for a shutdown back, still holding its thread."""
     if run.status != "pending":  # It is, if a commit of unknown fate is being repeated.
         _move(run, "pending")
-    tx.touch(run)
-    tx.ready.append(run)
+    tx.touch(thread, run)
+    tx.mark_ready(run)
 
 
 def finish(tx: Transaction, thread: Thread, run: Run, ending: Ending) -> None:
@@ -142,7 +139,7 @@ def finish(tx: Transaction, thread: Thread, run: Run, ending: Ending) -> None:
     run.interrupts = ending.interrupts if ending.status == "interrupted" else None
     run.end_id = ending.end_id or run.attempt * IDS_PER_ATTEMPT + 1
     run.ended_at = now()
-    tx.touch(run)
+    tx.touch(thread, run)
     if thread.holder != run.id:
         thread.queued -= 1
         _update(tx, thread)
@@ -172,10 +169,10 @@ def edited(tx: Transaction, thread: Thread, rest: Rest, interrupts: bytes) -> No
     _release_unless_paused(tx, thread)
 
 
-def request_drain(tx: Transaction, run: Run, reason: str) -> None:
+def request_drain(tx: Transaction, thread: Thread, run: Run, reason: str) -> None:
     if not run.ended:
         run.drain_reason = run.drain_reason or dumps(reason)
-        tx.touch(run)
+        tx.touch(thread, run)
 
 
 def cancel(tx: Transaction, thread: Thread, run: Run, *, rollback: bool) -> None:
@@ -183,7 +180,7 @@ def cancel(tx: Transaction, thread: Thread, run: Run, *, rollback: bool) -> None
     if run.ended:
         return
     run.cancel = "rollback" if rollback else run.cancel or "keep"
-    tx.touch(run)
+    tx.touch(thread, run)
     if run.status == "pending":
         finish(tx, thread, run, _cut_short(tx, run, "cancelled"))
 
@@ -206,14 +203,14 @@ def _release_unless_paused(tx: Transaction, thread: Thread, *, abandon_pause: bo
 
 
 def _release_next(tx: Transaction, thread: Thread) -> None:
-    (head,) = tx.open_runs(thread, limit=1)
+    head = tx.first_queued(thread)
     thread.queued -= 1
     _hand_to(tx, thread, head)
 
 
 def _hand_to(tx: Transaction, thread: Thread, run: Run) -> None:
     thread.holder, thread.graph = run.id, run.graph
-    tx.ready.append(run)
+    tx.mark_ready(run)
     _update(tx, thread)
 
 

@@ -27,7 +27,8 @@ from stepwire_server.storage.database import patiently
 from stepwire_server.storage.documents import LATEST, NO_DOCUMENT, DocumentWriter, load_document
 from stepwire_server.storage.events import BATCH_BYTES, Event, pack_events
 from stepwire_server.storage.rows import Run, Thread
-from stepwire_server.storage.transaction import Row, Transaction
+from stepwire_server.storage.transaction import Transaction
+from stepwire_server.storage.writer import Row
 
 LastChange: TypeAlias = Callable[[Transaction, Thread, Run, bytes | None], None]
 """Ends an attempt, given its output as it is to be stored."""
@@ -189,16 +190,16 @@ class Recorder(ThreadSaver):
     def _submit(self, batch: _Batch) -> None:
         run = self._run
         apply, done = partial(self._apply, batch), partial(self._done, batch)
-        change = Change(
-            apply, done, run.thread_key, None if self.trusted.is_set() else run.id, patient=True
-        )
+        run_id = None if self.trusted.is_set() else run.id
+        change = Change(apply, done, run.thread_key, run_id, patient=True)
         self._storage.committer.submit(change)
 
     def _apply(self, batch: _Batch, tx: Transaction) -> None:
         self._seal(batch)
         if self.failure:
             raise Superseded
-        self._write(tx, self._owned_thread(tx), batch)
+        thread = self._owned_thread(tx)
+        self._write(tx, thread, batch)
         # An attempt's first save may only note where it goes on from.
         if (
             not self.trusted.is_set()
@@ -207,7 +208,7 @@ class Recorder(ThreadSaver):
             and (run := tx.run(self._run.id))
         ):
             run.crashes = 0
-            tx.touch(run)
+            tx.touch(thread, run)
             tx.after_commit.append(self.trusted.set)
 
     def _write(self, tx: Transaction, thread: Thread, batch: _Batch) -> None:

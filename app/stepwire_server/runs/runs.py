@@ -79,7 +79,7 @@ class Runs:
         return None if encoded is None else unpack_input(encoded)
 
     async def drain(self, run: Run, reason: str) -> Run:
-        return await self._change(run, lambda tx, _, run: lifecycle.request_drain(tx, run, reason))
+        return await self._change(run, partial(lifecycle.request_drain, reason=reason))
 
     async def cancel(self, run: Run, *, rollback: bool) -> Run:
         return await self._change(run, partial(lifecycle.cancel, rollback=rollback))

@@ -56,9 +56,8 @@ class Threads:
                     raise Conflict("thread_exists", f"There already is a thread {thread_id!r}.")
                 return thread
             thread = Thread(owner=caller.identity, address=address)
-            merged = lifecycle.merged_metadata(thread, metadata)
+            lifecycle.merge_metadata(tx, thread, metadata)
             tx.add_thread(thread)
-            lifecycle.set_metadata(tx, thread, merged)
             return thread
 
         return await self._storage.committer.change(create, address if thread_id else None)
@@ -68,7 +67,7 @@ class Threads:
 
         def label(tx: Transaction) -> Thread:
             current = _locked(tx, thread)
-            lifecycle.set_metadata(tx, current, lifecycle.merged_metadata(current, metadata))
+            lifecycle.merge_metadata(tx, current, metadata)
             return current
 
         return await self._storage.committer.change(label, thread.key)

@@ -18,10 +18,10 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: Parts, on_vacancy: Callable[[], None]) -> None:
         self.executions: dict[str, Execution] = {}
         self.stopping = False
-        self.on_vacancy: Callable[[], None] = lambda: None
+        self._on_vacancy = on_vacancy
         self._parts = parts
         self._tasks: dict[Execution, asyncio.Task[None]] = {}
         self._last_chance = asyncio.Lock()
@@ -113,4 +113,4 @@ class Worker:
                 del self.executions[run_id]
             execution.recorder.trusted.set()
             self._parts.board.post(run_id)
-            self.on_vacancy()
+            self._on_vacancy()

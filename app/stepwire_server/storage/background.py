@@ -20,13 +20,17 @@ T = TypeVar("T")
 
 class BackgroundDatabase:
     def __init__(self, url: str, direct_url: str | None = None) -> None:
-        self._database = Database.open(url, direct_url=direct_url, on_own_thread=True)
+        self.database = Database.open(url, direct_url=direct_url, on_own_thread=True)
         self._loop = asyncio.new_event_loop()
         self._thread = Thread(target=self._loop.run_forever, name="stepwire-database", daemon=True)
         self._thread.start()
 
     def submit(self, work: Callable[[Database], Coroutine[Any, Any, T]]) -> Future[T]:
-        return Context().run(asyncio.run_coroutine_threadsafe, work(self._database), self._loop)
+        return Context().run(asyncio.run_coroutine_threadsafe, work(self.database), self._loop)
+
+    def call(self, function: Callable[[T], object], argument: T) -> None:
+        """Soon, on its loop."""
+        self._loop.call_soon_threadsafe(function, argument, context=Context())
 
     def close(self) -> None:
         self.submit(_shut_down).result()

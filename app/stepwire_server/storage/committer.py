@@ -11,16 +11,17 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import Context
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import Any, Protocol, TypeVar
-
-import sqlalchemy as sa
+from typing import Any, TypeVar
 
 from stepwire_server.errors import Refusal, Unavailable
 from stepwire_server.storage.database import RETRY_SECONDS, Database
+from stepwire_server.storage.known import KnownThreads
 from stepwire_server.storage.transaction import Transaction
+from stepwire_server.storage.writer import Outdated, Writer
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -38,26 +39,29 @@ class Change:
     """May run more than once. It raises a `Refusal` only before it has changed anything."""
     done: Callable[[Any, Exception | None], None]
     thread: int | str | None = None
-    """The key or address of the thread to lock for it."""
+    """The key or address of the thread to load for it."""
     run_id: str | None = None
+    idempotency_key: str | None = None
     patient: bool = False
     submitted_at: float = field(default_factory=monotonic)
 
 
-class Observer(Protocol):
-    def before_commit(self, tx: Transaction) -> None: ...
+class Observer:
+    def before_commit(self, tx: Transaction) -> None:
+        """Every change has been applied, and more may be added."""
 
-    def after_commit(self, tx: Transaction, seconds: float) -> None: ...
+    def after_commit(self, tx: Transaction, seconds: float) -> None:
+        """It comes before those who asked for the changes hear of them."""
 
     def in_doubt(self) -> None:
         """A commit may or may not have been made."""
 
 
 class Committer:
-    observer: Observer
-
     def __init__(self, database: Database) -> None:
+        self.observer = Observer()
         self.outage: Unavailable | None = None
+        self.known = KnownThreads()
         self._database = database
         self._queue: deque[Change] = deque()
         self._task: asyncio.Task[None] | None = None
@@ -73,6 +77,7 @@ class Committer:
         thread: int | str | None,
         run_id: str | None = None,
         *,
+        idempotency_key: str | None = None,
         patient: bool = False,
     ) -> T:
         """Apply a change, and return its result once it is committed."""
@@ -82,12 +87,16 @@ class Committer:
             if not future.done():
                 future.set_result(result) if error is None else future.set_exception(error)
 
-        self.submit(Change(apply, done, thread, run_id, patient))
+        self.submit(Change(apply, done, thread, run_id, idempotency_key, patient))
         try:
             async with asyncio.timeout(None if patient else _CLIENT_WAIT_SECONDS):
                 return await future
         except TimeoutError:
             raise Unavailable("it does not answer", in_doubt=True) from None
+
+    async def catch_up(self, *, patient: bool = False) -> None:
+        """Wait until all that was submitted before has been committed or refused."""
+        await self.change(lambda _: None, None, patient=patient)
 
     async def idle(self, seconds: float) -> None:
         """Wait until all that is queued has been committed, or the time is up."""
@@ -131,13 +140,22 @@ class Committer:
         self.outage = None
 
     async def _transact(self, batch: list[Change]) -> None:
+        """First without locks, which is quicker, and then with them, which can't lose a race."""
+        if self.outage is None:
+            with suppress(Outdated):
+                await self._try(batch, self.known)
+                return
+        await self._try(batch, None)
+
+    async def _try(self, batch: list[Change], known: KnownThreads | None) -> None:
         outcomes: list[tuple[Any, Exception | None]] = []
 
-        def apply(connection: sa.Connection) -> Transaction:
-            tx = Transaction(connection)
+        def apply(writer: Writer) -> Transaction:
+            tx = Transaction(writer, known)
             tx.load(
                 {change.thread for change in batch if change.thread is not None},
                 {change.run_id for change in batch if change.run_id},
+                {change.idempotency_key for change in batch if change.idempotency_key},
             )
             for change in batch:
                 try:
@@ -145,13 +163,14 @@ class Committer:
                 except Refusal as refusal:
                     outcomes.append((None, refusal))
             self.observer.before_commit(tx)
-            tx.flush()
+            tx.send()
             return tx
 
         started = monotonic()
         tx = await self._database.write(apply)
         # Nothing that goes wrong from here on may be taken for a failure of the commit.
         call_soon = asyncio.get_running_loop().call_soon
+        call_soon(tx.remember, self.known)
         for callback in tx.after_commit:
             call_soon(callback)
         call_soon(self.observer.after_commit, tx, monotonic() - started)
@@ -163,6 +182,7 @@ class Committer:
         if self.outage is None:
             log.warning("The database is unavailable: %s", outage.cause)
         self.outage = outage
+        self.known.clear()  # A standby that takes over may lack the last commits.
         if outage.in_doubt:
             self.observer.in_doubt()
         overdue = monotonic() - _CLIENT_RETRY_SECONDS

@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError
 
 from stepwire_server.errors import StartupError, Unavailable
+from stepwire_server.storage.writer import Writer
 
 T = TypeVar("T")
 Query: TypeAlias = Callable[[sa.Connection], T]
@@ -32,8 +33,8 @@ class Database(ABC):
         """Run a query outside any transaction."""
 
     @abstractmethod
-    async def write(self, query: Query[T]) -> T:
-        """Run a query in a transaction, and return once that would survive a power loss."""
+    async def write(self, work: Callable[[Writer], T]) -> T:
+        """Do the work, all or none, and return once it would survive a power loss."""
 
     @abstractmethod
     async def lock(self, *, shared: bool = False) -> bool:

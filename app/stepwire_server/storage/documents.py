@@ -17,7 +17,7 @@ from stepwire_server.errors import Gone
 from stepwire_server.storage.database import Database
 from stepwire_server.storage.packing import pack, unpack
 from stepwire_server.storage.tables import documents
-from stepwire_server.storage.transaction import Row
+from stepwire_server.storage.writer import Row
 
 Packed: TypeAlias = bytes | list[Any]
 """A payload itself, or `[document number, splices]`."""

@@ -13,7 +13,7 @@ from stepwire_server.storage.documents import DocumentReader, DocumentWriter
 from stepwire_server.storage.packing import pack, unpack
 from stepwire_server.storage.rows import Run
 from stepwire_server.storage.tables import events
-from stepwire_server.storage.transaction import Row
+from stepwire_server.storage.writer import Row
 
 IDS_PER_ATTEMPT = 10**10
 """The attempt is in an id's high digits, so an id lost in a crash is never used again."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sqlalchemy as sa
 
 from stepwire_server.storage.tables import events, runs, threads
+from stepwire_server.storage.writer import Writer
 
 _BATCH = 100
 _DELETE_EVENTS = events.delete().where(
@@ -19,10 +20,11 @@ def idle_threads(connection: sa.Connection, since: int, after: int) -> list[int]
     return list(connection.scalars(keys.limit(_BATCH)))
 
 
-def expire_events(connection: sa.Connection, ended_before: int, after: str) -> list[str]:
+def expire_events(writer: Writer, ended_before: int, after: str) -> list[str]:
     """Delete the events of the next runs that ended before then, and return those runs' ids."""
     due = (runs.c.ended_at < ended_before) & ~runs.c.events_expired & (runs.c.id > after)
     query = sa.select(runs.c.id, runs.c.thread_key, runs.c.number).where(due).order_by(runs.c.id)
+    connection = writer.begin()
     rows = connection.execute(query.limit(_BATCH)).all()
     run_ids = [row.id for row in rows]
     if rows:

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from stepwire_server.errors import StartupError
 from stepwire_server.storage.database import Database
+from stepwire_server.storage.writer import Writer
 
 MIGRATION_LOCK = 0x53746570_00000002
 VERSION_TABLE = "stepwire_version"
@@ -36,11 +37,12 @@ def _stored_revision(connection: sa.Connection) -> str | None:
     return revision
 
 
-def _upgrade(connection: sa.Connection) -> None:
+def _upgrade(writer: Writer) -> None:
     # Alembic is slow to import, and most starts don't need it.
     from alembic import command
     from alembic.config import Config
 
+    connection = writer.begin()
     if connection.dialect.name == "postgresql":
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(MIGRATION_LOCK)))
     config = Config(attributes={"connection": connection, "version_table": VERSION_TABLE})

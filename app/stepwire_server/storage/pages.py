@@ -9,8 +9,16 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from stepwire_server.storage.queries import ThreadFilter, select_threads
-from stepwire_server.storage.rows import Run, RunStatus, Thread, ThreadStatus, address_of
-from stepwire_server.storage.statements import SELECT_RUNS
+from stepwire_server.storage.rows import (
+    SELECT_RUNS,
+    Run,
+    RunStatus,
+    Thread,
+    ThreadStatus,
+    address_of,
+    run_from,
+    thread_from,
+)
 from stepwire_server.storage.tables import runs, threads
 
 _STARTED = SELECT_RUNS.where(
@@ -51,7 +59,7 @@ def thread_page(
     order = [threads.c[name] for name in dict.fromkeys([search.order, "key"])]
     ordered = query.order_by(*(column.desc() if search.descending else column for column in order))
     rows = connection.execute(ordered.limit(page.limit).offset(page.offset))
-    found = [Thread(**row._asdict()) for row in rows]
+    found = [thread_from(row) for row in rows]
     if len(found) < page.limit and (found or not page.offset):
         return found, page.offset + len(found)
     return found, connection.scalar(sa.select(sa.func.count()).select_from(query.subquery())) or 0
@@ -65,16 +73,16 @@ def run_page(
     if statuses is not None:
         query = query.where(runs.c.status.in_(statuses))
     rows = connection.execute(query.limit(page.limit).offset(page.offset))
-    return [Run(**row._asdict()) for row in rows]
+    return [run_from(row) for row in rows]
 
 
 def run_started_after(connection: sa.Connection, thread: Thread, turn: int) -> Run | None:
     """The first run to have started after a turn of the thread."""
     row = connection.execute(_NEXT_STARTED, {"key": thread.key, "turn": turn}).first()
-    return Run(**row._asdict()) if row else None
+    return run_from(row) if row else None
 
 
 def run_started_by(connection: sa.Connection, thread: Thread, turn: int) -> Run | None:
     """The last run to have started in that turn or earlier."""
     row = connection.execute(_LAST_STARTED, {"key": thread.key, "turn": 0, "until": turn}).first()
-    return Run(**row._asdict()) if row else None
+    return run_from(row) if row else None

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, TypeVar
 
 import asyncpg
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
+from sqlalchemy.util import greenlet_spawn
 
 from stepwire_server.errors import StartupError, Unavailable
 from stepwire_server.storage.database import Database, Query, printable
+from stepwire_server.storage.postgres_writer import PLANNER_SETTINGS, PostgresWriter
+from stepwire_server.storage.writer import Outdated, Writer
 
 T = TypeVar("T")
 
@@ -53,34 +56,26 @@ class Postgres(Database):
     def __init__(self, url: sa.URL, direct_url: sa.URL | None) -> None:
         self.url = url
         self.direct_url = direct_url or url
-        self._readers = self._engine(
-            url, self._READ_SECONDS, pool_size=4, isolation_level="AUTOCOMMIT"
-        )
-        self._writers = self._engine(url, self._WRITE_SECONDS, pool_size=2)
-        self._keeper = self._engine(
-            self.direct_url, self._READ_SECONDS, pool_size=1, isolation_level="AUTOCOMMIT"
-        )
+        self._readers = self._engine(url, self._READ_SECONDS, connections=4)
+        self._writers = self._engine(url, self._WRITE_SECONDS, connections=2)
+        self._keeper = self._engine(self.direct_url, self._READ_SECONDS, connections=1)
+        if url == self.direct_url:  # A pooler would leave the settings to its other clients.
+            sa.event.listen(self._writers.sync_engine, "connect", _set_up_planner)
         self._server_lock: AsyncConnection | None = None
         self._lock_session: dict[str, Any] | None = None
         self._is_checked = False
 
     async def read(self, query: Query[T]) -> T:
         try:
-            return await self._read_once(query)
+            return await greenlet_spawn(self._read, query)
         except Unavailable as outage:
             if isinstance(outage.__cause__, TimeoutError):
                 raise
-            return await self._read_once(
-                query
-            )  # Perhaps a pooled connection from before a restart.
+        # It may have been a pooled connection from before a restart.
+        return await greenlet_spawn(self._read, query)
 
-    async def write(self, query: Query[T]) -> T:
-        with self._translated():
-            async with self._writers.connect() as connection:
-                result = await connection.run_sync(query)
-                with self._translated(in_doubt=True):
-                    await connection.commit()
-                return result
+    async def write(self, work: Callable[[Writer], T]) -> T:
+        return await greenlet_spawn(self._write, work)
 
     async def lock(self, *, shared: bool = False) -> bool:
         take = sa.func.pg_try_advisory_lock_shared if shared else sa.func.pg_try_advisory_lock
@@ -124,10 +119,22 @@ class Postgres(Database):
         self._lock_session = (await connection.execute(_THIS_SESSION)).one()._asdict()
         return connection
 
-    async def _read_once(self, query: Query[T]) -> T:
-        with self._translated():
-            async with self._readers.connect() as connection:
-                return await connection.run_sync(query)
+    def _read(self, query: Query[T]) -> T:
+        with self._translated(), self._readers.sync_engine.connect() as connection:
+            return query(connection)
+
+    def _write(self, work: Callable[[Writer], T]) -> T:
+        with self._translated(), self._writers.sync_engine.connect() as connection:
+            writer = PostgresWriter(connection)
+            try:
+                with self._translated():
+                    return writer.perform(work)
+            except BaseException as error:
+                if not isinstance(error, Outdated):
+                    connection.invalidate()  # That undoes a transaction, in whatever state.
+                if isinstance(error, Unavailable):
+                    error.in_doubt = writer.may_have_committed
+                raise
 
     async def _check_direct(self) -> None:
         """Refuse a pooler in transaction mode, where locks and listening would silently fail."""
@@ -160,7 +167,7 @@ class Postgres(Database):
             "server_settings": {"application_name": APPLICATION_NAME},
         }
 
-    def _engine(self, url: sa.URL, seconds: float, **options: Any) -> AsyncEngine:
+    def _engine(self, url: sa.URL, seconds: float, connections: int) -> AsyncEngine:
         arguments = self._connect_arguments(url) | {"command_timeout": seconds}
         if url != self.direct_url:
             # A pooler may run each transaction on another connection, where a named statement
@@ -173,13 +180,15 @@ class Postgres(Database):
         return create_async_engine(
             "postgresql+asyncpg://",
             connect_args=arguments,
+            isolation_level="AUTOCOMMIT",
+            pool_size=connections,
+            pool_use_lifo=True,
             max_overflow=0,
             hide_parameters=True,
-            **options,
         )
 
     @contextmanager
-    def _translated(self, *, in_doubt: bool = False) -> Iterator[None]:
+    def _translated(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
@@ -192,5 +201,9 @@ class Postgres(Database):
                 or (getattr(cause, "sqlstate", None) or "").startswith(self._OUTAGES)
             ):
                 reason = str(cause).partition("\n")[0] or type(cause).__name__
-                raise Unavailable(reason, in_doubt=in_doubt) from error
+                raise Unavailable(reason) from error
             raise
+
+
+def _set_up_planner(connection: Any, _: object) -> None:
+    connection.run_async(lambda driver: driver.execute(PLANNER_SETTINGS))

@@ -9,11 +9,21 @@ from typing import Any
 import sqlalchemy as sa
 
 from stepwire_server.storage.labels import label_digests
-from stepwire_server.storage.rows import OPEN, Run, RunStatus, Thread, ThreadStatus, address_of
-from stepwire_server.storage.statements import SELECT_RUNS
+from stepwire_server.storage.rows import (
+    OPEN,
+    SELECT_RUNS,
+    SELECT_THREADS,
+    Run,
+    RunStatus,
+    Thread,
+    ThreadStatus,
+    address_of,
+    run_from,
+    thread_from,
+)
 from stepwire_server.storage.tables import labels, runs, threads
 
-_THREAD = sa.select(threads).where(threads.c.address == sa.bindparam("address"))
+_THREAD = SELECT_THREADS.where(threads.c.address == sa.bindparam("address"))
 _RUN = SELECT_RUNS.where(runs.c.id == sa.bindparam("id"), runs.c.owner == sa.bindparam("owner"))
 _INPUT = sa.select(runs.c.input).where(runs.c.id == sa.bindparam("id"))
 
@@ -38,12 +48,12 @@ class RunFilter:
 
 def get_thread(connection: sa.Connection, owner: str, thread_id: str) -> Thread | None:
     row = connection.execute(_THREAD, {"address": address_of(owner, thread_id)}).first()
-    return Thread(**row._asdict()) if row and row.owner == owner else None
+    return thread_from(row) if row and row.owner == owner else None
 
 
 def select_threads(owner: str, wanted: ThreadFilter) -> sa.Select[Any]:
     """The matching threads, newest first."""
-    query = sa.select(threads).where(threads.c.owner == owner)
+    query = SELECT_THREADS.where(threads.c.owner == owner)
     key: sa.ColumnElement[int] = threads.c.key
     for digest in label_digests(wanted.metadata):
         label = labels.alias()
@@ -64,12 +74,12 @@ def list_threads(
     connection: sa.Connection, owner: str, wanted: ThreadFilter, limit: int
 ) -> list[Thread]:
     rows = connection.execute(select_threads(owner, wanted).limit(limit))
-    return [Thread(**row._asdict()) for row in rows]
+    return [thread_from(row) for row in rows]
 
 
 def get_run(connection: sa.Connection, owner: str, run_id: str) -> Run | None:
     row = connection.execute(_RUN, {"id": run_id, "owner": owner}).first()
-    return Run(**row._asdict()) if row else None
+    return run_from(row) if row else None
 
 
 def get_input(connection: sa.Connection, run: Run) -> bytes | None:
@@ -92,14 +102,14 @@ def list_runs(connection: sa.Connection, owner: str, wanted: RunFilter, limit: i
         query = query.where(runs.c.status == wanted.status)
     if wanted.before:
         query = query.where(runs.c.id < wanted.before)
-    return [Run(**row._asdict()) for row in connection.execute(query)]
+    return [run_from(row) for row in connection.execute(query)]
 
 
 def list_holders(connection: sa.Connection) -> list[Run]:
     """Every owner's runs that hold a thread, oldest first: those that should be executing."""
     holds = (threads.c.key == runs.c.thread_key) & (threads.c.holder == runs.c.id)
     query = SELECT_RUNS.join(threads, holds).where(runs.c.status.in_(OPEN)).order_by(runs.c.id)
-    return [Run(**row._asdict()) for row in connection.execute(query)]
+    return [run_from(row) for row in connection.execute(query)]
 
 
 def ping(connection: sa.Connection) -> None:

@@ -7,8 +7,11 @@ from dataclasses import dataclass, field
 from time import time_ns
 from typing import Any, Literal, TypeAlias
 
+import sqlalchemy as sa
+
 from stepwire.codec import decode, encode
 from stepwire_server.storage.packing import pack, unpack
+from stepwire_server.storage.tables import runs, threads
 
 RunStatus: TypeAlias = Literal[
     "pending", "running", "success", "interrupted", "drained", "cancelled", "error"
@@ -17,6 +20,11 @@ Rest: TypeAlias = Literal["idle", "interrupted", "drained", "cancelled", "error"
 ThreadStatus: TypeAlias = Literal["busy", "idle", "interrupted", "drained", "cancelled", "error"]
 
 OPEN: tuple[RunStatus, ...] = ("pending", "running")
+
+SELECT_THREADS = sa.select(threads)
+SELECT_RUNS = sa.select(*(column for column in runs.c if column.name != "input"))
+_THREAD_COLUMNS = SELECT_THREADS.selected_columns.keys()
+_RUN_COLUMNS = SELECT_RUNS.selected_columns.keys()
 
 
 def now() -> int:
@@ -52,6 +60,8 @@ def _new_key() -> int:
 class Thread:
     key: int = field(default_factory=_new_key)
     """What the thread's rows refer to. A thread that is deleted and made again has another."""
+    version: int = 0
+    """Rises with every change to it or to one of its runs."""
     owner: str
     address: str
     graph: str | None = None
@@ -117,3 +127,11 @@ class Run:
     @property
     def ended(self) -> bool:
         return self.status not in OPEN
+
+
+def thread_from(row: sa.Row[Any]) -> Thread:
+    return Thread(**dict(zip(_THREAD_COLUMNS, row, strict=True)))
+
+
+def run_from(row: sa.Row[Any]) -> Run:
+    return Run(**dict(zip(_RUN_COLUMNS, row, strict=True)))

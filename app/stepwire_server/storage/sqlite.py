@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +15,8 @@ from sqlalchemy.exc import DBAPIError
 
 from stepwire_server.errors import Unavailable
 from stepwire_server.storage.database import Database, Query
+from stepwire_server.storage.sqlite_writer import SqliteWriter
+from stepwire_server.storage.writer import Writer
 
 T = TypeVar("T")
 
@@ -53,18 +55,19 @@ class Sqlite(Database):
         with self._translated():
             return query(self._connection("reader"))
 
-    async def write(self, query: Query[T]) -> T:
+    async def write(self, work: Callable[[Writer], T]) -> T:
         async with self._writing:
             with self._translated():
-                connection = self._connection("writer")
+                writer = SqliteWriter(self._connection("writer"))
                 try:
-                    connection.exec_driver_sql("BEGIN IMMEDIATE")
-                    result = query(connection)
+                    writer.driver.execute("BEGIN IMMEDIATE")
+                    result = work(writer)
                 except BaseException:
-                    connection.rollback()
+                    writer.driver.rollback()
                     raise
             with self._translated(in_doubt=True):
-                await asyncio.get_running_loop().run_in_executor(self._committer, self._commit)
+                loop = asyncio.get_running_loop()
+                await loop.run_in_executor(self._committer, self._commit, writer.driver)
             return result
 
     async def lock(self, *, shared: bool = False) -> bool:
@@ -86,11 +89,10 @@ class Sqlite(Database):
             if connection is not None:
                 connection.close()
 
-    def _commit(self) -> None:
-        connection = self._connections["writer"]
+    def _commit(self, driver: sqlite3.Connection) -> None:
         try:
-            connection.commit()
-        except DBAPIError:
+            driver.commit()
+        except sqlite3.Error:
             self._connections.pop("writer").invalidate()
             raise
 

@@ -29,14 +29,23 @@ from stepwire.store import (
 )
 from stepwire_server.storage.background import BackgroundDatabase
 from stepwire_server.storage.database import Database, patiently
-from stepwire_server.storage.dialect import Dialect
 from stepwire_server.storage.rows import now
 from stepwire_server.storage.tables import items
+from stepwire_server.storage.writer import Insert, Row, Writer, Writes
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _LONGEST_PATH = 2000
 """In bytes, for a namespace and key together. PostgreSQL can't index much more."""
 _SCAN_PAGE = 500
+
+_AT_PATH = [column == sa.bindparam(column.name) for column in items.primary_key]
+_GET = sa.select(items).where(*_AT_PATH)
+_DELETE = sa.delete(items).where(*_AT_PATH)
+_PUT = Insert(
+    items,
+    "ON CONFLICT (owner, namespace, key) "
+    "DO UPDATE SET value = excluded.value, updated_at = excluded.updated_at",
+)
 
 
 class SqlStore(BaseStore):
@@ -61,18 +70,21 @@ class SqlStore(BaseStore):
     def _submit(self, ops: Iterable[Op]) -> Future[list[Result]]:
         checked = list(map(check_op, ops))
         # Encoded here, since the caller may change a value as soon as it has control again.
-        writes = [(self._place(op), _encoded(op)) for op in checked if isinstance(op, PutOp)]
+        last_puts = {(op.namespace, op.key): op for op in checked if isinstance(op, PutOp)}
+        changes = [self._primary_key(op) | {"value": _encoded(op)} for op in last_puts.values()]
 
-        def query(connection: sa.Connection) -> list[Result]:
-            if writes and self._fence:
+        def read(connection: sa.Connection) -> list[Result]:
+            return [self._read(connection, op) for op in checked]
+
+        def write(writer: Writer) -> list[Result]:
+            if self._fence:
                 self._fence()
-            results = [self._read(connection, op) for op in checked]
-            for place, value in writes:
-                _write(connection, place, value)
+            results = read(writer.connection)
+            _write(writer, changes)
             return results
 
         async def work(database: Database) -> list[Result]:
-            attempt = partial(database.write if writes else database.read, query)
+            attempt = partial(database.write, write) if changes else partial(database.read, read)
             return await (patiently(attempt) if self._fence else attempt())
 
         return self._database.submit(work)
@@ -81,7 +93,7 @@ class SqlStore(BaseStore):
         if isinstance(op, PutOp):
             return None
         if isinstance(op, GetOp):
-            row = connection.execute(sa.select(items).filter_by(**self._place(op))).first()
+            row = connection.execute(_GET, self._primary_key(op)).first()
             return Item(**_fields(row)) if row else None
         if isinstance(op, SearchOp):
             return self._search(connection, op)
@@ -102,7 +114,7 @@ class SqlStore(BaseStore):
         matching = (item for item in found if matches_filter(item.value, op.filter))
         return list(islice(matching, op.offset, op.offset + op.limit))
 
-    def _place(self, op: GetOp | PutOp) -> dict[str, str]:
+    def _primary_key(self, op: GetOp | PutOp) -> Row:
         path = _path(op.namespace)
         if "\0" in op.key or len(f"{path}{op.key}".encode()) > _LONGEST_PATH:
             raise InvalidNamespaceError(
@@ -123,14 +135,17 @@ def _encoded(op: PutOp) -> bytes | None:
     return None if op.value is None else encode(dict(op.value))
 
 
-def _write(connection: sa.Connection, place: dict[str, str], value: bytes | None) -> None:
-    if value is None:
-        connection.execute(items.delete().filter_by(**place))
-        return
-    changes = {"value": value, "updated_at": now()}
-    insert = Dialect(connection.dialect.name).insert(items)
-    insert = insert.values(**place, **changes, created_at=changes["updated_at"])
-    connection.execute(insert.on_conflict_do_update(index_elements=list(place), set_=changes))
+def _write(writer: Writer, changes: list[Row]) -> None:
+    if deletions := [row for row in changes if row["value"] is None]:
+        writer.begin().execute(_DELETE, deletions)
+    # A microsecond apart, so that they are found in the order in which they were put.
+    puts = [
+        row | {"created_at": time, "updated_at": time}
+        for time, row in enumerate(changes, start=now())
+        if row["value"] is not None
+    ]
+    if puts:
+        writer.send(Writes({_PUT: puts}))
 
 
 def _path(namespace: tuple[str, ...]) -> str:

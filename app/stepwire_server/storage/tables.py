@@ -24,6 +24,7 @@ threads = Table(
     "stepwire_threads",
     metadata,
     Column("key", RowId, primary_key=True, autoincrement=False),
+    Column("version", BigInteger, nullable=False),
     Column("owner", Id, nullable=False),
     Column("address", Id, nullable=False),
     Column("graph", Id),
@@ -57,7 +58,9 @@ labels = Table(
     sqlite_with_rowid=False,
 )
 
+# A query can use a partial index only if it spells out the same condition.
 _HAS_KEY = text("idempotency_key IS NOT NULL")
+IS_PENDING = text("status = 'pending'")
 
 runs = Table(
     "stepwire_runs",
@@ -89,6 +92,13 @@ runs = Table(
     Index("stepwire_runs_by_thread", "thread_key", "number", unique=True),
     Index("stepwire_runs_by_owner", "owner", "id"),
     Index("stepwire_runs_by_status", "status", "id"),
+    Index(
+        "stepwire_runs_pending",
+        "thread_key",
+        "number",
+        sqlite_where=IS_PENDING,
+        postgresql_where=IS_PENDING,
+    ),
     Index(
         "stepwire_runs_by_idempotency_key",
         "idempotency_key",

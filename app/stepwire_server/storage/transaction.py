@@ -1,68 +1,88 @@
 """A unit of work on threads and their runs.
 
-A transaction locks the threads that it needs and reads them in one statement. Rules then change
-them as plain objects, and each kind of row is written in one statement more. So its cost hardly
-grows with the number of runs in it, and the database settles every race.
+A transaction loads the threads that it needs, rules change them as plain objects, and all rows are
+then sent together. So its cost hardly grows with the number of runs in it.
+
+The database settles every race. Each change to a thread or to one of its runs raises the thread's
+version, and a transaction writes only if every thread that it loaded still has the version it saw.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
 from stepwire import Record
-from stepwire_server.storage import tables
+from stepwire_server.storage import statements, tables
+from stepwire_server.storage.dialect import dialect_of
+from stepwire_server.storage.known import KnownThreads
 from stepwire_server.storage.labels import label_digests
 from stepwire_server.storage.records import latest_checkpoint, pack_records
-from stepwire_server.storage.rows import OPEN, Run, Thread
-from stepwire_server.storage.statements import (
-    RUN_CHANGES,
+from stepwire_server.storage.rows import (
     SELECT_RUNS,
-    THREAD_CHANGES,
-    statements,
+    Run,
+    Thread,
+    run_from,
+    thread_from,
 )
 from stepwire_server.storage.tables import runs
-
-Row: TypeAlias = dict[str, Any]
+from stepwire_server.storage.writer import Row, Writer, Writes
 
 _OWNED_BY_THREADS = (tables.records, tables.events, tables.documents, tables.labels, runs)
 
 
 class Transaction:
-    def __init__(self, connection: sa.Connection) -> None:
-        self.connection = connection
-        self.ready: list[Run] = []
-        """Runs that have come to hold their thread, and need someone to execute them."""
+    """With `known`, it locks nothing until it writes, and may then raise `Outdated`.
+
+    Without, it locks its threads as it loads them.
+    """
+
+    def __init__(self, writer: Writer, known: KnownThreads | None = None) -> None:
         self.changed_runs: dict[str, Run] = {}
         self.changed_threads: dict[int, Thread] = {}
         self.deleted_runs: list[str] = []
         """Open runs whose thread was deleted."""
         self.runs_with_events: set[str] = set()
         self.after_commit: list[Callable[[], object]] = []
-        self._sql = statements(connection.dialect.name)
+        self._writer = writer
+        self._known = known
         self._threads: dict[int | str, Thread] = {}
+        self._read_threads: dict[int, Thread] = {}
         self._runs: dict[str, Run] = {}
-        self._new: dict[int | str, Thread | Run] = {}
-        self._dirty: dict[int | str, Thread | Run] = {}
-        self._inserts: dict[sa.Insert, list[Row]] = {}
-        self._labels: dict[int, set[int]] = {}
+        self._keyed_runs: dict[tuple[str, str | None], Run] = {}
+        self._ready: list[Run] = []
+        self._unsent = Writes()
+        self._new: set[int | str] = set()
+        self._dirty_threads: dict[int, Thread] = {}
+        self._dirty_runs: dict[str, Run] = {}
         self._pending: int | None = None
 
-    def load(self, threads: Collection[int | str], run_ids: Collection[str]) -> None:
-        """Lock threads, by key or by address, and then read runs that belong to them."""
-        array = self._sql.array
-        if threads:
+    def load(
+        self,
+        threads: Collection[int | str],
+        run_ids: Collection[str] = (),
+        idempotency_keys: Collection[str] = (),
+    ) -> None:
+        """Threads by key or by address, runs that belong to them, and runs that used a key."""
+        connection = self._writer.connection if self._known else self._writer.begin()
+        dialect = dialect_of(connection)
+        loads = statements.loads(dialect)
+        if unknown := [own for own in threads if not self._recall(own)]:
             wanted = {
-                "keys": array([key for key in threads if isinstance(key, int)]),
-                "addresses": array([key for key in threads if isinstance(key, str)]),
+                "keys": dialect.array([own for own in unknown if isinstance(own, int)]),
+                "addresses": dialect.array([own for own in unknown if isinstance(own, str)]),
             }
-            for row in self.connection.execute(self._sql.lock_threads, wanted):
-                thread = Thread(**row._asdict())
-                self._threads[thread.key] = self._threads[thread.address] = thread
-        if run_ids:
-            self._read_runs(self._sql.select_runs, {"ids": array(run_ids)})
+            query = loads.threads if self._known else loads.locked_threads
+            for thread in map(thread_from, connection.execute(query, wanted)):
+                self._admit(self._read_threads.setdefault(thread.key, thread))
+        # After the threads, so that their versions vouch for the runs.
+        if unread := [own for own in run_ids if own not in self._runs]:
+            self._admit_runs(connection.execute(loads.runs, {"ids": dialect.array(unread)}))
+        if idempotency_keys:
+            rows = connection.execute(loads.keyed_runs, {"keys": dialect.array(idempotency_keys)})
+            self._keyed_runs = {(row.owner, row.idempotency_key): run_from(row) for row in rows}
 
     def thread(self, key_or_address: int | str) -> Thread | None:
         return self._threads.get(key_or_address)
@@ -70,111 +90,145 @@ class Transaction:
     def run(self, run_id: str) -> Run | None:
         return self._runs.get(run_id)
 
-    def open_runs(self, thread: Thread, limit: int | None = None) -> list[Run]:
+    def run_with_key(self, owner: str, idempotency_key: str) -> Run | None:
+        return self._keyed_runs.get((owner, idempotency_key))
+
+    def open_runs(self, thread: Thread) -> list[Run]:
         """The thread's runs that have not ended, oldest first."""
         if not thread.holder and not thread.queued:
             return []
-        wanted = (runs.c.thread_key == thread.key) & runs.c.status.in_(OPEN)
-        return self._read_runs(SELECT_RUNS.where(wanted).order_by(runs.c.number).limit(limit))
+        wanted = {"key": thread.key, "limit": thread.queued + bool(thread.holder)}
+        return self._admit_runs(self.connection().execute(statements.OPEN_RUNS, wanted))[::-1]
 
-    def run_with_key(self, owner: str, idempotency_key: str) -> Run | None:
-        wanted = (runs.c.idempotency_key == idempotency_key) & (runs.c.owner == owner)
-        return next(iter(self._read_runs(SELECT_RUNS.where(wanted))), None)
+    def first_queued(self, thread: Thread) -> Run:
+        rows = self.connection().execute(statements.FIRST_PENDING, {"key": thread.key})
+        return self._admit_runs(rows)[0]
 
     def has_written(self, run: Run) -> bool:
         """Whether the thread's holder has changed its state."""
-        self.flush()
-        return latest_checkpoint(self.connection, run) is not None
+        return run.first_turn is not None and latest_checkpoint(self.connection(), run) is not None
 
     def graph_of(self, run_id: str) -> str:
-        return self._read_runs(SELECT_RUNS.where(runs.c.id == run_id))[0].graph
+        rows = self.connection().execute(SELECT_RUNS.where(runs.c.id == run_id))
+        return self._admit_runs(rows)[0].graph
 
     def pending_runs(self) -> int:
         """How many runs wait, on all threads."""
         if self._pending is None:
-            self.flush()
-            count = sa.select(sa.func.count()).where(runs.c.status == "pending")
-            self._pending = self.connection.scalar(count) or 0
+            stored = self._writer.connection.scalar(statements.COUNT_PENDING) or 0
+            self._pending = stored + len(self._new & self._runs.keys())
         return self._pending
 
     def add_thread(self, thread: Thread) -> None:
-        self._threads[thread.key] = self._threads[thread.address] = self._new[thread.key] = thread
-        self.changed_threads[thread.key] = thread
+        self._threads[thread.key] = self._threads[thread.address] = thread
+        self._new.add(thread.key)
+        self.touch(thread)
 
     def add_run(self, run: Run) -> None:
-        self._runs[run.id] = self._new[run.id] = self.changed_runs[run.id] = run
+        self._runs[run.id] = self._keyed_runs[run.owner, run.idempotency_key] = run
+        self._new.add(run.id)
+        self.touch(self._threads[run.thread_key], run)
         if self._pending is not None:
             self._pending += 1
 
-    def touch(self, *rows: Thread | Run) -> None:
-        """Have what was changed in these objects written."""
-        for row in rows:
-            if isinstance(row, Thread):
-                self._dirty[row.key] = self.changed_threads[row.key] = row
-            else:
-                self._dirty[row.id] = self.changed_runs[row.id] = row
+    def touch(self, thread: Thread, run: Run | None = None) -> None:
+        """Have what was changed in the thread written, and in one of its runs."""
+        self._dirty_threads[thread.key] = self.changed_threads[thread.key] = thread
+        if run:
+            self._dirty_runs[run.id] = self.changed_runs[run.id] = run
 
-    def relabel(self, thread: Thread, metadata: Mapping[str, Any]) -> None:
-        if thread.key not in self._new and thread.key not in self._labels:
-            labels = tables.labels
-            self.connection.execute(labels.delete().where(labels.c.thread_key == thread.key))
-        self._labels[thread.key] = label_digests(metadata)
+    def mark_ready(self, run: Run) -> None:
+        """It has come to hold its thread, and needs someone to execute it."""
+        self._ready.append(run)
+
+    def ready_runs(self) -> Iterator[tuple[Thread, Run]]:
+        """Those that still hold their threads, and any that become ready meanwhile."""
+        for run in self._ready:
+            if (thread := self._threads.get(run.thread_key)) and thread.holder == run.id:
+                yield thread, run
+
+    def relabel(self, thread: Thread, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
+        """Have the thread found by its new metadata."""
+        before, after, labels = label_digests(old), label_digests(new), tables.labels
+        if gone := before - after:
+            wanted = (labels.c.thread_key == thread.key) & labels.c.digest.in_(gone)
+            self.connection().execute(labels.delete().where(wanted))
+        added = ({"thread_key": thread.key, "digest": own} for own in after - before)
+        self._unsent.add(statements.INSERT_LABELS, added)
 
     def add_records(self, thread: Thread, records: Iterable[Record], batch: int = 0) -> None:
         """`batch` numbers the calls within the thread's turn."""
         place = {"thread_key": thread.key, "turn": thread.turn, "batch": batch}
-        self._insert(self._sql.insert_records, (row | place for row in pack_records(records)))
+        self._unsent.add(statements.INSERT_RECORDS, (row | place for row in pack_records(records)))
 
-    def add_events(self, run: Run, chunks: list[Row], documents: list[Row]) -> None:
-        if chunks:
+    def add_events(self, run: Run, events: list[Row], documents: list[Row]) -> None:
+        if events:
             self.runs_with_events.add(run.id)
-        self._insert(self._sql.insert_events, chunks)
-        self._insert(self._sql.insert_document, documents)
+        self._unsent.add(statements.INSERT_EVENTS, events)
+        self._unsent.add(statements.INSERT_DOCUMENTS, documents)
+
+    def announce(self, news: Sequence[str]) -> None:
+        """Notify those who listen to PostgreSQL, if the transaction commits."""
+        self._unsent.news = news
 
     def delete_records(self, thread: Thread, since_turn: int) -> None:
-        self.flush()
         records = tables.records
         wanted = (records.c.thread_key == thread.key) & (records.c.turn >= since_turn)
-        self.connection.execute(records.delete().where(wanted))
+        self.connection().execute(records.delete().where(wanted))
 
     def delete_thread(self, thread: Thread) -> None:
         """Delete it with all that it owns."""
         self.deleted_runs += [run.id for run in self.open_runs(thread)]
-        self.flush()
+        connection = self.connection()
         for table in _OWNED_BY_THREADS:
-            self.connection.execute(table.delete().where(table.c.thread_key == thread.key))
-        self.connection.execute(tables.threads.delete().where(tables.threads.c.key == thread.key))
+            connection.execute(table.delete().where(table.c.thread_key == thread.key))
+        connection.execute(tables.threads.delete().where(tables.threads.c.key == thread.key))
         del self._threads[thread.key], self._threads[thread.address]
         self.changed_threads[thread.key] = thread
 
-    def flush(self) -> None:
-        sql = self._sql
-        for key, row in self._new.items():
-            self._dirty.pop(key, None)
-            self._insert(
-                sql.insert_thread if isinstance(row, Thread) else sql.insert_run, [vars(row)]
-            )
-        for key, digests in self._labels.items():
-            self._insert(sql.insert_label, ({"thread_key": key, "digest": own} for own in digests))
-        for statement, rows in self._inserts.items():
-            if rows:
-                self.connection.execute(statement, rows)
-        for kind, update, columns in (
-            (Thread, sql.update_thread, THREAD_CHANGES),
-            (Run, sql.update_run, RUN_CHANGES),
-        ):
-            if changes := [
-                {"row": key} | {name: getattr(row, name) for name in columns}
-                for key, row in self._dirty.items()
-                if isinstance(row, kind)
-            ]:
-                self.connection.execute(update, changes)
-        self._new, self._dirty, self._labels, self._inserts = {}, {}, {}, {}
+    def connection(self) -> sa.Connection:
+        """For any other statement. It finds the threads locked, and all changes so far made."""
+        connection = self._writer.begin()
+        self.send()
+        return connection
 
-    def _insert(self, statement: sa.Insert, rows: Iterable[Row]) -> None:
-        self._inserts.setdefault(statement, []).extend(rows)
+    def send(self) -> None:
+        """Write what has not been written yet. Every transaction ends with this."""
+        writes, self._unsent = self._unsent, Writes()
+        for key, thread in self._dirty_threads.items():
+            thread.version += 1
+            how = statements.INSERT_THREADS if key in self._new else statements.UPDATE_THREADS
+            writes.add(how, [vars(thread)])
+        for run_id, run in self._dirty_runs.items():
+            how = statements.INSERT_RUNS if run_id in self._new else statements.UPDATE_RUNS
+            writes.add(how, [vars(run)])
+        self._new, self._dirty_threads, self._dirty_runs = set(), {}, {}
+        if writes:
+            self._writer.send(writes)
 
-    def _read_runs(self, query: sa.Select[Any], parameters: Row | None = None) -> list[Run]:
-        self.flush()
-        rows = self.connection.execute(query, parameters)
-        return [self._runs.setdefault(row.id, Run(**row._asdict())) for row in rows]
+    def remember(self, known: KnownThreads) -> None:
+        """Once it is committed."""
+        for key, thread in (self._read_threads | self.changed_threads).items():
+            if key in self._threads:
+                known.put(thread, self._runs.get(thread.holder or ""))
+            else:
+                known.forget(thread.address)
+
+    def _recall(self, key_or_address: int | str) -> bool:
+        entry = self._known.get(key_or_address) if self._known else None
+        if entry:
+            self._admit(*entry)
+        return entry is not None
+
+    def _admit(self, thread: Thread, holder: Run | None = None) -> None:
+        """A thread may be asked for both by key and by address, and the first copy counts."""
+        if thread.key in self._threads:
+            return
+        self._threads[thread.key] = self._threads[thread.address] = thread
+        if holder:
+            self._runs[holder.id] = holder
+        if self._known:
+            self._unsent.versions[thread.key] = thread.version
+
+    def _admit_runs(self, rows: Iterable[sa.Row[Any]]) -> list[Run]:
+        return [self._runs.setdefault(row.id, run_from(row)) for row in rows]

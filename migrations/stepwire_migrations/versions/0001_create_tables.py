@@ -99,9 +99,17 @@ def upgrade() -> None:
     op.create_index(
         "stepwire_runs_by_thread", "stepwire_runs", ["thread_key", "number"], unique=True
     )
+    op.create_index(
+        "stepwire_runs_pending",
+        "stepwire_runs",
+        ["thread_key", "number"],
+        sqlite_where=sa.text("status = 'pending'"),
+        postgresql_where=sa.text("status = 'pending'"),
+    )
     op.create_table(
         "stepwire_threads",
         sa.Column("key", ROW_ID, autoincrement=False, nullable=False),
+        sa.Column("version", sa.BigInteger(), nullable=False),
         sa.Column("owner", ID, nullable=False),
         sa.Column("address", ID, nullable=False),
         sa.Column("graph", ID),

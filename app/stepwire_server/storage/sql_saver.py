@@ -5,14 +5,14 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from functools import partial
 from typing import Self
 
 import sqlalchemy as sa
 
 from stepwire import BaseCheckpointSaver, Record, Span
+from stepwire_server.errors import Unavailable
 from stepwire_server.storage.background import BackgroundDatabase
-from stepwire_server.storage.database import Database
+from stepwire_server.storage.committer import Change, Committer
 from stepwire_server.storage.migrate import migrate
 from stepwire_server.storage.queries import get_thread
 from stepwire_server.storage.records import load_records
@@ -30,31 +30,36 @@ class SqlSaver(BaseCheckpointSaver):
     """
 
     def __init__(self, url: str) -> None:
-        self._database = BackgroundDatabase(url)
-        self._in_order = asyncio.Lock()
+        self._background = BackgroundDatabase(url)
+        self._committer = Committer(self._background.database)
+        self._broken: set[str] = set()
+        """Threads that have lost a save. Later ones would build on it, until the thread is read."""
         try:
-            self._database.submit(migrate).result()
+            self._background.submit(migrate).result()
         except BaseException:
             self.close()
             raise
 
     def save(self, thread_id: str, records: Sequence[Record]) -> Future[None]:
-        def add(tx: Transaction, thread: Thread | None) -> None:
-            if thread is None:
+        def add(tx: Transaction) -> None:
+            if thread_id in self._broken:
+                raise Unavailable("an earlier save of the thread failed")
+            if (thread := tx.thread(_address(thread_id))) is None:
                 thread = Thread(owner=_LIBRARY_OWNER, address=_address(thread_id))
                 tx.add_thread(thread)
             thread.turn += 1
             tx.touch(thread)
             tx.add_records(thread, records)
 
-        return self._database.submit(partial(self._change, thread_id, add))
+        return self._change(thread_id, add)
 
     def load(self, thread_id: str, span: Span) -> Future[Sequence[Record]]:
         def query(connection: sa.Connection) -> Sequence[Record]:
+            self._broken.discard(thread_id)
             thread = get_thread(connection, _LIBRARY_OWNER, ascii(thread_id))
             return load_records(connection, thread.key, span) if thread else []
 
-        return self._database.submit(lambda database: database.read(query))
+        return self._background.submit(lambda database: database.read(query))
 
     def delete_thread(self, thread_id: str) -> None:
         self._delete(thread_id).result()
@@ -63,7 +68,8 @@ class SqlSaver(BaseCheckpointSaver):
         await asyncio.wrap_future(self._delete(thread_id))
 
     def close(self) -> None:
-        self._database.close()
+        self._background.submit(lambda _: self._committer.close()).result()
+        self._background.close()
 
     def __enter__(self) -> Self:
         return self
@@ -72,26 +78,25 @@ class SqlSaver(BaseCheckpointSaver):
         self.close()
 
     def _delete(self, thread_id: str) -> Future[None]:
-        def delete(tx: Transaction, thread: Thread | None) -> None:
-            if thread:
+        def delete(tx: Transaction) -> None:
+            if thread := tx.thread(_address(thread_id)):
                 tx.delete_thread(thread)
 
-        return self._database.submit(partial(self._change, thread_id, delete))
+        return self._change(thread_id, delete)
 
-    async def _change(
-        self,
-        thread_id: str,
-        apply: Callable[[Transaction, Thread | None], None],
-        database: Database,
-    ) -> None:
-        def query(connection: sa.Connection) -> None:
-            tx = Transaction(connection)
-            tx.load([_address(thread_id)], ())
-            apply(tx, tx.thread(_address(thread_id)))
-            tx.flush()
+    def _change(self, thread_id: str, apply: Callable[[Transaction], None]) -> Future[None]:
+        receipt: Future[None] = Future()
+        receipt.set_running_or_notify_cancel()  # A caller who stops waiting can't take it back.
 
-        async with self._in_order:
-            await database.write(query)
+        def done(_: None, error: Exception | None) -> None:
+            if error is None:
+                receipt.set_result(None)
+            else:
+                self._broken.add(thread_id)
+                receipt.set_exception(error)
+
+        self._background.call(self._committer.submit, Change(apply, done, _address(thread_id)))
+        return receipt
 
 
 def _address(thread_id: str) -> str:
