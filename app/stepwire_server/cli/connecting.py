@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -38,9 +39,10 @@ def connect(url: str | None, need: Need, graph: str | None = None) -> Iterator[C
     with ExitStack() as stack:
         executes = True
         if not (url := url or os.environ.get("STEPWIRE_URL")):
-            from stepwire_server.cli.local import project_url
+            with _loading():
+                from stepwire_server.cli.local import project_url
 
-            url, executes = stack.enter_context(project_url(need, graph))
+                url, executes = stack.enter_context(project_url(need, graph))
         try:
             client = stack.enter_context(Connection(url))
             client.executes = executes
@@ -48,6 +50,17 @@ def connect(url: str | None, need: Need, graph: str | None = None) -> Iterator[C
         except ClientError as error:
             advice = " Put your key in STEPWIRE_API_KEY." if error.status == 401 else ""
             raise CommandError(error.detail + advice) from error
+
+
+@contextmanager
+def _loading() -> Iterator[None]:
+    """What is loaded lasts as long as the command, so the garbage collector need never walk it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def find_run(client: Client, id: str) -> Run:

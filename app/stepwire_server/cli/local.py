@@ -8,7 +8,7 @@ import socket
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from threading import Thread
 
@@ -150,5 +150,16 @@ class _BackgroundServer:
             self._started.set_result(None)
             await asyncio.wrap_future(self._stopping)
             await self.service.drain()
-            self._http.should_exit = True
+            await self._stop_answering(answering)
+
+    async def _stop_answering(self, answering: asyncio.Task[None]) -> None:
+        """Uvicorn's own way takes up to 0.2 s, which only another command's request is worth."""
+        http = self._http
+        if http.started and not http.server_state.connections:
+            for server in http.servers:
+                server.close()
+            answering.cancel()
+        else:
+            http.should_exit = True
+        with suppress(asyncio.CancelledError):
             await answering
