@@ -177,6 +177,7 @@ class _TokenRelay(BaseCallbackHandler):
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
+        self._send = scope.sender("messages")
         self._sent = sent_ids(scope.run)
         self._calls: dict[UUID, _ModelCall] = {}
 
@@ -197,7 +198,7 @@ class _TokenRelay(BaseCallbackHandler):
             self._sent.add(call.message_id)
         if message.id != call.message_id:
             message.id = call.message_id  # The reply is merged from these, and so keeps the id.
-        self._scope.emit("messages", (message, call.metadata))
+        self._send((message, call.metadata))
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         call = self._calls.pop(run_id, None)
@@ -206,7 +207,7 @@ class _TokenRelay(BaseCallbackHandler):
         message = getattr(response.generations[0][0], "message", None)
         if message is not None and message.id not in self._sent:
             self._sent.add(message.id)
-            self._scope.emit("messages", (message, call.metadata))
+            self._send((message, call.metadata))
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         self._calls.pop(run_id, None)

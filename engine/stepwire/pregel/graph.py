@@ -18,6 +18,7 @@ from stepwire.pregel.options import (
     StreamOptions,
     merge_configs,
 )
+from stepwire.pregel.outbox import Outbox
 from stepwire.pregel.run import Run, RunResult
 from stepwire.pregel.scope import CURRENT, TaskConfig
 from stepwire.pregel.threads import ThreadAccess
@@ -84,13 +85,13 @@ class Pregel(ThreadAccess):
     ) -> Generator[Any]:
         """Run step by step as the events are read. Closing the stream cancels the run."""
         run = self._prepare(input, config, options, BLOCKING, self.stream_channels)
-        return run.blocking_stream(*self._listener(self._default_mode(config), options))
+        return run.blocking_stream(self._outbox(self._default_mode(config), options))
 
     def astream(
         self, input: Any, config: Config | None = None, **options: Unpack[StreamOptions]
     ) -> AsyncGenerator[Any]:
         run = self._prepare(input, config, options, AsyncioScheduler(), self.stream_channels)
-        return run.stream(*self._listener(self._default_mode(config), options))
+        return run.stream(self._outbox(self._default_mode(config), options))
 
     def stream_events(
         self,
@@ -148,7 +149,7 @@ class Pregel(ThreadAccess):
     ) -> Any:
         run = self._prepare(input, config, options, scheduler, self.output_channels)
         if (options.get("stream_mode") or "values") != "values":
-            return [event async for event in run.stream(*self._listener("values", options))]
+            return [event async for event in run.stream(self._outbox("values", options))]
         result = await run.complete()
         if options.get("version") == "v2":
             return GraphOutput(self._typed(result.values, output=True), result.interrupts)
@@ -209,12 +210,13 @@ class Pregel(ThreadAccess):
         """A subgraph that is given its caller's config hands over its values."""
         return "values" if isinstance(config, TaskConfig) else self.stream_mode
 
-    def _listener(self, default: str, options: StreamOptions) -> tuple[Listener, Shape]:
+    def _outbox(self, default: str, options: StreamOptions) -> Outbox:
         modes = options.get("stream_mode") or default
         listener = Listener(mode_set(modes), options.get("subgraphs", False))
         if options.get("version") == "v2":
-            return listener, self._v2_shape()
-        return listener, v1_shape(with_mode=not isinstance(modes, str), with_ns=listener.subgraphs)
+            return Outbox(listener, self._v2_shape())
+        shape = v1_shape(with_mode=not isinstance(modes, str), with_ns=listener.subgraphs)
+        return Outbox(listener, shape)
 
     def _v2_shape(self) -> Shape:
         return v2_shape(lambda values: self._typed(values, output=False))

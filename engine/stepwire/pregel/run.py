@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import weakref
-from collections import deque
-from collections.abc import AsyncGenerator, Callable, Generator, Hashable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Generator, Hashable, Iterable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from threading import get_ident
 from typing import Any, TypeVar
 
 from stepwire.control import Interrupt
@@ -16,22 +15,19 @@ from stepwire.errors import (
     GraphInterrupt,
     GraphRecursionError,
     ParentCommand,
-    ThreadBusyError,
 )
 from stepwire.pregel import claims
 from stepwire.pregel.context import RunContext
 from stepwire.pregel.entry import enter
 from stepwire.pregel.loop import PregelLoop
+from stepwire.pregel.outbox import Outbox
 from stepwire.pregel.runner import PregelRunner
 from stepwire.pregel.tasks import Task
-from stepwire.scheduling import abandon, finish, stop_here, to_next_stop
-from stepwire.streams.listeners import Listener, Shape
+from stepwire.scheduling import abandon, finish, reaches_stop, stop_here, to_next_stop
 from stepwire.streams.reporter import Reporter
 from stepwire.tracebacks import trim_traceback
 
 Stream = TypeVar("Stream", AsyncGenerator[Any], Generator[Any])
-
-_LIVE_MODES = frozenset({"custom", "messages"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,41 +49,39 @@ class Run:
         self._runner: PregelRunner | None = None
         self._pause: GraphInterrupt | None = None
         self._claim: Hashable = None
-        self._outbox: deque[Any] = deque()
-        self._pulled: Listener | None = None
-        self._stream: Callable[[], object] | None = None
-        self._reader: object = None
-        """While an event is out: the thread or asyncio task that took it."""
-        self._superseded = False
+        self._outbox: Outbox | None = None
 
-    def stream(self, listener: Listener, shape: Shape) -> AsyncGenerator[Any]:
-        """The listener's events, each made by `shape(ns, mode, payload)`."""
-
+    def stream(self, outbox: Outbox) -> AsyncGenerator[Any]:
         async def events() -> AsyncGenerator[Any]:
             driver = self._drive()
             try:
                 while await to_next_stop(driver):
-                    for event in self._deliver():
-                        yield event
+                    unread = outbox.lend()
+                    while unread:
+                        yield unread.popleft()
+                    outbox.take_back()
             except BaseException as error:
                 await abandon(driver)
                 trim_traceback(error)
                 raise
 
-        return self._pull(listener, shape, events())
+        return self._pull(outbox, events())
 
-    def blocking_stream(self, listener: Listener, shape: Shape) -> Generator[Any]:
+    def blocking_stream(self, outbox: Outbox) -> Generator[Any]:
         def events() -> Generator[Any]:
             driver = self._drive()
             try:
-                while finish(to_next_stop(driver)):
-                    yield from self._deliver()
+                while reaches_stop(driver):
+                    unread = outbox.lend()
+                    while unread:
+                        yield unread.popleft()
+                    outbox.take_back()
             except BaseException as error:
                 finish(abandon(driver))
                 trim_traceback(error)
                 raise
 
-        return self._pull(listener, shape, events())
+        return self._pull(outbox, events())
 
     async def complete(self) -> RunResult:
         await self._drive()
@@ -107,7 +101,7 @@ class Run:
             except Exception as error:
                 stop = error
             stop = await self._end(stop)
-            if self._outbox:
+            if self._outbox and self._outbox.events:
                 await stop_here()
             if stop is not None:
                 raise stop
@@ -117,22 +111,22 @@ class Run:
             raise
 
     async def _take_steps(self, loop: PregelLoop, runner: PregelRunner) -> Exception | None:
-        outbox, journal = self._outbox, loop.cursor.journal
+        unread, journal = self._outbox.events if self._outbox else (), loop.cursor.journal
         # Under `async`, the checkpoint that was just flushed may be stored during one step.
         lead = int(self.context.durability == "async")
         # Under `exit` no step waits for the saver, and a host has other work on its event loop.
         shares_loop = self.context.durability == "exit" and self.context.options.get("host_settles")
         while loop.tick():
-            if outbox:
+            if unread:
                 await stop_here()
             if lone := self._launch(runner, loop.tasks):
                 await runner.run_directly(lone)
             while runner.busy:
                 await runner.wait()
-                if outbox and runner.busy:
+                if unread and runner.busy:
                     await stop_here()
             runner.conclude(loop.tasks)
-            if outbox:
+            if unread:
                 await stop_here()
             if not self.context.alive:
                 raise asyncio.CancelledError
@@ -141,7 +135,7 @@ class Run:
                 await journal.settle(but_last=lead)
             elif shares_loop:
                 await asyncio.sleep(0)
-        if outbox and loop.status.startswith("interrupt"):
+        if unread and loop.status.startswith("interrupt"):
             await stop_here()  # A breakpoint counts as reported once its caller has read up to it.
         return self._reason_to_stop(loop)
 
@@ -177,6 +171,8 @@ class Run:
             ]
         if len(tasks) == 1 and (not tasks[0].node.actions or self._may_stand_still(tasks[0])):
             return tasks[0]
+        if self._outbox:
+            self._outbox.wakeup = runner.wakeup
         runner.start(tasks)
         return None
 
@@ -184,10 +180,7 @@ class Run:
         """Whether the driver has nothing to do, no events to deliver, while the task runs."""
         if self.context.graph.step_timeout:
             return False
-        pulled = self._pulled
-        return pulled is None or not (
-            pulled.subgraphs or not _LIVE_MODES.isdisjoint(pulled.modes) or task.node.calls_tasks
-        )
+        return self._outbox is None or not (self._outbox.is_live or task.node.calls_tasks)
 
     def _reason_to_stop(self, loop: PregelLoop) -> Exception | None:
         if loop.status == "done":
@@ -239,30 +232,11 @@ class Run:
         finally:
             claims.release(self._claim, self)
 
-    def _pull(self, listener: Listener, shape: Shape, stream: Stream) -> Stream:
-        outbox = self._outbox
-
-        def post(ns: tuple[str, ...], mode: str, payload: Any) -> None:
-            outbox.append(shape(ns, mode, payload))
-            if (runner := self._runner) and runner.wakeup:
-                runner.wakeup.set()
-
-        self._pulled = Listener(listener.modes, listener.subgraphs, post)
-        self.context.listen(self._pulled)
+    def _pull(self, outbox: Outbox, stream: Stream) -> Stream:
+        self._outbox, outbox.stream = outbox, weakref.ref(stream)
+        self.context.listen(outbox.listener)
         self.context.is_pulled = True
-        self._stream = weakref.ref(stream)
         return stream
-
-    def _deliver(self) -> Iterator[Any]:
-        outbox, self._reader = self._outbox, _current_reader()
-        while outbox:
-            yield outbox.popleft()
-            if self._superseded:
-                raise ThreadBusyError(
-                    f"Another run took thread {self.context.thread_id!r} while this stream was "
-                    "left unread."
-                )
-        self._reader = None
 
     async def _claim_thread(self) -> None:
         context = self.context
@@ -271,21 +245,19 @@ class Run:
         previous = claims.claim(key, self, context.thread.thread_id)
         self._claim = key
         if isinstance(previous, Run):
-            previous._superseded = previous.context.closed = True
-            if previous._runner:
-                previous._runner.cancel()
-            for receipt in previous.context.journal.hand_over() if previous.context.journal else ():
+            for receipt in previous._yield_thread(context.thread.thread_id):
                 await context.scheduler.resolve(receipt)
 
+    def _yield_thread(self, thread_id: str) -> Iterable[Future[Any]]:
+        """Stop where it stands. Returns the saves that the thread's next run must wait for."""
+        self.context.closed = True
+        if self._outbox:
+            self._outbox.supersede(thread_id)
+        if self._runner:
+            self._runner.cancel()
+        return self.context.journal.hand_over() if self.context.journal else ()
+
     def is_abandoned(self) -> bool:
-        """A stream is abandoned if it was dropped, or if its own reader starts another run."""
-        if self._stream is not None and self._stream() is None:
-            return True
         if self.context.caller and not self.context.caller.alive:
             return True
-        return self._reader is not None and self._reader == _current_reader()
-
-
-def _current_reader() -> object:
-    loop = asyncio._get_running_loop()
-    return (loop and asyncio.current_task(loop)) or get_ident()
+        return self._outbox is not None and self._outbox.is_abandoned()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from functools import cached_property
 from math import inf
 from time import monotonic
 
@@ -27,14 +28,17 @@ class PregelRunner:
         self, run: RunContext, admit: Callable[[Task], None], commit: Callable[[Task], None]
     ) -> None:
         self.admit = admit
-        self.wakeup: Signal | None = None
-        """Set when the step's tasks have ended or one has failed, and by whoever else cares to."""
         self._run = run
         self._commit = commit
         self._crew: Crew | None = None
         self._failure: BaseException | None = None
         self._stopped_short = False
         self._deadline = inf
+
+    @cached_property
+    def wakeup(self) -> Signal:
+        """Set when the step's tasks have ended or one has failed, and by whoever else cares to."""
+        return self._run.scheduler.signal()
 
     def run_directly(self, task: Task) -> Awaitable[None]:
         """Run a lone task on the caller's own thread, or in its own asyncio task."""
@@ -43,7 +47,6 @@ class PregelRunner:
     def start(self, tasks: Sequence[Task]) -> None:
         """Start the tasks in the background. `wait` while `busy`, then `conclude`."""
         scheduler, timeout = self._run.scheduler, self._run.graph.step_timeout
-        self.wakeup = self.wakeup or scheduler.signal()
         self._deadline = monotonic() + timeout if timeout else inf
         threaded = any(action.coroutine is None for task in tasks for action in task.node.actions)
         self._crew = Crew(scheduler, self.concurrency(threaded=threaded), self.wakeup)
@@ -58,7 +61,6 @@ class PregelRunner:
         return self._crew is not None and self._crew.lanes > 0 and self._failure is None
 
     async def wait(self) -> None:
-        assert self.wakeup
         if self._deadline == inf:
             await self.wakeup.wait()
         elif (left := self._deadline - monotonic()) > 0:
@@ -148,7 +150,7 @@ class PregelRunner:
 
     def _abort(self, error: BaseException) -> None:
         self._failure = self._failure or error
-        if self._crew and self.wakeup:
+        if self._crew:
             if self._run.max_concurrency:  # Without a bound, all the tasks count as started.
                 self._crew.drop_waiting()
             self.wakeup.set()

@@ -84,16 +84,19 @@ class Scope:
             return _ready(action.sync(arg, **supplied))
         return scheduler.call(partial(action.sync, arg, **supplied))
 
-    def emit(self, mode: str, payload: Any) -> None:
-        if self.events_are_progress:
-            self.heartbeat()
-        run = self.run
-        if (
-            mode in run.modes
-            and not (self.abandoned or run.closed)
-            and (not run.caller or run.alive)
-        ):
-            run.emit(mode, payload)
+    def sender(self, mode: str) -> Callable[[Any], None]:
+        """What sends the attempt's events of one mode, for as long as they are wanted."""
+        run, path = self.run, self.run.path
+        puts = [listener.put for listener in run.listeners if mode in listener.modes]
+
+        def send(payload: Any) -> None:
+            if self.events_are_progress:
+                self.heartbeat()
+            if not (self.abandoned or run.closed) and (run.caller is None or run.alive):
+                for put in puts:
+                    put(path, mode, payload)
+
+        return send
 
     def heartbeat(self) -> None:
         (self.part_of or self).progress_at = monotonic()
@@ -118,7 +121,7 @@ class Scope:
 
     @property
     def writer(self) -> Callable[[Any], None]:
-        return partial(self.emit, "custom")
+        return self.sender("custom")
 
     @cached_property
     def metadata(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from stepwire.scheduling.coroutines import (
     finish,
     isolated,
     iterate,
+    reaches_stop,
     stop_here,
     to_next_stop,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "finish",
     "isolated",
     "iterate",
+    "reaches_stop",
     "stop_here",
     "to_next_stop",
 ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 import types
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
 from contextvars import Context, copy_context
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ from stepwire.tracebacks import trim_traceback
 T = TypeVar("T")
 
 _STOP = object()
+_NEEDS_A_LOOP = "A blocking call reached code that needs an event loop."
 
 
 def finish(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -24,7 +25,7 @@ def finish(coroutine: Coroutine[Any, Any, T]) -> T:
         result: T = stop.value
         return result
     coroutine.close()
-    raise RuntimeError("A blocking call reached code that needs an event loop.")
+    raise RuntimeError(_NEEDS_A_LOOP)
 
 
 def iterate(items: AsyncGenerator[T]) -> Generator[T]:
@@ -47,9 +48,20 @@ def stop_here() -> Generator[Any, Any, None]:
     yield _STOP
 
 
-async def to_next_stop(coroutine: Coroutine[Any, Any, None]) -> bool:
+def to_next_stop(coroutine: Coroutine[Any, Any, None]) -> Awaitable[bool]:
     """Await a coroutine as far as its next `stop_here`. False if it has ended instead."""
-    return await _advance(coroutine, coroutine.send, None)
+    return _advance(coroutine, coroutine.send, None)
+
+
+def reaches_stop(coroutine: Coroutine[Any, Any, None]) -> bool:
+    """`to_next_stop`, for a coroutine that waits only through the blocking scheduler."""
+    try:
+        if coroutine.send(None) is _STOP:
+            return True
+    except StopIteration:
+        return False
+    coroutine.close()
+    raise RuntimeError(_NEEDS_A_LOOP)
 
 
 async def abandon(coroutine: Coroutine[Any, Any, None]) -> None:

@@ -23,6 +23,8 @@ Promise: TypeAlias = Future[Any] | asyncio.Future[Any]
 class Signal(Protocol):
     """Wakes one waiter. It can be set from any thread, and is cleared by the wait it ends."""
 
+    is_set: bool
+
     def set(self) -> None: ...
 
     async def wait(self, timeout: float | None = None) -> None: ...
@@ -63,19 +65,22 @@ class Scheduler(Protocol):
 
 
 class _BlockingSignal:
-    __slots__ = ("_lock",)
+    __slots__ = ("_lock", "is_set")
 
     def __init__(self) -> None:
+        self.is_set = False
         self._lock = Lock()
         self._lock.acquire()
 
     def set(self) -> None:
+        self.is_set = True
         if self._lock.locked():
             with suppress(RuntimeError):  # Another thread has just set it.
                 self._lock.release()
 
     async def wait(self, timeout: float | None = None) -> None:
         self._lock.acquire(timeout=-1 if timeout is None else max(timeout, 0))
+        self.is_set = False
 
 
 class _BlockingJobs:
@@ -182,16 +187,16 @@ class AsyncioScheduler:
 
 
 class _AsyncioSignal:
-    __slots__ = ("_is_set", "_scheduler", "_waiter")
+    __slots__ = ("_scheduler", "_waiter", "is_set")
 
     def __init__(self, scheduler: AsyncioScheduler) -> None:
         self._scheduler = scheduler
-        self._is_set = False
+        self.is_set = False
         self._waiter: asyncio.Future[None] | None = None
 
     def set(self) -> None:
-        if not self._is_set:
-            self._is_set = True
+        if not self.is_set:
+            self.is_set = True
             if (waiter := self._waiter) is not None:
                 self._scheduler.on_loop(_wake, waiter)
 
@@ -201,10 +206,10 @@ class _AsyncioSignal:
         self._waiter = waiter = loop.create_future()
         timer = None if timeout is None else loop.call_later(timeout, _wake, waiter)
         try:
-            if not self._is_set:
+            if not self.is_set:
                 await waiter
         finally:
-            self._waiter, self._is_set = None, False
+            self._waiter, self.is_set = None, False
             if timer is not None:
                 timer.cancel()
 

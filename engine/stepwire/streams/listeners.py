@@ -35,12 +35,11 @@ def mode_set(modes: str | Sequence[str]) -> frozenset[str]:
     return chosen
 
 
-def v1_shape(*, with_mode: bool, with_ns: bool) -> Shape:
+def v1_shape(*, with_mode: bool, with_ns: bool) -> Shape | None:
+    """None stands for the bare payload."""
     if with_ns:
         return (lambda *event: event) if with_mode else lambda ns, _, payload: (ns, payload)
-    if with_mode:
-        return lambda _, mode, payload: (mode, payload)
-    return lambda _, __, payload: payload
+    return (lambda _, mode, payload: (mode, payload)) if with_mode else None
 
 
 def v2_shape(as_state: Callable[[Any], Any]) -> Shape:

@@ -56,10 +56,11 @@ def send_new_messages(
         for item in chain.from_iterable(given)
         if is_message(item)
     }
+    send = scope.sender("messages")
     for message in unsent:
         if message.id not in known and message.id not in sent:
             sent.add(message.id)
-            scope.emit("messages", (message, scope.metadata))
+            send((message, scope.metadata))
 
 
 def _messages_in(writes: Sequence[Write]) -> Iterator[Any]:

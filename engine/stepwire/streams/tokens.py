@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterable, Coroutine, Iterable, Mapping
+from collections.abc import AsyncIterable, Callable, Coroutine, Iterable, Mapping
 from typing import Any, overload
 
 from stepwire.messages import CHUNK, new_id, parse_tool_calls
@@ -64,9 +64,10 @@ class _Reply:
         """The tool call that a fragment with each of the provider's indexes continues."""
         self._ending: dict[str, Any] = {}
         self._scope = scope = CURRENT.get()
-        self._metadata = None
+        self._emit: Callable[[PlainMessage], None] | None = None
         if scope and "messages" in scope.run.modes and NOSTREAM not in scope.config.get("tags", ()):
-            self._metadata = scope.metadata
+            send, metadata = scope.sender("messages"), scope.metadata
+            self._emit = lambda chunk: send((chunk, metadata))
             sent_ids(scope.run).add(self._fields["id"])
 
     def add(self, piece: Any) -> None:
@@ -98,8 +99,8 @@ class _Reply:
             chunk_position=position,
         )
         self._chunks.append(chunk)
-        if self._scope and self._metadata:
-            self._scope.emit("messages", (chunk, self._metadata))
+        if self._emit:
+            self._emit(chunk)
 
     def _delta(self, piece: Any) -> Mapping[str, Any]:
         fields = piece.model_dump() if hasattr(piece, "model_dump") else piece

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from stepwire.control import Interrupt
 from stepwire.messages import CHUNK, message_to_wire
+from stepwire.pregel.outbox import Outbox
 from stepwire.scheduling import finish, iterate
 from stepwire.streams.listeners import Listener, Namespace, Shape
 from stepwire.streams.v3.pump import Projection, Pump
@@ -68,7 +69,7 @@ class _RunStream:
     @classmethod
     def over(cls, run: Run, shape: Shape) -> Self:
         """The stream of a run that has yet to start. `shape` is that of `version="v2"`."""
-        pump = Pump(run.stream(_LISTENER, shape), blocking=run.context.scheduler.blocking)
+        pump = Pump(run.stream(Outbox(_LISTENER, shape)), blocking=run.context.scheduler.blocking)
         root = cls(pump, run.context.path)
         pump.deliver, pump.close = root._route, root._close
         return root

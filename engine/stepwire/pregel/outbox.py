@@ -1,0 +1,63 @@
+"""Where the events of a streamed run wait for its reader."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from threading import get_ident
+from typing import Any
+
+from stepwire.errors import ThreadBusyError
+from stepwire.scheduling import Signal
+from stepwire.streams.listeners import Listener, Namespace, Shape
+
+_LIVE_MODES = frozenset({"custom", "messages"})
+
+
+class Outbox:
+    """Keeps a listener's events, each as `shape` makes it, or without one as its payload."""
+
+    def __init__(self, listener: Listener, shape: Shape | None) -> None:
+        self.events: deque[Any] = deque()
+        self.listener = Listener(listener.modes, listener.subgraphs, self._put)
+        self.is_live = listener.subgraphs or not _LIVE_MODES.isdisjoint(listener.modes)
+        """Whether events may come while a task is running."""
+        self.wakeup: Signal | None = None
+        """What the driver waits for, if it has come to wait."""
+        self.stream: Callable[[], object] = lambda: self
+        """A weak reference to what the reader holds."""
+        self._shape = shape
+        self._reader: object = None
+        self._lost_thread: str | None = None
+
+    def lend(self) -> deque[Any]:
+        """The events, which the current thread or asyncio task reads until `take_back`."""
+        self._reader = _current_reader()
+        return self.events
+
+    def take_back(self) -> None:
+        self._reader = None
+        if self._lost_thread is not None:
+            raise ThreadBusyError(
+                f"Another run took thread {self._lost_thread!r} while this stream was left unread."
+            )
+
+    def is_abandoned(self) -> bool:
+        """A stream is abandoned if it was dropped, or if its own reader starts another run."""
+        return self.stream() is None or self._reader == _current_reader()
+
+    def supersede(self, thread_id: str) -> None:
+        self._lost_thread = thread_id
+        self.events.clear()
+
+    def _put(self, ns: Namespace, mode: str, payload: Any) -> None:
+        shape, wakeup = self._shape, self.wakeup
+        self.events.append(payload if shape is None else shape(ns, mode, payload))
+        if wakeup is not None and not wakeup.is_set:
+            wakeup.set()
+
+
+def _current_reader() -> object:
+    loop = asyncio._get_running_loop()
+    return (loop and asyncio.current_task(loop)) or get_ident()
