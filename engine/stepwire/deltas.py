@@ -174,7 +174,7 @@ def _shared_before(old: memoryview, new: bytes, i: int, j: int, limit: int) -> i
 
 
 def _next_cut(low: int, high: int, limit: int) -> int:
-    """Bisect, but try both ends first: most edits are in a header or before a closing bracket."""
+    """Bisect, but try both ends first: most edits are near a header or a closing bracket."""
     if low == 0:
         return _BLOCK
-    return high - _BLOCK if (low, high) == (_BLOCK, limit) else (low + high) // 2
+    return high - _BLOCK if (low, high) == (_BLOCK, limit) else min(3 * low, (low + high) // 2)

@@ -9,11 +9,12 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from functools import cache, partial
 from importlib import import_module
-from operator import attrgetter, methodcaller
+from itertools import repeat
+from operator import attrgetter
 from typing import Annotated, Any, Literal, TypedDict, overload
 
 from stepwire.plain_message import MESSAGE_TYPES, PlainMessage
@@ -40,11 +41,14 @@ _WIRE_FIELDS = {
 }
 """What a message of each type has besides the common fields, and the default of each."""
 
+_id_attribute = attrgetter("id")
+
 
 class _PlainForm:
     """How messages are made and read without LangChain."""
 
-    id_of: Callable[[Any], Any] = methodcaller("get", "id")
+    def ids_of(self, messages: Iterable[Any]) -> Iterator[Any]:
+        return map(dict.get, messages, repeat("id"))
 
     def is_final(self, cls: type) -> bool:
         """Tell whether a history can hold instances of `cls` as they are."""
@@ -73,14 +77,16 @@ class _PlainForm:
 class _LangChainForm(_PlainForm):
     """How messages are made and read with LangChain."""
 
-    id_of = attrgetter("id")
-
     def __init__(self) -> None:
         self.library = import_module("langchain_core.messages")
+        self._whole, self._chunk = self.library.BaseMessage, self.library.BaseMessageChunk
+
+    def ids_of(self, messages: Iterable[Any]) -> Iterator[Any]:
+        return map(_id_attribute, messages)
 
     def is_final(self, cls: type) -> bool:
-        library = self.library
-        return library.BaseMessage in cls.__mro__ and library.BaseMessageChunk not in cls.__mro__
+        bases = cls.__mro__
+        return self._whole in bases and self._chunk not in bases
 
     def convert(self, message: Any) -> Any:
         if self.is_final(type(message)):
@@ -90,7 +96,8 @@ class _LangChainForm(_PlainForm):
         elif isinstance(message, dict) and message.get("tool_calls"):
             message = {**message, **_tool_calls_of(message)}  # LangChain raises on broken JSON.
         [message] = self.library.convert_to_messages([message])
-        return self.library.message_chunk_to_message(message)
+        is_chunk = self._chunk in type(message).__mro__
+        return self.library.message_chunk_to_message(message) if is_chunk else message
 
     def to_openai(self, messages: list[Any]) -> list[Any]:
         converted = self.library.convert_to_openai_messages(messages)
@@ -142,11 +149,11 @@ def _merge(left: list[Any], updates: list[Any], form: _PlainForm) -> list[Any]:
         merged = left.copy()
     else:
         merged = list(map(form.convert, left))
-    clashing = {None, *map(form.id_of, updates)}
+    clashing = {None, *form.ids_of(updates)}
     if (
         len(clashing) > len(updates)
         and not any(map(_is_removal, updates))
-        and clashing.isdisjoint(map(form.id_of, merged))
+        and clashing.isdisjoint(form.ids_of(merged))
     ):
         merged += updates
         return merged
@@ -154,7 +161,7 @@ def _merge(left: list[Any], updates: list[Any], form: _PlainForm) -> list[Any]:
 
 
 def _edit(merged: list[Any], updates: list[Any], form: _PlainForm) -> list[Any]:
-    positions = dict(zip(map(form.id_of, merged), range(len(merged)), strict=True))
+    positions = dict(zip(form.ids_of(merged), range(len(merged)), strict=True))
     if None in positions:
         identified = [_copy_with_id(old) if old.id is None else old for old in merged]
         return _edit(identified, updates, form)
@@ -172,7 +179,7 @@ def _edit(merged: list[Any], updates: list[Any], form: _PlainForm) -> list[Any]:
         else:
             positions[message.id] = len(merged)
             merged.append(message)
-    return [kept for kept in merged if form.id_of(kept) not in removed] if removed else merged
+    return [kept for kept in merged if kept.id not in removed] if removed else merged
 
 
 class MessagesState(TypedDict):
@@ -190,7 +197,7 @@ def is_message(value: Any) -> bool:
 
 def as_message(message: Any) -> Any:
     """Return a message as a history would hold it, with an id."""
-    return with_ids(_current_form().convert(message))
+    return _with_id(_current_form().convert(message))
 
 
 def message_to_wire(message: Any) -> dict[str, Any]:
@@ -270,8 +277,8 @@ def _tool_calls_of(fields: Mapping[str, Any]) -> dict[str, list[dict[str, Any]]]
 def with_ids(update: Any) -> Any:
     """Return a write to a history with an id on each message, so that a replay gives the same.
 
-    A LangChain message gets its id in place; any other form is replaced by a new dict. What is
-    not a message is left for the reducer to refuse.
+    A LangChain message gets its id in place, a dict is replaced by a new one, and a string or a
+    pair becomes a message. What is none of these is left for the reducer to refuse.
     """
     if isinstance(update, list):
         return [_with_id(message) for message in update]
@@ -279,7 +286,9 @@ def with_ids(update: Any) -> Any:
 
 
 def _with_id(message: Any) -> Any:
-    if _is_langchain_message(message):
+    if isinstance(message, (str, tuple)):
+        message = _current_form().convert(message)
+    if type(message) is not dict and _is_langchain_message(message):
         if message.id is None:
             message.id = new_id()
         return message

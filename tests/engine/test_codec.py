@@ -6,6 +6,7 @@ import functools
 import ipaddress
 import math
 import pathlib
+import random
 import re
 import subprocess
 import sys
@@ -25,7 +26,7 @@ pytest.importorskip("langchain_core")
 from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, ToolMessage
 
 from stepwire import CodecError, Command, Interrupt, Overwrite, Send
-from stepwire.codec import decode, encode
+from stepwire.codec import decode, encode, encode_after
 from stepwire.plain_message import PlainMessage
 
 T = TypeVar("T")
@@ -118,6 +119,50 @@ def test_no_constructor_runs_and_what_it_set_survives():
             self.label = f"n={self.n}"
 
     assert vars(decode(encode(Doubled(1)))) == {"n": 2, "label": "n=2"}
+
+
+EDITS = [
+    lambda items, at: items.pop(at),
+    lambda items, at: items.reverse(),
+    lambda items, at: items.insert(at, items[-1]),
+    lambda items, at: setattr(items[at], "content", "edited"),
+    lambda items, at: setattr(items[at], "content", "\ud800"),
+    lambda items, at: setattr(items[at], "name", None),  # It only becomes a field that is set.
+    lambda items, at: setattr(items[at], "extra", Point(1)),
+    lambda items, at: items[at].additional_kwargs.update(n=True),
+    lambda items, at: items[at].additional_kwargs.update(n=1.0),
+    lambda items, at: items[at].additional_kwargs.update(color=Color.RED),
+    lambda items, at: items[at].additional_kwargs.update(n=items[at].additional_kwargs.pop("n")),
+    lambda items, at: items[at].additional_kwargs["inner"].tags.append("tag"),
+    lambda items, at: setattr(items[at].additional_kwargs["inner"], "_visits", 1),
+    lambda items, at: items.__setitem__(at, Renamed(**dict(items[at]) | {"type": "ai"})),
+]
+
+
+class Renamed(AIMessage):
+    pass
+
+
+@pytest.mark.parametrize("classes", [[AIMessage, HumanMessage, AIMessageChunk], [PlainMessage]])
+@pytest.mark.parametrize("seed", range(20))
+def test_a_history_is_encoded_the_same_after_an_earlier_form_of_it(classes, seed):
+    rng, items, data = random.Random(seed), [], None
+    for _ in range(30):
+        for _ in range(rng.randrange(4)):
+            held = {"n": 1, "color": "r", "inner": Profile(name="a")}
+            items.append(rng.choice(classes)(content="text", additional_kwargs=held))
+        if items and rng.random() < 0.4:
+            rng.choice(EDITS)(items, rng.randrange(len(items)))
+        data = encode_after(data, items)
+        assert data == encode(items)
+
+
+def test_a_history_refuses_what_is_put_into_an_old_item():
+    items = [AIMessage("a") for _ in range(20)]
+    data = encode_after(None, items)
+    items[3].additional_kwargs["lock"] = threading.Lock()
+    with pytest.raises(CodecError, match="lock"):
+        encode_after(data, items)
 
 
 def test_local_classes_of_one_name_are_told_apart():

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 from msgpack import Packer
 
 from stepwire.checkpoints.model import Checkpoint, Outcome, Provenance, Steering
-from stepwire.codec import decode, encode
+from stepwire.codec import decode, encode, encode_after
 from stepwire.constants import SENDS, Write
 from stepwire.control import Interrupt, Send
 from stepwire.deltas import diff, patch
@@ -79,9 +79,9 @@ def decode_link(own: str, data: bytes) -> Link:
     return Link(point, base or own, weight, lender, changes)
 
 
-def encode_value(key: str, value: Any) -> bytes:
+def encode_value(key: str, value: Any, earlier: bytes | None = None) -> bytes:
     try:
-        return encode(value)
+        return encode_after(earlier, value) if type(value) is list else encode(value)
     except CodecError as error:
         raise CodecError(f"At key {key!r}: {error}") from error.__cause__
 

@@ -83,7 +83,8 @@ class Journal:
         """Move on to `point`, given the values that changed. If one can't be stored, stay put."""
         encoded = []
         for name, value in values.items():
-            encoded.append((name, None if value is MISSING else encode_value(name, value)))
+            data = None if value is MISSING else encode_value(name, value, self._state.get(name))
+            encoded.append((name, data))
         for name, data in encoded:
             self._stage(name, data)
         if sends or SENDS in self._state:

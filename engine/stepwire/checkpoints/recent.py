@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from sys import getsizeof
 from threading import Lock
 
 _ENTRY_OVERHEAD = 1024
@@ -23,7 +24,7 @@ class RecentStates:
         return entry[0] if entry else None
 
     def put(self, checkpoint_id: str, state: dict[str, bytes], replaces: str | None) -> None:
-        size = sum(map(len, state.values())) + _ENTRY_OVERHEAD
+        size = sum(map(getsizeof, state.values())) + _ENTRY_OVERHEAD
         with self._lock:
             self._forget(replaces)
             self._forget(checkpoint_id)

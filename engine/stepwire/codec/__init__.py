@@ -11,7 +11,8 @@ So every field is stored but no name is repeated, and a record's bytes depend ne
 place nor on its neighbours. That keeps the deltas between two encodings small.
 """
 
+from stepwire.codec.histories import encode_after
 from stepwire.codec.names import register_types
 from stepwire.codec.wire import decode, encode
 
-__all__ = ["decode", "encode", "register_types"]
+__all__ = ["decode", "encode", "encode_after", "register_types"]

@@ -20,14 +20,19 @@ from typing import Any, NamedTuple
 from msgpack import ExtType
 
 from stepwire.codec.names import ClassName, Kind, classes_named, kind_of, name_of
-from stepwire.codec.standard import MARKER_CODE, SPLITS, Reader, Record
 from stepwire.errors import CodecError
 
+Record = list[Any]
+Reader = Callable[[list[Any]], Any]
+"""Builds a value from the items that follow a record's marker. Always a plain function."""
 Shapes = dict[bytes, bytes]
 """The table's line for each marker that a value uses."""
 Writer = Callable[[Any, Shapes], Record]
 Default = Callable[[dict[str, Any]], Any]
 """Makes a field's default, given the other fields."""
+
+MARKER_CODE = 83
+"""The msgpack extension type of a marker."""
 
 _CACHED = 1024
 _model_parts = attrgetter(
@@ -75,6 +80,8 @@ def _declare(shape: Shape) -> tuple[ExtType, bytes, bytes]:
 @lru_cache(_CACHED)
 def writer_for(cls: type) -> Writer:
     """Return the function that makes a record of an instance of exactly `cls`."""
+    from stepwire.codec.standard import SPLITS  # Its types take long to import.
+
     if cls in SPLITS:
         marker, split = SPLITS[cls]
         return lambda value, _: [marker, *split(value)]

@@ -27,16 +27,11 @@ from zoneinfo import ZoneInfo
 
 from msgpack import ExtType
 
+from stepwire.codec.shapes import MARKER_CODE, Reader
 from stepwire.errors import CodecError
 from stepwire.plain_message import PlainMessage
 
-Record = list[Any]
-Reader = Callable[[list[Any]], Any]
-"""Builds a value from the items that follow a record's marker. Always a plain function."""
 Split = Callable[[Any], Iterable[Any]]
-
-MARKER_CODE = 83
-"""The msgpack extension type of a marker."""
 
 _FACTORIES: dict[str | None, Any] = {None: None} | {
     factory.__name__: factory

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import gc
+from collections.abc import Callable
+from functools import cache
 from itertools import compress
 from types import FunctionType
 from typing import Any
 
 from msgpack import ExtType, Packer, unpackb
 
-from stepwire.codec.shapes import Shapes, reader_for, writer_for
-from stepwire.codec.standard import MARKER_CODE, READERS, Reader, Record
+from stepwire.codec.shapes import MARKER_CODE, Reader, Record, Shapes, reader_for, writer_for
 from stepwire.errors import CodecError
 
 _FRAMED = b"\xc1"  # The one byte that no msgpack value starts with.
 _TABLE_START = 5
 _LARGEST_BUFFER_KEPT = 8 << 20
 _CONTAINERS = frozenset({dict, list})
+_NATIVE = _CONTAINERS | {str, int, float, bool, bytes, type(None)}
 _BYTES_LOOKALIKES = frozenset({bytearray, memoryview})
+_LONG_HEADERS = {0xDC: 3, 0xDD: 5}
+"""The size of an array's header, by its first byte. A short array's is that byte alone."""
+
+_array_header: Callable[[int], bytes] = Packer().pack_array_header
 
 
 class _Encoder:
@@ -54,23 +60,29 @@ class _Encoder:
         data: bytes = packer.pack(lower(value))
         return data
 
-    def frame(self, body: bytes) -> bytes:
-        table = b"".join(sorted(self.shapes.values()))
-        self.shapes.clear()
-        self.records.clear()
-        return b"".join((_FRAMED, len(table).to_bytes(4), table, body))
+    def rest(self, packed: bytes) -> None:
+        """Become idle again, unless that would keep a large buffer."""
+        if self.records:
+            self.shapes.clear()
+            self.records.clear()
+        if len(packed) <= _LARGEST_BUFFER_KEPT:
+            _idle_encoders.append(self)
 
 
 # An encoder is off this list while in use, which makes `encode` thread-safe and re-entrant.
 _idle_encoders: list[_Encoder] = []
 
 
+def _idle_encoder() -> _Encoder:
+    try:
+        return _idle_encoders.pop()
+    except IndexError:
+        return _Encoder()
+
+
 def encode(value: Any) -> bytes:
     """Return the bytes that stand for `value`, or raise `CodecError`."""
-    try:
-        encoder = _idle_encoders.pop()
-    except IndexError:
-        encoder = _Encoder()
+    encoder = _idle_encoder()
     try:
         try:
             data: bytes = encoder.pack(value)
@@ -88,10 +100,50 @@ def encode(value: Any) -> bytes:
     except Exception as error:
         raise _unstorable(value, error) from error
     if encoder.records:
-        data = encoder.frame(data)
-    if len(data) <= _LARGEST_BUFFER_KEPT:
-        _idle_encoders.append(encoder)
+        data = _framed(b"".join(sorted(encoder.shapes.values())), data)
+    encoder.rest(data)
     return data
+
+
+def pack_items(items: list[Any]) -> bytes | None:
+    """Return bytes that tell these items from others, unless that would take special care."""
+    encoder = _idle_encoder()
+    try:
+        data = encoder.pack(items)
+    except Exception:
+        return None
+    encoder.rest(data)
+    return bytes(_items_of(data))
+
+
+def concatenate(first: bytes, second: bytes) -> bytes:
+    """Return the encoding of two lists as one, given theirs."""
+    (table, body), (other_table, other_body) = _unframed(first), _unframed(second)
+    if other_table not in table:
+        table = b"".join(sorted({*(table + other_table).splitlines(keepends=True)}))
+    header = _array_header(_length_of(body) + _length_of(other_body))
+    return _framed(table, header, _items_of(body), _items_of(other_body))
+
+
+def _framed(table: bytes, *body: bytes | memoryview) -> bytes:
+    return b"".join((_FRAMED, len(table).to_bytes(4), table, *body))
+
+
+def _unframed(data: bytes | bytearray | memoryview) -> tuple[bytes, memoryview]:
+    """Return a value's table and its body."""
+    if data[0] != _FRAMED[0]:
+        return b"", memoryview(data)
+    body_start = _TABLE_START + int.from_bytes(data[1:_TABLE_START])
+    return bytes(data[_TABLE_START:body_start]), memoryview(data)[body_start:]
+
+
+def _length_of(array: memoryview) -> int:
+    size = _LONG_HEADERS.get(array[0])
+    return int.from_bytes(array[1:size]) if size else array[0] & 0x0F
+
+
+def _items_of(array: bytes | memoryview) -> memoryview:
+    return memoryview(array)[_LONG_HEADERS.get(array[0], 1) :]
 
 
 def _holds_bytes_lookalike(level: list[Any]) -> bool:
@@ -99,7 +151,9 @@ def _holds_bytes_lookalike(level: list[Any]) -> bool:
     while not _CONTAINERS.isdisjoint(types := set(map(type, level))):
         if not _BYTES_LOOKALIKES.isdisjoint(types):
             return True
-        level = gc.get_referents(*compress(level, map(_CONTAINERS.__contains__, map(type, level))))
+        if not _NATIVE.issuperset(types):  # Other objects would lead out of the value.
+            level = list(compress(level, map(_CONTAINERS.__contains__, map(type, level))))
+        level = gc.get_referents(*level)
     return not _BYTES_LOOKALIKES.isdisjoint(types)
 
 
@@ -125,14 +179,14 @@ def decode(data: bytes | bytearray | memoryview) -> Any:
 
 
 def _decode_framed(data: bytes | bytearray | memoryview) -> Any:
-    body_start = _TABLE_START + int.from_bytes(data[1:_TABLE_START])
-    readers = _read_table(bytes(data[_TABLE_START:body_start]))
+    table, body = _unframed(data)
 
     def read_marker(code: int, marker: bytes) -> Any:
         return readers[marker] if code == MARKER_CODE else ExtType(code, marker)
 
     # The view is released even on an error, or a caller's bytearray could never be resized.
-    with memoryview(data)[body_start:] as body:
+    with body:
+        readers = _read_table(table)
         return unpackb(
             body,
             ext_hook=read_marker,
@@ -143,7 +197,15 @@ def _decode_framed(data: bytes | bytearray | memoryview) -> Any:
 
 
 def _read_table(table: bytes) -> dict[bytes, Reader]:
-    return READERS | dict(map(reader_for, table.splitlines())) if table else READERS
+    standard = _standard_readers()
+    return standard | dict(map(reader_for, table.splitlines())) if table else standard
+
+
+@cache
+def _standard_readers() -> dict[bytes, Reader]:
+    from stepwire.codec.standard import READERS
+
+    return READERS
 
 
 def _read_array(items: list[Any]) -> Any:

@@ -15,7 +15,7 @@ from stepwire.constants import END, ROOT, START, Write
 from stepwire.control import Send
 from stepwire.errors import InvalidUpdateError
 from stepwire.graph.schemas import Schema
-from stepwire.messages import add_messages, as_message, with_ids
+from stepwire.messages import add_messages, with_ids
 from stepwire.policies import retry_policies
 from stepwire.pregel.actions import INJECTED, action_for, cannot_block
 from stepwire.pregel.commands import Translator
@@ -164,7 +164,7 @@ class _Wiring:
                 return [*result.items(), *exits]
             # Ids are given before the write is stored, so that its replay gives the same ones.
             return [
-                (key, with_ids(_spelled_out(value)) if key in message_keys else value)
+                (key, with_ids(value) if key in message_keys else value)
                 for key, value in writes(result)
             ] + exits
 
@@ -216,13 +216,6 @@ class _Wiring:
 
 class _UnmappedRouteError(InvalidUpdateError, KeyError):
     __str__ = Exception.__str__
-
-
-def _spelled_out(update: Any) -> Any:
-    """A write to a history, with each string or `(role, content)` pair made a message."""
-    if type(update) is list:
-        return [_spelled_out(item) for item in update]
-    return as_message(update) if isinstance(update, str | tuple) else update
 
 
 def _holds_messages(channel: Channel) -> bool:
