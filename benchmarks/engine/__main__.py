@@ -13,18 +13,21 @@ from types import SimpleNamespace
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_stream_writer
 from langgraph.graph import MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
 from langgraph.types import Send
 
 import stepwire
 from benchmarks.bytecode import compile_stepwire
 from benchmarks.engine.cases import CASES, Kit, sends
-from benchmarks.engine.timing import Trial, best_times, import_time
+from benchmarks.engine.operations import OPERATIONS
+from benchmarks.engine.timing import Operation, Trial, best_times, import_time
 
 LANGGRAPH = SimpleNamespace(
     InMemorySaver=InMemorySaver,
     MessagesState=MessagesState,
     Send=Send,
     StateGraph=StateGraph,
+    ToolNode=ToolNode,
     get_stream_writer=get_stream_writer,
 )
 VARIANTS = list(product((False, True), repeat=2))
@@ -42,6 +45,14 @@ def heading(*cells: str) -> None:
     row("---", *["--:"] * (len(cells) - 1))
 
 
+def race(name: str, trials: list, rounds: int, sample: float) -> tuple[float, str]:
+    """How many times faster the first trial is than the second, and the cell that says so."""
+    (ours, theirs), results = best_times(trials, rounds, sample)
+    if results[0] != results[1]:
+        raise SystemExit(f"{name}: the engines' results differ.")
+    return theirs / ours, f"{ours * 1e3:.3g} / {theirs * 1e3:.3g} = **{theirs / ours:.1f}x**"
+
+
 def compare(names: list[str], rounds: int, sample: float) -> None:
     heading("Stepwire / LangGraph, ms", *HEADINGS)
     ratios = []
@@ -50,13 +61,18 @@ def compare(names: list[str], rounds: int, sample: float) -> None:
         for saved, is_async in VARIANTS:
             kits = Kit(stepwire, is_async), Kit(LANGGRAPH, is_async)
             trials = [Trial(CASES[name], kit, saved=saved) for kit in kits]
-            (ours, theirs), results = best_times(trials, rounds, sample)
-            if results[0] != results[1]:
-                raise SystemExit(f"{name}: the engines' results differ.")
-            ratios.append(theirs / ours)
-            cells.append(f"{ours * 1e3:.3g} / {theirs * 1e3:.3g} = **{ratios[-1]:.1f}x**")
+            ratio, cell = race(name, trials, rounds, sample)
+            ratios.append(ratio)
+            cells.append(cell)
         row(name, *cells)
     print(f"\nGeometric mean {geometric_mean(ratios):.1f}x; lowest {min(ratios):.1f}x.")
+
+
+def compare_operations(names: list[str], rounds: int, sample: float) -> None:
+    heading("Other work", "Stepwire / LangGraph, ms")
+    for name in names:
+        trials = [Operation(OPERATIONS[name], engine) for engine in (stepwire, LANGGRAPH)]
+        row(name, race(name, trials, rounds, sample)[1])
 
 
 def scale_sends(rounds: int, sample: float) -> None:
@@ -82,7 +98,9 @@ def main() -> None:
         f"Python {platform.python_version()}, LangGraph {version('langgraph')}, "
         f"{os.cpu_count()} cores. Best of {rounds} alternating samples."
     )
-    compare([name for name in CASES if (options.only or "") in name], rounds, sample)
+    for table, known in ((compare, CASES), (compare_operations, OPERATIONS)):
+        if names := [name for name in known if (options.only or "") in name]:
+            table(names, rounds, sample)
     if not options.only:
         scale_sends(rounds, sample)
         ours, theirs = (import_time(module, rounds) for module in ("stepwire", "langgraph.graph"))

@@ -48,7 +48,23 @@ class Trial:
         return await self._graph.ainvoke(input, config)
 
 
-def best_times(trials: Sequence[Trial], rounds: int, sample: float) -> tuple[list[float], list]:
+class Operation:
+    """A blocking call, set up on an engine."""
+
+    def __init__(self, set_up: Callable, engine: Any) -> None:
+        self._call = set_up(engine)
+
+    def run(self, times: int) -> tuple[float, Any]:
+        gc.collect()
+        started = perf_counter()
+        for _ in range(times):
+            result = self._call()
+        return (perf_counter() - started) / times, _without_ids(result)
+
+
+def best_times(
+    trials: Sequence[Trial | Operation], rounds: int, sample: float
+) -> tuple[list[float], list]:
     """Each trial's best time over `rounds` samples of about `sample` seconds, and its result."""
     first = [trial.run(1) for trial in trials]
     best = [seconds for seconds, _ in first]
@@ -59,9 +75,9 @@ def best_times(trials: Sequence[Trial], rounds: int, sample: float) -> tuple[lis
 
 
 def import_time(module: str, rounds: int) -> float:
-    script = (
-        f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
-    )
+    """The seconds that a new process takes to import `StateGraph` from a module."""
+    statement = f"from {module} import StateGraph"
+    script = f"import time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
     return min(
         float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(rounds)
     )

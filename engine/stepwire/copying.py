@@ -6,6 +6,7 @@ from collections import ChainMap, OrderedDict, UserDict, UserList, defaultdict, 
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
+from gc import get_referents
 from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
@@ -16,6 +17,7 @@ T = TypeVar("T")
 
 _ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
 _all_atoms = _ATOMS.issuperset
+_WORTH_A_SURVEY = 8
 
 
 def copy_containers(value: T) -> T:
@@ -63,8 +65,19 @@ class _Copier:
                 for key, item in container.items():
                     if type(item) not in atoms:
                         container[key] = copy(item)
+            elif _are_flat_dicts(container):  # Rows or messages, with no Python code run for each.
+                fresh = map(dict.copy, container)
+                container[:] = map(self.copies.setdefault, map(id, container), fresh)
             elif not _all_atoms(map(type, container)):
                 container[:] = map(copy, container)
+
+
+def _are_flat_dicts(items: list[Any]) -> bool:
+    return (
+        len(items) >= _WORTH_A_SURVEY
+        and set(map(type, items)) == {dict}
+        and _all_atoms(map(type, get_referents(*items)))
+    )
 
 
 Copy = Callable[[_Copier, Any], Any]

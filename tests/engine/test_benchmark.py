@@ -2,7 +2,8 @@ import pytest
 
 import stepwire
 from benchmarks.engine.cases import CASES, Kit
-from benchmarks.engine.timing import Trial, best_times
+from benchmarks.engine.operations import OPERATIONS
+from benchmarks.engine.timing import Operation, Trial, best_times
 from tests.engine.engines import langgraph
 
 
@@ -13,3 +14,11 @@ def test_each_case_gives_the_same_result_on_both_engines(name):
     _, (first, *others) = best_times(trials, rounds=0, sample=0)
     assert first
     assert others == [first, first]
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_each_operation_gives_the_same_result_on_both_engines(name):
+    trials = [Operation(OPERATIONS[name], engine) for engine in (stepwire, langgraph())]
+    _, (ours, theirs) = best_times(trials, rounds=0, sample=0)
+    assert ours
+    assert ours == theirs

@@ -74,3 +74,14 @@ def test_depth_is_no_limit():
     while copy:
         [copy] = copy
     assert copy is not innermost
+
+
+@pytest.mark.parametrize("last", [0, [0]])
+def test_many_rows_are_copied_and_stay_shared_among_themselves(last):
+    rows = [{"n": n} for n in [*range(20), last]]
+    value = {"first": rows[0], "rows": rows * 2}
+    copy = copy_containers(value)
+    assert copy == value
+    assert copy["first"] is copy["rows"][0] is copy["rows"][21]
+    assert not set(map(id, copy["rows"])) & set(map(id, rows))
+    assert last == 0 or copy["rows"][-1]["n"] is not last

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, Literal, Self, get_args, get_origin
+from typing import Any, Literal, NamedTuple, Self, get_args, get_origin
 
 from stepwire.cache import BaseCache
 from stepwire.channels import BinaryOperatorAggregate, LastValue
-from stepwire.constants import END, ID_SEPARATOR, NS_SEPARATOR, START
+from stepwire.constants import END, ID_SEPARATOR, NS_SEPARATOR, ROOT, START
 from stepwire.control import Command
 from stepwire.errors import InvalidGraphError
 from stepwire.graph.compiled import CompiledStateGraph
-from stepwire.graph.schemas import Schema, is_state_class, signature_hints
+from stepwire.graph.schemas import Schema, field_types, signature_hints
 from stepwire.policies import CachePolicy, Retries, Timeout, TimeoutPolicy, timeout_policy
 from stepwire.pregel.actions import Action, action_for, name_of
 from stepwire.pregel.structure import Checkpointer
@@ -21,8 +20,7 @@ from stepwire.pregel.tables import Channel
 from stepwire.store import BaseStore
 
 
-@dataclass(frozen=True, slots=True)
-class Policies:
+class Policies(NamedTuple):
     """A node's policies, or the graph's defaults for them."""
 
     retry: Retries | None = None
@@ -31,20 +29,17 @@ class Policies:
     error_handler: Any = None
 
     def over(self, defaults: Policies) -> Policies:
-        given = {name: getattr(self, name) for name in self.__slots__}
-        return replace(
-            defaults, **{name: value for name, value in given.items() if value is not None}
-        )
+        pairs = zip(self, defaults, strict=True)
+        return Policies._make([default if own is None else own for own, default in pairs])
 
 
-@dataclass(frozen=True, slots=True)
-class NodeSpec:
+class NodeSpec(NamedTuple):
     action: Action
     schema: Schema
     policies: Policies
-    defer: bool = False
-    metadata: Mapping[str, Any] = field(default_factory=dict)
-    destinations: Mapping[str, str | None] = field(default_factory=dict)
+    defer: bool
+    metadata: Mapping[str, Any]
+    destinations: Mapping[str, str | None]
     """The nodes that its `Command`s go to, each with a label for drawings."""
 
     @property
@@ -52,8 +47,7 @@ class NodeSpec:
         return self.schema.declared
 
 
-@dataclass(frozen=True, slots=True)
-class Branch:
+class Branch(NamedTuple):
     action: Action
     schema: Schema | None
     ends: Mapping[Hashable, str] | None
@@ -114,12 +108,12 @@ class StateGraph:
         except InvalidGraphError as error:
             raise InvalidGraphError(f"Node `{node}`: {error}") from None
         reads, returns = signature_hints(action)
-        schema = input_schema or (reads if is_state_class(reads) else self.state_schema)
+        schema = self.schema(input_schema) if input_schema else self._annotated_schema(reads)
         if not isinstance(destinations, Mapping):
             destinations = dict.fromkeys(destinations or _goto_names(returns))
         self.nodes[node] = NodeSpec(
             call,
-            self.schema(schema),
+            schema or self.schema(self.state_schema),
             Policies(retry_policy, cache_policy, timeout_policy(timeout), error_handler),
             defer,
             metadata or {},
@@ -168,7 +162,7 @@ class StateGraph:
             path_map = get_args(returns)
         if path_map is not None and not isinstance(path_map, Mapping):
             path_map = {end: end for end in path_map}
-        schema = self.schema(reads) if is_state_class(reads) else None
+        schema = self._annotated_schema(reads)
         key = f"{name} {len(branches)}" if name in branches else name
         branches[key] = Branch(
             action_for(path), schema, None if path_map is None else dict(path_map)
@@ -262,6 +256,15 @@ class StateGraph:
                         "reducer in every schema, starting with the state's."
                     )
         return self.schemas[declared]
+
+    def _annotated_schema(self, annotation: Any) -> Schema | None:
+        """The schema that a function's parameter names, if that is a class with keys."""
+        if not isinstance(annotation, type):
+            return None
+        known = self.schemas.get(annotation)
+        if known and known.keys not in (ROOT, ()):
+            return known
+        return self.schema(annotation) if field_types(annotation) else None
 
     def _check_name(self, name: str) -> None:
         if name in self.nodes:

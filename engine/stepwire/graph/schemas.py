@@ -13,6 +13,7 @@ from stepwire.channels import BaseChannel, BinaryOperatorAggregate, DeltaChannel
 from stepwire.codec import register_types
 from stepwire.constants import ROOT
 from stepwire.errors import InvalidGraphError
+from stepwire.pregel.actions import parameter_names
 from stepwire.pregel.channel_set import VALIDATED
 from stepwire.pregel.nodes import Reader, select
 from stepwire.pregel.tables import Channel
@@ -116,15 +117,10 @@ def signature_hints(function: Any) -> tuple[Any, Any]:
     if not inspect.isroutine(function) and not isinstance(function, partial):
         function = getattr(function, "__call__", None)  # noqa: B004
     try:
-        first = next(iter(inspect.signature(function).parameters), None)
         hints = typing.get_type_hints(function)
     except (NameError, TypeError, ValueError):
         return None, None
-    return hints.get(first or ""), hints.get("return")
-
-
-def is_state_class(annotation: Any) -> bool:
-    return isinstance(annotation, type) and bool(field_types(annotation))
+    return hints.get(next(iter(parameter_names(function)), "")), hints.get("return")
 
 
 def _is_typed_dict(declared: Any) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from types import CodeType, FunctionType, ModuleType
@@ -55,7 +55,9 @@ def action_for(source: Any, *, accepts: tuple[str, ...] = INJECTED, skip: int = 
             f"Expected a function, a compiled graph or a Runnable, not {type(source)}.{hint}"
         )
     needs = tuple(name for name in _open_parameters(source, skip) if name in accepts)
-    if inspect.iscoroutinefunction(source) or inspect.iscoroutinefunction(type(source).__call__):
+    if inspect.iscoroutinefunction(source) or (
+        type(source) is not FunctionType and inspect.iscoroutinefunction(type(source).__call__)
+    ):
         return Action(source, coroutine=source, needs=needs)
     return Action(source, sync=source, needs=needs, plain=None if needs else source)
 
@@ -107,11 +109,22 @@ def _instance_attributes(value: Any) -> dict[str, Any]:
     return attributes
 
 
-def _open_parameters(function: Callable[..., Any], skip: int) -> list[str]:
+def parameter_names(function: Callable[..., Any]) -> Sequence[str]:
+    """Read from a plain function's code, which takes a twentieth of the time of a signature."""
+    if type(function) is FunctionType and not vars(function):  # A wrapper has attributes.
+        code = function.__code__
+        if not code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
+            return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     try:
-        parameters = list(inspect.signature(function).parameters.values())
+        return list(inspect.signature(function).parameters)
     except (TypeError, ValueError):  # Some builtins have no signature.
+        return ()
+
+
+def _open_parameters(function: Callable[..., Any], skip: int) -> list[str]:
+    if len(parameter_names(function)) <= skip:
         return []
+    parameters = list(inspect.signature(function).parameters.values())
     bound = function.keywords if isinstance(function, partial) else {}
     return [
         parameter.name

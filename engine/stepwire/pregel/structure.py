@@ -176,6 +176,8 @@ def _named(
     node: PregelNode | NodeBuilder, name: str, retries: Retries, cache: CachePolicy | None
 ) -> PregelNode:
     node = node.build() if isinstance(node, NodeBuilder) else node
+    if node.name == name and not retries and not cache:
+        return node
     return replace(
         node, name=name, retry=node.retry or retry_policies(retries), cache=node.cache or cache
     )
