@@ -215,6 +215,19 @@ class UntrackedValue(EphemeralValue[Value]):
         return MISSING
 
 
+class GraphInput(EphemeralValue[Value]):
+    """Holds a run's input for its first step. `to_store` picks the part of it that is stored."""
+
+    __slots__ = ()
+
+    def __init__(self, typ: Any, to_store: Callable[[Any], Any]) -> None:
+        super().__init__(typ)
+        self.rule = to_store
+
+    def checkpoint(self) -> Any:
+        return MISSING if self.value is MISSING else self.rule(self.value)
+
+
 class BinaryOperatorAggregate(_Cell[Value]):
     """Folds each write into the value with a reducer, starting from the type's empty value."""
 

@@ -25,6 +25,7 @@ from stepwire import (
     StateGraph,
     ThreadBusyError,
     UnknownInterruptError,
+    UntrackedValue,
     interrupt,
     task,
 )
@@ -372,6 +373,31 @@ def test_configurable_is_neither_stored_nor_streamed(place):
     events = list(graph.stream({}, config, stream_mode=["debug", "messages"], subgraphs=True))
     graph.update_state(config, {"x": 1})
     assert "hunter2" not in repr([events, saver.saves, history(graph, config)])
+
+
+class Guarded(TypedDict, total=False):
+    x: int
+    key: Annotated[str, UntrackedValue]
+
+
+class GuardedModel(BaseModel):
+    x: int = 0
+    key: Annotated[str, UntrackedValue] = ""
+
+
+@pytest.mark.parametrize("inner_schema", [Guarded, GuardedModel, Log])
+@pytest.mark.parametrize("schema", [Guarded, GuardedModel])
+def test_an_untracked_key_is_not_stored_as_part_of_an_input(schema, inner_schema):
+    def measure(state):
+        return {"x": len(dict(state).get("key", "none"))}
+
+    saver, inner = RecordingSaver(), chain(StateGraph(inner_schema), measure=measure).compile()
+    graph = chain(StateGraph(schema), inner=inner).compile(saver)
+    seen = graph.invoke(schema(x=1, key="hunter2"), THREAD)["x"]
+    assert seen == len("none" if inner_schema is Log else "hunter2")
+    assert "hunter2" not in repr(saver.saves)
+    assert history(graph)[-1].tasks[0].result == {"x": 1}
+    assert graph.invoke(None, history(graph)[-1].config)["x"] < len("hunter2")
 
 
 @pytest.mark.parametrize(("durability", "ahead"), [("sync", 0), ("async", 1)])

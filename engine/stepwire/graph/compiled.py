@@ -6,15 +6,15 @@ one barrier for each join that leads to it. A hidden first node writes the input
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
-from stepwire.channels import Deferred, EphemeralValue, NamedBarrierValue
+from stepwire.channels import Deferred, GraphInput, NamedBarrierValue, UntrackedValue
 from stepwire.constants import END, ROOT, START, Write
-from stepwire.control import Send
+from stepwire.control import Command, Send
 from stepwire.errors import InvalidUpdateError
-from stepwire.graph.schemas import Schema
+from stepwire.graph.schemas import Schema, is_record
 from stepwire.messages import add_messages, with_ids
 from stepwire.policies import retry_policies
 from stepwire.pregel.actions import INJECTED, action_for, cannot_block
@@ -36,7 +36,7 @@ class CompiledStateGraph(Pregel):
         super().__init__(
             nodes=nodes,
             channels={
-                START: EphemeralValue(builder.input_schema),
+                START: GraphInput(builder.input_schema, wiring.stored_input),
                 **builder.channels,
                 **wiring.joins,
             },
@@ -94,6 +94,11 @@ class _Wiring:
             if node.defer
         }
         self.translator = Translator(frozenset(builder.channels), self.entrances)
+        input_keys = frozenset(builder.schema(builder.input_schema).channels)
+        self._input = Translator(input_keys, self.entrances)
+        self._stored_keys = frozenset(
+            key for key in input_keys if not isinstance(builder.channels[key], UntrackedValue)
+        )
         self._fields = frozenset(
             key
             for schema in builder.schemas.values()
@@ -111,17 +116,24 @@ class _Wiring:
             if end != END:
                 self._add_join(sources, end)
 
+    def stored_input(self, input: Any) -> Any:
+        """The input, less the keys that the graph ignores or must not store."""
+        keys = self._stored_keys
+        if ROOT in self._input.keys or (type(input) is dict and keys.issuperset(input)):
+            return input
+        has_keys = isinstance(input, Mapping) or is_record(type(input))
+        if has_keys and not isinstance(input, Command | Send):
+            return {key: value for key, value in self._input.writes(input) if key in keys}
+        return input
+
     def start_node(self) -> PregelNode:
         builder = self._builder
-        accepted = Translator(
-            frozenset(builder.schema(builder.input_schema).channels), self.entrances
-        )
         return PregelNode(
             START,
             triggers=(START,),
             read=select(START),
             actions=(),
-            write=self._writer(accepted, self._exits[START]),
+            write=self._writer(self._input, self._exits[START]),
             routers=self._routers(START, builder.schema(builder.state_schema)),
             hidden=True,
         )
