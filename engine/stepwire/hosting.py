@@ -1,6 +1,5 @@
 """What it takes to keep another engine's checkpoints in this one's format, and wait as it does."""
 
-from stepwire.checkpoints.format import BORROWED, decode_writes
 from stepwire.checkpoints.ids import is_interrupt_id
 from stepwire.checkpoints.journal import Journal
 from stepwire.checkpoints.model import Checkpoint, Outcome
@@ -8,13 +7,10 @@ from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
 from stepwire.constants import SENDS
 from stepwire.json_schemas import schema_of_channels, schema_of_type
 from stepwire.scheduling import BLOCKING, AsyncioScheduler, Scheduler, finish, iterate
-from stepwire.scheduling.pool import POOL
 from stepwire.tracebacks import blame
 
 __all__ = [
     "BLOCKING",
-    "BORROWED",
-    "POOL",
     "SENDS",
     "AsyncioScheduler",
     "Checkpoint",
@@ -24,7 +20,6 @@ __all__ = [
     "StoredCheckpoint",
     "ThreadReader",
     "blame",
-    "decode_writes",
     "finish",
     "is_interrupt_id",
     "iterate",

@@ -30,6 +30,7 @@ STEERING = "steering"
 """The task id of a step's steering record."""
 PROVENANCE = "__provenance__"
 BORROWED = "__borrowed__"
+NOT_CHANNELS = frozenset({SENDS, PROVENANCE, BORROWED})
 
 WORTH_A_DELTA = 256
 _ALWAYS_WORTH_A_SEARCH = 2048
@@ -82,6 +83,13 @@ def decode_link(own: str, data: bytes) -> Link:
 def encode_value(key: str, value: Any, earlier: bytes | None = None) -> bytes:
     try:
         return encode_after(earlier, value) if type(value) is list else encode(value)
+    except CodecError as error:
+        raise CodecError(f"At key {key!r}: {error}") from error.__cause__
+
+
+def decode_value(key: str, data: bytes) -> Any:
+    try:
+        return decode(data)
     except CodecError as error:
         raise CodecError(f"At key {key!r}: {error}") from error.__cause__
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from stepwire.checkpoints.format import (
     BORROWED,
+    NOT_CHANNELS,
     STEERING,
     Link,
     State,
@@ -14,9 +16,13 @@ from stepwire.checkpoints.format import (
     decode_outcome,
     decode_provenance,
     decode_steering,
+    decode_value,
+    decode_writes,
 )
 from stepwire.checkpoints.model import Checkpoint, Outcome, Provenance, Steering
 from stepwire.checkpoints.saver import BaseCheckpointSaver, Record, Span
+from stepwire.constants import SENDS
+from stepwire.control import Send
 from stepwire.deltas import patch
 from stepwire.errors import CheckpointNotFoundError
 from stepwire.scheduling import Scheduler
@@ -38,6 +44,17 @@ class StoredCheckpoint:
     @property
     def provenance(self) -> Provenance:
         return decode_provenance(self.state)
+
+    def names(self) -> list[str]:
+        """The channels that have a value."""
+        return [name for name in self.state if name not in NOT_CHANNELS]
+
+    def value(self, name: str) -> Any:
+        return decode_value(name, self.state[name])
+
+    def sends(self) -> list[Send]:
+        data = self.state.get(SENDS)
+        return [send for _, send in decode_writes(data, self.state)] if data else []
 
     def outcomes(self) -> dict[str, Outcome]:
         return {

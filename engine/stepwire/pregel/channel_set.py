@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from stepwire.checkpoints.format import State, decode_writes
-from stepwire.codec import decode
+from stepwire.checkpoints.reader import StoredCheckpoint
 from stepwire.constants import MISSING, SENDS, Write
 from stepwire.control import Send
-from stepwire.errors import CodecError
 from stepwire.pregel.tables import Channel, Tables
 
 VALIDATED = "__validated__"
@@ -50,17 +48,13 @@ class ChannelSet:
             self._publish(name, tables.channels[name].fresh())
         self._changed.clear()
 
-    def restore(self, state: State, unseen: Iterable[str]) -> None:
+    def restore(self, stored: StoredCheckpoint) -> None:
         declared = self.tables.channels
-        for name, data in state.items():
-            try:
-                if name in declared:
-                    self._publish(name, declared[name].from_checkpoint(decode(data)))
-                elif name == SENDS:
-                    self.sends = [send for _, send in decode_writes(data, state)]
-            except CodecError as error:
-                raise CodecError(f"At key {name!r}: {error}") from error.__cause__
-        self.unseen = set(unseen)
+        for name in stored.names():
+            if name in declared:
+                self._publish(name, declared[name].from_checkpoint(stored.value(name)))
+        self.sends = stored.sends()
+        self.unseen = set(stored.checkpoint.unseen)
         self._changed.clear()
 
     def take_changes(self) -> dict[str, Any]:

@@ -40,7 +40,7 @@ class Cursor:
             self._branch = _branch_of(stored.checkpoint)
             self.outcomes = stored.outcomes()
             self.steering = stored.steering()
-            self.channels.restore(stored.state, stored.checkpoint.unseen)
+            self.channels.restore(stored)
             self.add_writes(self.steering.writes)
 
     def open_journal(self, thread: ThreadReader, ns: str, after: Iterable[str]) -> Journal:

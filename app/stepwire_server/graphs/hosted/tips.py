@@ -16,16 +16,13 @@ from langgraph.constants import TASKS
 from langgraph.types import Send as LangGraphSend
 
 from stepwire import MISSING, CodecError, Record, Send
-from stepwire.codec import decode
 from stepwire.hosting import (
-    BORROWED,
     SENDS,
     Checkpoint,
     Journal,
     Outcome,
     StoredCheckpoint,
     ThreadReader,
-    decode_writes,
 )
 from stepwire_server.graphs.hosted.values import restored, storable
 
@@ -38,7 +35,7 @@ NOTES = "notes"
 _HEADER = "__header__"
 _LABELS = "__labels__"
 _PATH = "__path__"
-_NOT_CHANNELS = frozenset({_HEADER, _LABELS, SENDS, BORROWED})
+_NOT_CHANNELS = frozenset({_HEADER, _LABELS})
 
 
 class Tip:
@@ -48,7 +45,7 @@ class Tip:
         self.id = stored.checkpoint.id if stored else ""
         self.journal = Journal(reader, ns, stored)
         self._stored = stored
-        self._channels = stored.state.keys() - _NOT_CHANNELS if stored else set()
+        self._channels = set(stored.names()) - _NOT_CHANNELS if stored else set()
         self._versions = header_of(stored)[0].get("channel_versions", {}) if stored else {}
 
     @cached_property
@@ -110,19 +107,19 @@ class Tip:
 
 def header_of(stored: StoredCheckpoint) -> tuple[dict[str, Any], dict[str, Any]]:
     """The checkpoint less its id and values, and LangGraph's own part of its metadata."""
-    header, metadata = restored(decode(stored.state[_HEADER]))
+    header, metadata = restored(stored.value(_HEADER))
     return header, metadata
 
 
 def metadata_of(stored: StoredCheckpoint) -> dict[str, Any]:
-    labels: dict[str, Any] = restored(decode(stored.state[_LABELS]))
+    labels: dict[str, Any] = restored(stored.value(_LABELS))
     return labels | header_of(stored)[1]
 
 
 def value_of(stored: StoredCheckpoint, channel: str) -> Any:
-    if channel == TASKS and SENDS in stored.state:
-        return [send for _, send in _theirs(decode_writes(stored.state[SENDS], stored.state))]
-    return restored(decode(stored.state[channel]))
+    if channel == TASKS and (sends := stored.sends()):
+        return [send for _, send in _theirs((SENDS, send) for send in sends)]
+    return restored(stored.value(channel))
 
 
 def tasks_of(stored: StoredCheckpoint) -> dict[str, list[Write]]:
@@ -139,7 +136,7 @@ def pending_writes(stored: StoredCheckpoint) -> list[lg.PendingWrite]:
 
 def as_tuple(thread_id: str, stored: StoredCheckpoint) -> lg.CheckpointTuple:
     own, parent = stored.checkpoint.id, stored.checkpoint.parent_id
-    values = {name: value_of(stored, name) for name in stored.state if name not in _NOT_CHANNELS}
+    values = {name: value_of(stored, name) for name in stored.names() if name not in _NOT_CHANNELS}
     checkpoint = header_of(stored)[0] | {"id": own, "channel_values": values}
     return lg.CheckpointTuple(
         config_of(thread_id, stored.ns, own),
