@@ -43,7 +43,6 @@ from stepwire.errors import (
     ThreadBusyError,
     UnknownInterruptError,
 )
-from stepwire.functional import entrypoint, task
 from stepwire.graph.builder import StateGraph
 from stepwire.graph.compiled import CompiledStateGraph
 from stepwire.graph.schemas import IsLastStep, RemainingSteps
@@ -64,13 +63,14 @@ from stepwire.pregel.nodes import NodeBuilder
 from stepwire.pregel.run import RunResult
 from stepwire.pregel.runner import PregelRunner
 from stepwire.pregel.snapshots import PregelTask, StateSnapshot
-from stepwire.runtime import ExecutionInfo, Runtime, ServerInfo, StreamWriter
-from stepwire.store import BaseStore, InMemoryStore, Item, SearchItem
 from stepwire.streams.listeners import Listener
-from stepwire.streams.tokens import stream_message
 from stepwire.tracebacks import failed_node
 
 if TYPE_CHECKING:
+    from stepwire.functional import entrypoint, task
+    from stepwire.runtime import ExecutionInfo, Runtime, ServerInfo, StreamWriter
+    from stepwire.store import BaseStore, InMemoryStore, Item, SearchItem
+    from stepwire.streams.tokens import stream_message
     from stepwire.streams.v3 import AsyncGraphRunStream, BlockEvents, GraphRunStream
     from stepwire.tools import (
         InjectedState,
@@ -190,11 +190,22 @@ __all__ = [
     "tools_condition",
 ]
 
+_LOADED_ON_USE = {
+    "functional": "entrypoint task",
+    "runtime": "ExecutionInfo Runtime ServerInfo StreamWriter",
+    "store": "BaseStore InMemoryStore Item SearchItem",
+    "streams.tokens": "stream_message",
+    "streams.v3": "AsyncGraphRunStream BlockEvents GraphRunStream",
+    "tools": "InjectedState InjectedStore InjectedToolCallId ToolCallRequest ToolInvocationError "
+    "ToolNode ToolRuntime tool_schema tools_condition",
+}
+"""The names that a plain `StateGraph` does without, by module."""
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """Tools and the v3 stream are loaded by the programs that use them."""
-        for module in ("stepwire.tools", "stepwire.streams.v3") if name in __all__ else ():
-            if hasattr(import_module(module), name):
-                return getattr(import_module(module), name)
+        for module, names in _LOADED_ON_USE.items():
+            if name in names.split():
+                value = globals()[name] = getattr(import_module(f"stepwire.{module}"), name)
+                return value
         raise AttributeError(f"module 'stepwire' has no attribute {name!r}")

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stepwire.constants import Config
 from stepwire.pregel.scope import CURRENT, Scope
-from stepwire.runtime import Runtime, StreamWriter
-from stepwire.store import BaseStore
+
+if TYPE_CHECKING:
+    from stepwire.runtime import Runtime, StreamWriter
+    from stepwire.store import BaseStore
 
 
 def current_scope(what: str) -> Scope:

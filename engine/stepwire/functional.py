@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import update_wrapper
 from types import MethodType
-from typing import Any, Generic, TypeVar, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_origin
 
 from stepwire.cache import BaseCache
 from stepwire.channels import EphemeralValue, LastValue
@@ -22,7 +22,9 @@ from stepwire.pregel.graph import Pregel
 from stepwire.pregel.nodes import PregelNode, select
 from stepwire.pregel.structure import Checkpointer
 from stepwire.scheduling import Promise
-from stepwire.store import BaseStore
+
+if TYPE_CHECKING:
+    from stepwire.store import BaseStore
 
 Returned = TypeVar("Returned")
 Saved = TypeVar("Saved")

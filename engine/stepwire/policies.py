@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from random import SystemRandom
 from typing import Literal, NamedTuple, TypeAlias
 
 from stepwire.cache import default_cache_key
@@ -63,6 +62,8 @@ class RetryPolicy(NamedTuple):
 
     def delay(self, failures: int) -> float:
         """The wait before the next attempt. Jitter adds up to as much again, a second at most."""
+        from random import SystemRandom
+
         growth = self.backoff_factor ** min(failures - 1, 64)
         interval = min(self.initial_interval * growth, self.max_interval)
         return interval + (SystemRandom().uniform(0, min(interval, 1)) if self.jitter else 0)

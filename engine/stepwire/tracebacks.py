@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from types import TracebackType
 
-_ENGINE = str(Path(__file__).parent / "_")[:-1]
+_ENGINE = __file__.removesuffix("tracebacks.py")
 _NOTE = "During task with name "
 _FAILED_NODE = "__stepwire_node__"
 

@@ -246,4 +246,6 @@ def test_threads_run_side_by_side_on_one_graph():
 def test_importing_the_engine_loads_no_heavy_library():
     script = "import stepwire, sys; print(*sys.modules); from stepwire import *"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"pydantic", "langchain_core", "langgraph"} & set(loaded)
+    assert not {"pydantic", "langchain_core", "langgraph", "decimal", "stepwire.store"} & set(
+        loaded
+    )

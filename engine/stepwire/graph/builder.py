@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple, Self, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, get_args, get_origin
 
 from stepwire.cache import BaseCache
 from stepwire.channels import BinaryOperatorAggregate, LastValue
@@ -17,7 +17,9 @@ from stepwire.policies import CachePolicy, Retries, Timeout, TimeoutPolicy, time
 from stepwire.pregel.actions import Action, action_for, name_of
 from stepwire.pregel.structure import Checkpointer
 from stepwire.pregel.tables import Channel
-from stepwire.store import BaseStore
+
+if TYPE_CHECKING:
+    from stepwire.store import BaseStore
 
 
 class Policies(NamedTuple):

@@ -7,7 +7,7 @@ import inspect
 import typing
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, ClassVar, NotRequired, Required, get_args, get_origin
+from typing import Annotated, Any, ClassVar, NamedTuple, NotRequired, Required, get_args, get_origin
 
 from stepwire.channels import BaseChannel, BinaryOperatorAggregate, DeltaChannel, LastValue
 from stepwire.codec import register_types
@@ -19,8 +19,7 @@ from stepwire.pregel.nodes import Reader, select
 from stepwire.pregel.tables import Channel
 
 
-@dataclasses.dataclass(frozen=True)
-class Managed:
+class Managed(NamedTuple):
     """Marks a key that the engine computes, from the number of steps left."""
 
     compute: Callable[[int], Any]

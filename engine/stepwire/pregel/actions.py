@@ -23,7 +23,7 @@ _HARMLESS_NAMES = frozenset(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Action:
     source: Any
     """What the user gave."""

@@ -11,12 +11,12 @@ from stepwire.control import Command, Send
 from stepwire.errors import InvalidGraphError, InvalidUpdateError, ParentCommand
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
 class Translator:
-    keys: Collection[str]
-    """The channels that an update may write. Its other keys are ignored."""
-    entrances: Mapping[str, Write]
-    """For each node, the write that makes it run."""
+    def __init__(self, keys: Collection[str], entrances: Mapping[str, Write]) -> None:
+        self.keys = keys
+        """The channels that an update may write. Its other keys are ignored."""
+        self.entrances = entrances
+        """For each node, the write that makes it run."""
 
     def writes(self, result: Any) -> list[Write]:
         if type(result) is dict and ROOT not in self.keys:

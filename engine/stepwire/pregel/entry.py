@@ -18,11 +18,7 @@ from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
 from stepwire.constants import ID_SEPARATOR, MISSING, NS_SEPARATOR, START, Write
 from stepwire.control import Command, Interrupt
 from stepwire.copying import copy_containers
-from stepwire.errors import (
-    EmptyInputError,
-    GraphChangedError,
-    InvalidUpdateError,
-)
+from stepwire.errors import EmptyInputError, GraphChangedError, InvalidUpdateError
 from stepwire.pregel.channel_set import ChannelSet
 from stepwire.pregel.context import Resumption, RunContext
 from stepwire.pregel.cursor import Cursor

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from stepwire.channels import LastValue
 from stepwire.constants import END, START, Config, Write
@@ -22,8 +22,7 @@ Writer: TypeAlias = Callable[[Any], list[Write]]
 """Makes writes from what a node or a router returned."""
 
 
-@dataclass(frozen=True, slots=True)
-class Router:
+class Router(NamedTuple):
     """A conditional edge. It reads the state as its node's own writes leave it."""
 
     read: Reader

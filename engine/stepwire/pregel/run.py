@@ -6,8 +6,8 @@ import asyncio
 import weakref
 from collections.abc import AsyncGenerator, Generator, Hashable, Iterable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 from stepwire.control import Interrupt
 from stepwire.errors import (
@@ -30,8 +30,7 @@ from stepwire.tracebacks import trim_traceback
 Stream = TypeVar("Stream", AsyncGenerator[Any], Generator[Any])
 
 
-@dataclass(frozen=True, slots=True)
-class RunResult:
+class RunResult(NamedTuple):
     values: Any
     interrupts: tuple[Interrupt, ...] = ()
     paused: bool = False

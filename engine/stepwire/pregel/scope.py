@@ -17,12 +17,12 @@ from stepwire.control import Interrupt
 from stepwire.errors import GraphInterrupt, NodeError
 from stepwire.pregel.actions import Action
 from stepwire.pregel.tasks import Task
-from stepwire.runtime import ExecutionInfo, Runtime
 
 if TYPE_CHECKING:
     from stepwire.pregel.calls import Calls
     from stepwire.pregel.context import RunContext
     from stepwire.pregel.runner import PregelRunner
+    from stepwire.runtime import Runtime
 
 CURRENT: ContextVar[Scope | None] = ContextVar("stepwire_scope", default=None)
 
@@ -164,6 +164,8 @@ class Scope:
 
     @cached_property
     def runtime(self) -> Runtime[Any]:
+        from stepwire.runtime import ExecutionInfo, Runtime
+
         run, task = self.run, self.task
         run_id = run.config.get("run_id")
         return Runtime(

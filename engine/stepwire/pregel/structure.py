@@ -14,15 +14,13 @@ from stepwire.errors import InvalidGraphError
 from stepwire.policies import CachePolicy, Retries, retry_policies
 from stepwire.pregel.commands import Translator
 from stepwire.pregel.nodes import NodeBuilder, PregelNode
-from stepwire.pregel.options import (
-    merge_configs,
-)
+from stepwire.pregel.options import merge_configs
 from stepwire.pregel.tables import Channel, Tables
-from stepwire.store import BaseStore
 
 if TYPE_CHECKING:
     from stepwire.drawing import Graph
     from stepwire.pregel.graph import Pregel
+    from stepwire.store import BaseStore
 
 Checkpointer = BaseCheckpointSaver | bool | None
 

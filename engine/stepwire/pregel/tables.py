@@ -15,7 +15,7 @@ from stepwire.pregel.nodes import PregelNode
 Channel = BaseChannel[Any, Any, Any]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Tables:
     nodes: Mapping[str, PregelNode]
     channels: Mapping[str, Channel]

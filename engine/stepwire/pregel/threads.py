@@ -10,9 +10,7 @@ from stepwire.checkpoints.saver import BaseCheckpointSaver, Span
 from stepwire.constants import ID_SEPARATOR, NS_SEPARATOR, Config
 from stepwire.pregel.context import RunContext
 from stepwire.pregel.edits import StateUpdate, edit_state
-from stepwire.pregel.options import (
-    merge_configs,
-)
+from stepwire.pregel.options import merge_configs
 from stepwire.pregel.scope import CURRENT
 from stepwire.pregel.snapshots import StateSnapshot, read_history, read_state
 from stepwire.pregel.structure import Structure
