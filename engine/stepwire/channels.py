@@ -9,6 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import abc
 from collections.abc import Callable, Sequence
+from itertools import chain
 from operator import add, concat
 from types import GenericAlias
 from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar, get_args, get_origin
@@ -30,6 +31,7 @@ _CONCRETE_TYPES: dict[Any, type] = {
     abc.Mapping: dict,
     abc.MutableMapping: dict,
 }
+_MAY_OVERWRITE = frozenset({dict, Overwrite})
 
 
 class BaseChannel(ABC, Generic[Value, Update, Stored]):
@@ -251,7 +253,7 @@ class BinaryOperatorAggregate(_Cell[Value]):
         return self.from_checkpoint(copy_containers(self.value))
 
     def update(self, values: Sequence[Any]) -> bool:
-        if len(values) == 1 and type(values[0]) not in (dict, Overwrite):
+        if values and _MAY_OVERWRITE.isdisjoint(map(type, values)):
             self.value = self._reduce(values)
             return True
         overwrites = [value for value in map(_overwritten, values) if value is not MISSING]
@@ -269,7 +271,7 @@ class BinaryOperatorAggregate(_Cell[Value]):
         reducer, total = self.rule[0], self.value
         if type(total) is list and len(values) > 1 and _concatenates(reducer, values):
             # Pairwise concatenation would cost the square of a wide fan-out.
-            return [item for part in (total, *values) for item in part]
+            return list(chain(total, *values))
         for value in values:
             total = value if total is MISSING else reducer(total, value)
         return total
@@ -387,7 +389,7 @@ def _overwritten(write: Any) -> Any:
 
 
 def _concatenates(reducer: Any, values: Sequence[Any]) -> bool:
-    return reducer in (add, concat) and all(type(value) is list for value in values)
+    return reducer in (add, concat) and set(map(type, values)) == {list}
 
 
 def _empty_value_factory(typ: Any) -> Callable[[], Any]:

@@ -28,6 +28,8 @@ def copy_containers(value: T) -> T:
     """
     if type(value) in _ATOMS:
         return value
+    if isinstance(value, dict) and type(value) is dict and _all_atoms(map(type, value.values())):
+        return cast(T, value.copy())
     copier = _Copier()
     result = copier.copy(value)
     copier.fill()

@@ -28,6 +28,7 @@ CHUNK = "AIMessageChunk"
 Format = Literal["langchain-openai"]
 
 _ROLES = ("user", "assistant", "system", "developer", "tool", "function", "human", "ai", "remove")
+_BASIC_KEYS = frozenset({"role", "content", "id"})
 _OPENAI_ROLES = {"human": "user", "ai": "assistant", CHUNK: "assistant"}
 _AI_FIELDS: dict[str, Any] = {
     "tool_calls": None,
@@ -80,6 +81,8 @@ class _LangChainForm(_PlainForm):
     def __init__(self) -> None:
         self.library = import_module("langchain_core.messages")
         self._whole, self._chunk = self.library.BaseMessage, self.library.BaseMessageChunk
+        human, ai = self.library.HumanMessage, self.library.AIMessage
+        self._classes = {"user": human, "human": human, "assistant": ai, "ai": ai}
 
     def ids_of(self, messages: Iterable[Any]) -> Iterator[Any]:
         return map(_id_attribute, messages)
@@ -91,6 +94,12 @@ class _LangChainForm(_PlainForm):
     def convert(self, message: Any) -> Any:
         if self.is_final(type(message)):
             return message
+        fields = _as_dict(message)
+        if fields and _BASIC_KEYS.issuperset(fields):
+            role, content = fields.get("role"), fields.get("content")
+            if type(role) is type(content) is str and role in self._classes:
+                # What LangChain would come to, in half the time.
+                return self._classes[role](content=content, id=fields.get("id"))
         if isinstance(message, dict) and _is_removal(message):
             message = {"content": "", **message}
         elif isinstance(message, dict) and message.get("tool_calls"):
@@ -318,7 +327,7 @@ def _as_dict(message: Any) -> Mapping[str, Any] | None:
         return message
     if isinstance(message, str):
         return {"role": "user", "content": message}
-    if isinstance(message, tuple | list) and len(message) == 2:
+    if isinstance(message, (tuple, list)) and len(message) == 2:
         return {"role": message[0], "content": message[1]}
     return None
 

@@ -6,7 +6,13 @@ import pytest
 
 pytest.importorskip("langgraph")
 
-from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, RemoveMessage
+from langchain_core.messages import (
+    AIMessage,
+    AIMessageChunk,
+    HumanMessage,
+    RemoveMessage,
+    convert_to_messages,
+)
 from langgraph.graph.message import add_messages as langgraph_add_messages
 
 from stepwire.codec import decode, encode
@@ -44,6 +50,15 @@ def test_random_updates_merge_as_in_langgraph(format):
         assert outcome(add_messages(format=format), left, right) == outcome(
             langgraph_add_messages(format=format), left, right
         )
+
+
+@pytest.mark.parametrize("role", ["user", "human", "assistant", "ai", "system"])
+@pytest.mark.parametrize("content", ["text", "", None, [{"type": "text", "text": "a"}]])
+@pytest.mark.parametrize("extra", [{}, {"name": "Ada"}, {"other": 1}])
+def test_a_dict_becomes_the_message_that_langchain_makes(role, content, extra):
+    given = {"role": role, "content": content, "id": "1", **extra}
+    [ours], [theirs] = add_messages([], given), convert_to_messages([given])
+    assert (ours, ours.model_fields_set) == (theirs, theirs.model_fields_set)
 
 
 def test_remove_all_keeps_only_what_follows():

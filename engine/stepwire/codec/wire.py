@@ -18,12 +18,15 @@ _FRAMED = b"\xc1"  # The one byte that no msgpack value starts with.
 _TABLE_START = 5
 _LARGEST_BUFFER_KEPT = 8 << 20
 _CONTAINERS = frozenset({dict, list})
-_NATIVE = _CONTAINERS | {str, int, float, bool, bytes, type(None)}
+_FIXED_SIZE = frozenset({float, bool, type(None)})
+_NATIVE = _CONTAINERS | _FIXED_SIZE | {str, int, bytes}
 _BYTES_LOOKALIKES = frozenset({bytearray, memoryview})
 _LONG_HEADERS = {0xDC: 3, 0xDD: 5}
 """The size of an array's header, by its first byte. A short array's is that byte alone."""
 
-_array_header: Callable[[int], bytes] = Packer().pack_array_header
+# These run no Python code, so threads can share them.
+_array_header: Callable[[int], bytes] = Packer(buf_size=16).pack_array_header
+_pack_number: Callable[[Any], bytes] = Packer(buf_size=16).pack
 
 
 class _Encoder:
@@ -82,6 +85,8 @@ def _idle_encoder() -> _Encoder:
 
 def encode(value: Any) -> bytes:
     """Return the bytes that stand for `value`, or raise `CodecError`."""
+    if type(value) in _FIXED_SIZE or (type(value) is int and value.bit_length() < 64):
+        return _pack_number(value)
     encoder = _idle_encoder()
     try:
         try:

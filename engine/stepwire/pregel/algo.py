@@ -24,12 +24,14 @@ def prepare_next_tasks(checkpoint: Checkpoint, channels: ChannelSet) -> list[Tas
             if send.timeout is not None:
                 task.timeout = timeout_policy(send.timeout)
             tasks.append(task)
-    pulled = {}
-    for name in channels.unseen:
-        for node in tables.triggered.get(name, ()):
-            pulled[node.name] = node
-    for name in sorted(pulled) if len(pulled) > 1 else pulled:
-        tasks.append(Task(pulled[name], checkpoint, channels))
+    if len(channels.unseen) == 1:
+        [trigger] = channels.unseen
+        pulled = tables.triggered.get(trigger, ())
+    else:
+        names = {node.name for name in channels.unseen for node in tables.triggered.get(name, ())}
+        pulled = [tables.nodes[name] for name in sorted(names)]
+    for node in pulled:
+        tasks.append(Task(node, checkpoint, channels))
     return as_declared(tasks, tables) if checkpoint.source == "update" else tasks
 
 
@@ -43,18 +45,18 @@ def writes_of(tasks: Sequence[Task]) -> Sequence[Write]:
     """The tasks' writes, pull tasks first, in an order that ignores which task finished when."""
     if len(tasks) == 1:
         return (tasks[0].handler or tasks[0]).writes or ()
-    ordered = sorted((task for task in tasks if task.index is None), key=attrgetter("node.name"))
+    ordered = sorted([task for task in tasks if task.index is None], key=attrgetter("node.name"))
     ordered += [task for task in tasks if task.index is not None]
     return [write for task in ordered for write in (task.handler or task).writes or ()]
 
 
-def apply_writes(channels: ChannelSet, writes: Iterable[Write]) -> list[str]:
+def apply_writes(channels: ChannelSet, writes: Iterable[Write]) -> Collection[str]:
     """End a step with its tasks' writes. Returns the channels that have a new value."""
     channels.consume()
     channels.sends = []
     updated = channels.write(writes, ends_step=True)
     if not channels.unseen:
-        updated += channels.finish()
+        channels.finish(updated)
     if channels.tables.validate:
         channels.validate()
     return updated

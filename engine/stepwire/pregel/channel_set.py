@@ -25,6 +25,7 @@ class ChannelSet:
         "_changed",
         "_expiring",
         "_live",
+        "_plain_changes",
         "_previewed",
         "rejected",
         "sends",
@@ -42,8 +43,9 @@ class ChannelSet:
         """The channel that raised, if an update did."""
         self._live: dict[str, Channel] = {}
         self._changed: dict[str, Channel] = {}
+        self._plain_changes: dict[str, Any] = {}
         self._expiring: set[str] = set()
-        self._previewed: dict[str, Channel] | None = None
+        self._previewed: dict[str, Channel] = {}
         for name in tables.prefilled:
             self._publish(name, tables.channels[name].fresh())
         self._changed.clear()
@@ -51,7 +53,9 @@ class ChannelSet:
     def restore(self, stored: StoredCheckpoint) -> None:
         declared = self.tables.channels
         for name in stored.names():
-            if name in declared:
+            if name in self.tables.plain:
+                self.values[name] = stored.value(name)
+            elif name in declared:
                 self._publish(name, declared[name].from_checkpoint(stored.value(name)))
         self.sends = stored.sends()
         self.unseen = set(stored.checkpoint.unseen)
@@ -59,23 +63,31 @@ class ChannelSet:
 
     def take_changes(self) -> dict[str, Any]:
         """What to store for each channel that has changed since the last call."""
-        changed, self._changed = self._changed, {}
-        return {name: channel.checkpoint() for name, channel in changed.items()}
+        changes, self._plain_changes = self._plain_changes, {}
+        if self._changed:
+            for name, channel in self._changed.items():
+                changes[name] = channel.checkpoint()
+            self._changed.clear()
+        return changes
 
     def consume(self) -> None:
         """The nodes that were triggered have run."""
         seen, self.unseen = self.unseen, set()
         for name in seen:
-            channel = self._live.get(name)
-            if channel is not None and channel.consume():
+            if name in self._live and (channel := self._live[name]).consume():
                 self._publish(name, channel)
 
-    def write(self, writes: Iterable[Write], *, ends_step: bool) -> list[str]:
-        """Apply writes together. Returns the channels that now have a new value."""
-        signals, triggered = self.tables.signals, self.tables.triggered
+    def write(self, writes: Iterable[Write], ends_step: bool) -> dict[str, Any]:
+        """Apply writes together. Returns the channels that now have a new value, with it."""
+        tables = self.tables
+        updated: dict[str, Any] = {}
         batches: dict[str, list[Any]] = {}
         for name, value in writes:
-            if name in signals:
+            if name in tables.plain:
+                if name in updated:
+                    self._update(name, [updated[name], value])  # Which raises.
+                self.values[name] = self._plain_changes[name] = updated[name] = value
+            elif name in tables.signals:
                 self.unseen.add(name)
             elif name in batches:
                 batches[name].append(value)
@@ -86,21 +98,11 @@ class ChannelSet:
         if ends_step and self._expiring:
             for name in self._expiring:
                 batches.setdefault(name, [])
-        previewed, self._previewed = self._previewed, None
-        updated = []
-        for name, batch in batches.items():
-            if previewed and name in previewed:
-                channel = previewed[name]
-            else:
-                self.rejected = name
-                channel = self._live.get(name) or self.tables.channels[name].fresh()
-                if not channel.update(batch):
-                    continue
-            if self._publish(name, channel):
-                updated.append(name)
-                if name in triggered:
-                    self.unseen.add(name)
-        self.rejected = None
+        if batches:
+            for name, batch in batches.items():
+                channel = self._previewed.pop(name, None) or self._update(name, batch)
+                if channel is not None:
+                    self._announce(name, channel, updated)
         return updated
 
     def validate(self) -> None:
@@ -108,52 +110,62 @@ class ChannelSet:
             self.values.pop(VALIDATED, None)
             self.tables.validate(self.values)
 
-    def preview(self, writes: Iterable[Write], *, final: bool) -> dict[str, Any]:
+    def preview(self, writes: Iterable[Write], final: bool) -> dict[str, Any]:
         """The values as one task's writes would leave them, for its routers.
 
         A reducer may edit its value in place, so it must meet each write once. If the writes are
         `final`, the step's only ones, the result is kept for `write`. If not, it works on a copy.
         """
-        declared = self.tables.channels
+        tables, values = self.tables, self.values.copy()
+        if tables.validate:
+            values.pop(VALIDATED, None)
         batches: dict[str, list[Any]] = {}
-        for name in self._expiring:
-            batches[name] = []
         for name, value in writes:
-            if name in declared:
+            if name in tables.plain:
+                values[name] = value
+            elif name in tables.channels:
                 batches.setdefault(name, []).append(value)
-        values = self.values.copy()
-        values.pop(VALIDATED, None)
-        previewed = {}
-        for name, batch in batches.items():
-            if name in self.tables.triggered:
+        if not batches and not self._expiring:
+            return values
+        for name in (*batches, *self._expiring.difference(batches)):
+            if name in tables.triggered:
                 continue
             if live := self._live.get(name):
                 channel = live.copy() if final else live.detached()
             else:
-                channel = declared[name].fresh()
-            if channel.update(batch):
-                previewed[name] = channel
+                channel = tables.channels[name].fresh()
+            if channel.update(batches.get(name, ())):
+                if final:
+                    self._previewed[name] = channel
                 values[name] = channel.peek()
                 if values[name] is MISSING:
                     del values[name]
-        if final:
-            self._previewed = previewed
         return values
 
-    def finish(self) -> list[str]:
+    def finish(self, updated: dict[str, Any]) -> None:
         """Tell the channels that nothing is left to run, which releases deferred nodes."""
-        updated = []
         for name in self.tables.finishing:
-            channel = self._live.get(name)
-            if channel and channel.finish() and self._publish(name, channel):
-                updated.append(name)
-                if name in self.tables.triggered:
-                    self.unseen.add(name)
-        return updated
+            if (channel := self._live.get(name)) and channel.finish():
+                self._announce(name, channel, updated)
 
     def clear(self, names: Collection[str]) -> None:
         for name in self._live.keys() & names:
             self._publish(name, self.tables.channels[name].fresh())
+
+    def _update(self, name: str, batch: list[Any]) -> Channel | None:
+        """The channel, if the writes have changed it."""
+        channel = self._live.get(name) or self.tables.channels[name].fresh()
+        try:
+            return channel if channel.update(batch) else None
+        except Exception:
+            self.rejected = name
+            raise
+
+    def _announce(self, name: str, channel: Channel, updated: dict[str, Any]) -> None:
+        if self._publish(name, channel):
+            updated[name] = self.values[name]
+            if name in self.tables.triggered:
+                self.unseen.add(name)
 
     def _publish(self, name: str, channel: Channel) -> bool:
         """Take note of a channel that has changed, and say whether it has a value."""

@@ -29,7 +29,7 @@ class PregelLoop:
         self.tasks: Sequence[Task] = ()
         self.cursor = cursor
         self._run = run
-        self._report = reporter
+        self.report = reporter
         self._last_step = first_step + run.recursion_limit + 1
         self._before = _breakpoints(
             run.options.get("interrupt_before"), run.graph.interrupt_before_nodes
@@ -50,8 +50,8 @@ class PregelLoop:
         if managed := cursor.channels.tables.managed:
             cursor.channels.values.update({name: how(steps_left) for name, how in managed.items()})
         self.tasks = tasks = prepare_next_tasks(cursor.checkpoint, cursor.channels)
-        if run.modes:
-            self._report.checkpoint(cursor, tasks)
+        if self.report.shows_checkpoints:
+            self.report.checkpoint(cursor, tasks)
         if steps_left < 0 and pause != "due":
             return self._stop("out_of_steps")
         if pause == "due" or pause == "reported":
@@ -63,8 +63,8 @@ class PregelLoop:
         if self._before and pause != "passed" and should_interrupt(self._before, tasks):
             return self._stop("interrupt_before")
         tasks[0].alone = len(tasks) == 1
-        if run.modes:
-            self._report.started(tasks)
+        if self.report.shows_tasks:
+            self.report.started(tasks)
         if self._resumed:
             for task in tasks:
                 task.repeated = True
@@ -82,7 +82,7 @@ class PregelLoop:
             self._reject(error)
             raise
         self._resumed = self._starts_over
-        self._report.values_changed(cursor.channels, updated)
+        self.report.values_changed(cursor.channels, updated)
         if self._after and should_interrupt(self._after, tasks):
             self.status = "interrupt_after"
             cursor.steer().pause = "due"
@@ -92,8 +92,8 @@ class PregelLoop:
 
     def admit(self, task: Task) -> None:
         """Take in a task that arose during the step: a `@task` call, or an error handler."""
-        if task.index is not None and self._run.modes:
-            self._report.started([task])
+        if task.index is not None and self.report.shows_tasks:
+            self.report.started([task])
         self._restore(task)
 
     def commit(self, task: Task) -> None:
@@ -104,7 +104,7 @@ class PregelLoop:
         elif journal and (outcome := self._outcome(task)):
             record = journal.outcome(task.slot, outcome)
         if self._run.modes:
-            self._report.ended(task)
+            self.report.ended(task)
         if journal is None or record is None:
             return
         if not self._eager:
@@ -132,8 +132,8 @@ class PregelLoop:
             except Exception as error:
                 self._reject(error)
                 raise
-            self._report.values_changed(cursor.channels, updated)
-        self._report.paused(signal.interrupts)
+            self.report.values_changed(cursor.channels, updated)
+        self.report.paused(signal.interrupts)
 
     def _stop(self, status: Status) -> bool:
         self.status = status
@@ -158,7 +158,7 @@ class PregelLoop:
             task.error = signal = GraphInterrupt(stored.interrupts)
             signal.checkpoints |= stored.paused_at or {}
         if self._run.modes:
-            self._report.restored(task)
+            self.report.restored(task)
 
     def _still_waits(self, paused: Outcome) -> bool:
         """A pause at a subgraph's breakpoint has no interrupts, and the subgraph decides."""

@@ -43,7 +43,7 @@ class Run:
     def __init__(self, context: RunContext, input: Any, keys: str | Sequence[str]) -> None:
         self.context = context
         self._input = input
-        self._report = Reporter(context, keys)
+        self._keys = keys
         self._loop: PregelLoop | None = None
         self._runner: PregelRunner | None = None
         self._pause: GraphInterrupt | None = None
@@ -87,7 +87,7 @@ class Run:
         return self.result()
 
     def result(self) -> RunResult:
-        values = self._report.output(self._loop.cursor.channels) if self._loop else None
+        values = self._loop.report.output(self._loop.cursor.channels) if self._loop else None
         if self._pause is None:
             return RunResult(values)
         return RunResult(values, self._pause.interrupts, paused=True)
@@ -120,10 +120,11 @@ class Run:
                 await stop_here()
             if lone := self._launch(runner, loop.tasks):
                 await runner.run_directly(lone)
-            while runner.busy:
-                await runner.wait()
-                if unread and runner.busy:
-                    await stop_here()
+            else:
+                while runner.busy:
+                    await runner.wait()
+                    if unread and runner.busy:
+                        await stop_here()
             runner.conclude(loop.tasks)
             if unread:
                 await stop_here()
@@ -150,17 +151,17 @@ class Run:
         self._input = None
         has_forked = cursor.checkpoint.source == "fork" and cursor.stored is None
         first_step = cursor.checkpoint.step + (0 if has_input or has_forked else 1)
-        self._loop = loop = PregelLoop(context, cursor, self._report, first_step)
+        self._loop = loop = PregelLoop(context, cursor, Reporter(context, self._keys), first_step)
         self._runner = PregelRunner(context, loop.admit, loop.commit)
         if not has_input:
-            self._report.values(cursor.channels)
+            loop.report.values(cursor.channels)
         if cursor.journal and (not has_input or context.durability == "sync"):
             await cursor.journal.settle()  # No node acts on an answer that could still be lost.
         return loop, self._runner
 
     def _launch(self, runner: PregelRunner, tasks: Sequence[Task]) -> Task | None:
         """Start the tasks that have yet to end, or return the lone one, to be run directly."""
-        if len(tasks) > 1 or tasks[0].repeated:
+        if tasks[0].repeated:  # Then they all are, and some may have a stored outcome.
             if any(isinstance(task.error, GraphInterrupt) for task in tasks):
                 runner.hold()
             tasks = [

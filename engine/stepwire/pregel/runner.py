@@ -48,7 +48,8 @@ class PregelRunner:
         """Start the tasks in the background. `wait` while `busy`, then `conclude`."""
         scheduler, timeout = self._run.scheduler, self._run.graph.step_timeout
         self._deadline = monotonic() + timeout if timeout else inf
-        threaded = any(action.coroutine is None for task in tasks for action in task.node.actions)
+        nodes = {task.node for task in tasks}
+        threaded = any(action.coroutine is None for node in nodes for action in node.actions)
         self._crew = Crew(scheduler, self.concurrency(threaded=threaded), self.wakeup)
         self._crew.add_each(self.settle, tasks)
 

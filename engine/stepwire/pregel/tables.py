@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from stepwire.channels import BaseChannel, UntrackedValue
+from stepwire.channels import BaseChannel, LastValue, UntrackedValue
 from stepwire.constants import MISSING
 from stepwire.errors import InvalidGraphError
 from stepwire.pregel.commands import Translator
@@ -31,8 +31,11 @@ class Tables:
     """Raises if the channels' values are not a valid state."""
 
     triggered: dict[str, list[PregelNode]] = field(init=False)
+    """The nodes that each channel triggers, by name."""
     ranks: dict[str, int] = field(init=False)
     """Each node's place in the order in which they were added."""
+    plain: frozenset[str] = field(init=False)
+    """Channels that only keep their last value and trigger nothing. A run needs no instance."""
     prefilled: list[str] = field(init=False)
     """Channels that have a value before anything is written."""
     untracked: frozenset[str] = field(init=False)
@@ -42,18 +45,23 @@ class Tables:
     def __post_init__(self) -> None:
         self.ranks = {name: rank for rank, name in enumerate(self.nodes)}
         self.triggered = {}
-        for node in self.nodes.values():
+        for _, node in sorted(self.nodes.items()):
             for name in (*node.triggers, *node.writes_to):
                 if name not in self.channels and name not in self.signals:
                     raise InvalidGraphError(
                         f"Node {node.name!r} uses the channel {name!r}, which the graph doesn't "
                         "have. Add it to `channels`."
                     )
-            for name in node.triggers:
+            for name in set(node.triggers):
                 self.triggered.setdefault(name, []).append(node)
         channels = self.channels.items()
         for name, channel in channels:
             channel.key = name
+        self.plain = frozenset(
+            name
+            for name, channel in channels
+            if type(channel) is LastValue and name not in self.triggered
+        )
         self.prefilled = [name for name, item in channels if item.fresh().peek() is not MISSING]
         self.finishing = [
             name for name, channel in channels if type(channel).finish is not BaseChannel.finish

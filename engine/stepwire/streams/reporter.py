@@ -29,6 +29,8 @@ class Reporter:
         self._read = select(keys)
         self._visible: Collection[str] = (keys,) if isinstance(keys, str) else keys
         self._has_output = False
+        self.shows_checkpoints = "checkpoints" in run.modes or "debug" in run.modes
+        self.shows_tasks = "tasks" in run.modes or "debug" in run.modes
 
     def output(self, channels: ChannelSet) -> Any:
         """What the last `values` event holds, whether or not anyone listened."""
@@ -55,7 +57,7 @@ class Reporter:
 
     def checkpoint(self, cursor: Cursor, tasks: Sequence[Task]) -> None:
         run, point = self._run, cursor.checkpoint
-        if not cursor.journal or not self._wants("checkpoints"):
+        if not cursor.journal:
             return
         provenance = run.provenance()._replace(metadata={})
         payload = {
@@ -72,8 +74,6 @@ class Reporter:
         self._trace("checkpoints", "checkpoint", point.step, payload)
 
     def started(self, tasks: Iterable[Task]) -> None:
-        if not self._wants("tasks"):
-            return
         config = self._run.config
         for task in tasks:
             node = task.node
@@ -98,9 +98,10 @@ class Reporter:
         if task.node.hidden:
             return
         self._update(task)
+        if not self.shows_tasks or task.cached:
+            return
         error = task.error
-        silent = isinstance(error, GraphBubbleUp) and (task.is_call or not _interrupts(error))
-        if self._wants("tasks") and not task.cached and not silent:
+        if not isinstance(error, GraphBubbleUp) or (_interrupts(error) and not task.is_call):
             keys = (RETURN, *self._visible)
             payload = {
                 "id": task.id,
@@ -153,9 +154,6 @@ class Reporter:
             "interrupts": tuple(map(_as_dict, known.interrupts)),
             "state": known.state,
         }
-
-    def _wants(self, mode: str) -> bool:
-        return mode in self._run.modes or "debug" in self._run.modes
 
     def _trace(self, mode: str, kind: str, step: int, payload: Any) -> None:
         self._run.emit(mode, payload)
