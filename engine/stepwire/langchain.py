@@ -105,14 +105,14 @@ async def trace_graph(run: Run, input: Any) -> AsyncIterator[None]:
         manager.add_metadata({"thread_id": context.thread_id})
     name, run_id = own.get("run_name") or context.graph.name, own.get("run_id")
     run_id = UUID(run_id) if isinstance(run_id, str) else run_id
-    span = await _settled(manager.on_chain_start(None, input, run_id, name=name))
+    span = await _awaited(manager.on_chain_start(None, input, run_id, name=name))
     config["callbacks"] = span.get_child()
     try:
         yield
     except BaseException as error:
-        await _settled(span.on_chain_error(error))
+        await _awaited(span.on_chain_error(error))
         raise
-    await _settled(span.on_chain_end(run.result().values))
+    await _awaited(span.on_chain_end(run.result().values))
 
 
 async def _trace_task(scope: Scope, attempt: Attempt) -> list[Write]:
@@ -123,7 +123,7 @@ async def _trace_task(scope: Scope, attempt: Attempt) -> list[Write]:
         manager = _without_relays(_configure(run, scope.callbacks))
         manager.add_tags([f"graph:step:{task.step}"], inherit=False)
         manager.add_metadata(scope.metadata)
-        span = await _settled(manager.on_chain_start(None, task.read(), name=task.node.name))
+        span = await _awaited(manager.on_chain_start(None, task.read(), name=task.node.name))
         scope.callbacks = span.get_child()
     outer = var_child_runnable_config.get()
     var_child_runnable_config.set(cast(RunnableConfig, scope.config))
@@ -134,11 +134,11 @@ async def _trace_task(scope: Scope, attempt: Attempt) -> list[Write]:
     except BaseException as error:
         var_child_runnable_config.set(outer)  # A retry has the same parent.
         if span:
-            await _settled(span.on_chain_error(error))
+            await _awaited(span.on_chain_error(error))
         raise
     if span:
         result = task_result(writes, (RETURN, *run.graph.channels))
-        await _settled(span.on_chain_end(result.get(RETURN, result)))
+        await _awaited(span.on_chain_end(result.get(RETURN, result)))
     return writes
 
 
@@ -160,7 +160,7 @@ def _without_relays(manager: Any) -> Any:
     return manager
 
 
-async def _settled(result: Any) -> Any:
+async def _awaited(result: Any) -> Any:
     return await result if inspect.isawaitable(result) else result
 
 

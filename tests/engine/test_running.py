@@ -12,6 +12,7 @@ from stepwire import (
     Command,
     InMemorySaver,
     Listener,
+    MessagesState,
     StateGraph,
     ThreadBusyError,
     entrypoint,
@@ -241,6 +242,22 @@ def test_threads_run_side_by_side_on_one_graph():
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(converse, range(16))) == [40 * number for number in range(16)]
+
+
+def test_a_batch_tells_a_result_from_a_failure_and_refuses_no_concurrency():
+    explain = entrypoint()(lambda text: ValueError(text))  # noqa: PLW0108 (it needs a signature)
+    assert [str(error) for error in explain.batch(["a", "b"])] == ["a", "b"]
+    with pytest.raises(ValueError, match="max_concurrency"):
+        explain.batch(["a"], {"max_concurrency": 0})
+
+
+def test_a_message_that_a_resume_brings_keeps_its_id():
+    builder = chain(StateGraph(MessagesState), ask=lambda _: interrupt(interrupt("?")))
+    graph = builder.compile(InMemorySaver())
+    graph.invoke({"messages": []}, THREAD)
+    update = {"messages": ["one", {"role": "user", "content": "two"}]}
+    returned = graph.invoke(Command(resume="yes", update=update), THREAD)["messages"]
+    assert graph.get_state(THREAD).values["messages"] == returned
 
 
 def test_importing_the_engine_loads_no_heavy_library():

@@ -17,7 +17,7 @@ Reply: TypeAlias = T | Future[T]
 
 
 class Record(NamedTuple):
-    """A checkpoint if `task_id` is empty, and otherwise something that belongs to its step."""
+    """A checkpoint if `task_id` is empty, and otherwise the part of its step that this names."""
 
     ns: str
     checkpoint_id: str

@@ -14,7 +14,7 @@ from stepwire.channels import Deferred, GraphInput, NamedBarrierValue, Untracked
 from stepwire.constants import END, ROOT, START, Write
 from stepwire.control import Command, Send
 from stepwire.errors import InvalidUpdateError
-from stepwire.graph.schemas import Schema, is_record
+from stepwire.graph.schemas import Schema, is_dataclass_or_model
 from stepwire.messages import add_messages, with_ids
 from stepwire.policies import retry_policies
 from stepwire.pregel.actions import INJECTED, action_for, cannot_block
@@ -57,7 +57,7 @@ class CompiledStateGraph(Pregel):
         return Tables(
             self.nodes,
             self.channels,
-            wiring.translator,
+            wiring.writer(wiring.translator, []),
             signals={name for name, _ in wiring.entrances.values()} - wiring.joins.keys(),
             joins=frozenset(wiring.joins),
             managed={
@@ -121,7 +121,7 @@ class _Wiring:
         keys = self._stored_keys
         if ROOT in self._input.keys or (type(input) is dict and keys.issuperset(input)):
             return input
-        has_keys = isinstance(input, Mapping) or is_record(type(input))
+        has_keys = isinstance(input, Mapping) or is_dataclass_or_model(type(input))
         if has_keys and not isinstance(input, Command | Send):
             return {key: value for key, value in self._input.writes(input) if key in keys}
         return input
@@ -133,7 +133,7 @@ class _Wiring:
             triggers=(START,),
             read=select(START),
             actions=(),
-            write=self._writer(self._input, self._exits[START]),
+            write=self.writer(self._input, self._exits[START]),
             routers=self._routers(START, builder.schema(builder.state_schema)),
             hidden=True,
         )
@@ -145,7 +145,7 @@ class _Wiring:
             triggers=tuple(self._triggers[name]),
             read=spec.schema.reader,
             actions=(spec.action,),
-            write=self._writer(self.translator, self._exits[name]),
+            write=self.writer(self.translator, self._exits[name]),
             routers=self._routers(name, spec.schema),
             retry=retry_policies(policies.retry),
             cache=policies.cache,
@@ -162,7 +162,7 @@ class _Wiring:
         for source in sources:
             self._exits[source].append((name, source))
 
-    def _writer(self, translator: Translator, exits: list[Write]) -> Writer:
+    def writer(self, translator: Translator, exits: list[Write]) -> Writer:
         writes, message_keys = translator.writes, self._message_keys
         keys = frozenset(() if ROOT in translator.keys else translator.keys)
 
@@ -191,7 +191,7 @@ class _Wiring:
             triggers=(),
             read=spec.schema.reader,
             actions=(action_for(policies.error_handler, accepts=(*INJECTED, "error")),),
-            write=self._writer(self.translator, []),
+            write=self.writer(self.translator, []),
             retry=retry_policies(defaults.retry),
             timeout=defaults.timeout,
         )

@@ -37,7 +37,7 @@ class Schema:
         self.channels: dict[str, Channel] = {}
         self.managed: dict[str, Callable[[int], Any]] = {}
         types = field_types(declared)
-        keyed = bool(types) or _is_typed_dict(declared) or is_record(declared)
+        keyed = bool(types) or _is_typed_dict(declared) or is_dataclass_or_model(declared)
         for key, annotation in types.items() if keyed else [(ROOT, declared)]:
             marker = _marker(key, annotation)
             if isinstance(marker, Managed):
@@ -46,7 +46,7 @@ class Schema:
                 self.channels[key] = marker
         self.keys: str | tuple[str, ...] = tuple(self.channels) if keyed else ROOT
         self.is_model = hasattr(declared, "model_fields")
-        self._builds = is_record(declared)
+        self._builds = is_dataclass_or_model(declared)
         self._select = select(tuple(types) if keyed else ROOT)
         register_types(declared)
 
@@ -126,7 +126,7 @@ def _is_typed_dict(declared: Any) -> bool:
     return hasattr(get_origin(declared) or declared, "__required_keys__")
 
 
-def is_record(declared: Any) -> bool:
+def is_dataclass_or_model(declared: Any) -> bool:
     return dataclasses.is_dataclass(declared) or hasattr(declared, "model_fields")
 
 

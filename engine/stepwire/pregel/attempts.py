@@ -101,7 +101,7 @@ async def _perform(scope: Scope) -> list[Write]:
                 raise
             value = signal.command
         if scope.calls:
-            await scope.calls.finish()
+            await scope.calls.wait()
         writes = node.write(value)
         if node.routers:
             writes = await route(scope, writes)
@@ -111,7 +111,7 @@ async def _perform(scope: Scope) -> list[Write]:
     except BaseException as error:
         try:
             if scope.calls and isinstance(error, GraphBubbleUp):
-                await scope.calls.finish(error)
+                await scope.calls.wait(error)
         finally:
             scope.abandoned = True
             if scope.calls:

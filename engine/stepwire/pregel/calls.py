@@ -39,9 +39,9 @@ class Calls:
             self._crew.add(partial(self._run, task, promise))
         return promise
 
-    async def finish(self, own: GraphBubbleUp | None = None) -> None:
+    async def wait(self, own: GraphBubbleUp | None = None) -> None:
         """Wait for the calls. If any paused or was drained, so is the caller."""
-        await self._crew.finish()
+        await self._crew.wait()
         errors = [task.error for task, _ in self._made]
         stops = [error for error in errors if isinstance(error, GraphInterrupt | GraphDrained)]
         if stops and (signal := combined_signal([*stops, own])):
@@ -53,10 +53,7 @@ class Calls:
         await self._crew.stop()
 
     async def _run(self, task: Task, promise: Promise) -> None:
-        if self._scope.alive:
-            await self._runner.settle(task, self._scope)
-        if self._scope.events_are_progress:
-            self._scope.heartbeat()
+        await self._runner.run_call(task, self._scope)
         self._scheduler.on_loop(_keep, promise, task)
 
 

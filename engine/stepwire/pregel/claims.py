@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from concurrent.futures import Future
 from threading import Lock
-from typing import Protocol
+from typing import Any, Protocol
 
 from stepwire.errors import ThreadBusyError
 
@@ -13,13 +14,16 @@ class Claimant(Protocol):
     def is_abandoned(self) -> bool:
         """Whether its caller has stopped reading it, as seen from the current thread or task."""
 
+    def yield_thread(self, thread_id: str) -> Iterable[Future[Any]]:
+        """Stop where it stands. Returns the saves that the thread's next run must wait for."""
+
 
 _holders: dict[Hashable, Claimant] = {}
 _lock = Lock()
 
 
 def claim(key: Hashable, claimant: Claimant, thread_id: str) -> Claimant | None:
-    """Take the thread. Returns the abandoned run that held it, for the caller to shut down."""
+    """Take the thread. Returns the abandoned run that held it, which has yet to yield it."""
     with _lock:
         holder = _holders.get(key)
         if holder is not None and not holder.is_abandoned():

@@ -68,7 +68,7 @@ class RunContext:
         self.config: Config = config
         self.recursion_limit: int = config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
         self.max_concurrency: int | None = config.get("max_concurrency")
-        self.context: Any = _coerce(options.get("context"), graph.context_schema)
+        self.user_context: Any = _coerce(options.get("context"), graph.context_schema)
         self.store: BaseStore | None = graph.store
         self.cache: BaseCache | None = graph.cache
         self.control: RunControl = options.get("control") or (
@@ -130,7 +130,8 @@ class RunContext:
         self.resumption = above.resumption
         self.durability = options.get("durability") or above.durability
         self.server_info = above.server_info
-        self.context = above.context if self.context is None else self.context
+        if self.user_context is None:
+            self.user_context = above.user_context
         self.store = self.store if above.store is None else above.store
         self.cache = self.cache if above.cache is None else above.cache
         self.saver = above.saver

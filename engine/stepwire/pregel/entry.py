@@ -247,7 +247,7 @@ async def _enter_subgraph(run: RunContext, caller: Scope, input: Any) -> tuple[C
 def _command_writes(run: RunContext, command: Command[Any]) -> list[Write]:
     if command.graph == Command.PARENT:
         raise InvalidUpdateError("There is no parent graph for a Command that is a run's input.")
-    return run.graph.tables.translator.writes(command)
+    return run.graph.tables.command_writes(command)
 
 
 async def _check_subgraphs(

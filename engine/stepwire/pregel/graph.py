@@ -166,6 +166,7 @@ class Pregel(ThreadAccess):
             raise ValueError(f"There are {len(inputs)} inputs, but {len(configs)} configs.")
         returns_errors = options.pop("return_exceptions", False)
         results: list[Any] = [None] * len(inputs)
+        failed: list[int] = []
 
         async def run(index: int) -> None:
             try:
@@ -174,17 +175,17 @@ class Pregel(ThreadAccess):
                 )
             except Exception as error:
                 results[index] = error
+                failed.append(index)
 
         limit = merge_configs(self.config, *configs[:1]).get("max_concurrency", _BATCH_WIDTH)
-        crew = Crew(scheduler, limit, scheduler.signal())
+        crew = Crew(scheduler, max(limit, 1), scheduler.signal())  # Each call refuses a lower one.
         try:
             crew.add_each(run, range(len(inputs)))
-            await crew.finish()
+            await crew.wait()
         finally:
             await crew.stop()
-        for result in results:
-            if isinstance(result, Exception) and not returns_errors:
-                raise result
+        if failed and not returns_errors:
+            raise results[min(failed)]
         return results
 
     def _prepare(

@@ -163,7 +163,7 @@ class Run:
         """Start the tasks that have yet to end, or return the lone one, to be run directly."""
         if tasks[0].repeated:  # Then they all are, and some may have a stored outcome.
             if any(isinstance(task.error, GraphInterrupt) for task in tasks):
-                runner.hold()
+                runner.note_paused()
             tasks = [
                 task
                 for task in tasks
@@ -244,12 +244,10 @@ class Run:
         key = (id(context.thread.saver), context.thread_id, context.ns)
         previous = claims.claim(key, self, context.thread.thread_id)
         self._claim = key
-        if isinstance(previous, Run):
-            for receipt in previous._yield_thread(context.thread.thread_id):
-                await context.scheduler.resolve(receipt)
+        for receipt in previous.yield_thread(context.thread.thread_id) if previous else ():
+            await context.scheduler.resolve(receipt)
 
-    def _yield_thread(self, thread_id: str) -> Iterable[Future[Any]]:
-        """Stop where it stands. Returns the saves that the thread's next run must wait for."""
+    def yield_thread(self, thread_id: str) -> Iterable[Future[Any]]:
         self.context.closed = True
         if self._outbox:
             self._outbox.supersede(thread_id)

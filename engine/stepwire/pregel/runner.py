@@ -42,7 +42,7 @@ class PregelRunner:
 
     def run_directly(self, task: Task) -> Awaitable[None]:
         """Run a lone task on the caller's own thread, or in its own asyncio task."""
-        return self.settle(task) if task.node.is_inert else isolated(self.settle(task))
+        return self.run_task(task) if task.node.is_inert else isolated(self.run_task(task))
 
     def start(self, tasks: Sequence[Task]) -> None:
         """Start the tasks in the background. `wait` while `busy`, then `conclude`."""
@@ -51,7 +51,7 @@ class PregelRunner:
         nodes = {task.node for task in tasks}
         threaded = any(action.coroutine is None for node in nodes for action in node.actions)
         self._crew = Crew(scheduler, self.concurrency(threaded=threaded), self.wakeup)
-        self._crew.add_each(self.settle, tasks)
+        self._crew.add_each(self.run_task, tasks)
 
     def concurrency(self, *, threaded: bool) -> float:
         threaded = threaded or self._run.scheduler.blocking
@@ -81,7 +81,7 @@ class PregelRunner:
         ):
             raise signal
 
-    def hold(self) -> None:
+    def note_paused(self) -> None:
         """Note that a task was not started because it is still paused."""
         self._stopped_short = True
 
@@ -93,7 +93,14 @@ class PregelRunner:
         if self._crew:
             await self._crew.stop()
 
-    async def settle(self, task: Task, caller: Scope | None = None) -> None:
+    async def run_call(self, task: Task, caller: Scope) -> None:
+        """Run a task for the attempt that called it, whose progress its end is."""
+        if caller.alive:
+            await self.run_task(task, caller)
+        if caller.events_are_progress:
+            caller.heartbeat()
+
+    async def run_task(self, task: Task, caller: Scope | None = None) -> None:
         """Run a task to its outcome, and commit that unless the task was abandoned meanwhile.
 
         A task's error is for its `caller` to deal with, and without one for the step.
@@ -131,7 +138,7 @@ class PregelRunner:
             task.handler = task.child(task.node.handler, task.arg)
             self.admit(task.handler)
             if task.handler.writes is None:
-                await self.settle(task.handler)
+                await self.run_task(task.handler)
             return
         self._stopped_short = True
         if _is_failure(error):

@@ -169,7 +169,7 @@ class Scope:
         run, task = self.run, self.task
         run_id = run.config.get("run_id")
         return Runtime(
-            context=run.context,
+            context=run.user_context,
             store=run.store,
             stream_writer=self.writer,
             heartbeat=self.heartbeat,

@@ -154,7 +154,7 @@ class Structure:
     # What a subclass may refine
 
     def _build_tables(self) -> Tables:
-        return Tables(self.nodes, self.channels, Translator(self.channels, {}))
+        return Tables(self.nodes, self.channels, Translator(self.channels, {}).writes)
 
     def _typed(self, values: Any, *, output: bool) -> Any:
         """Values as an instance of the state's or the output's class, for `version="v2"`."""

@@ -47,7 +47,7 @@ class Crew:
             self._work += [(work, copy_context())] * len(items)
         self._open_lanes()
 
-    async def finish(self) -> None:
+    async def wait(self) -> None:
         while self.lanes:
             await self._idle.wait()
 

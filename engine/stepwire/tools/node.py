@@ -198,19 +198,12 @@ async def _run_together(tasks: Sequence[Task], scope: Scope, waiter: Scheduler) 
     runner = scope.runner
     assert runner
     crew = Crew(scope.run.scheduler, runner.concurrency(threaded=True), waiter.signal())
-
-    async def run(task: Task) -> None:
-        if scope.alive:
-            await runner.settle(task, scope)
-        if scope.events_are_progress:
-            scope.heartbeat()
-
     try:
         for task in tasks:
             runner.admit(task)
             if not task.ended:
-                crew.add(partial(run, task))
-        await crew.finish()
+                crew.add(partial(runner.run_call, task, scope))
+        await crew.wait()
     except BaseException:
         if waiter is scope.run.scheduler:
             await crew.stop()
