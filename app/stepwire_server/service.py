@@ -18,8 +18,8 @@ from stepwire_server.runs.retention import expire_forever
 from stepwire_server.runs.runs import Runs
 from stepwire_server.runs.threads import Threads
 from stepwire_server.settings import Settings
-from stepwire_server.storage import queries
 from stepwire_server.storage.bundle import Storage
+from stepwire_server.storage.thread_queries import ping
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ class Service:
             return outage.detail
         try:
             async with asyncio.timeout(_LOCK_CHECK_SECONDS):
-                await self.storage.database.read(queries.ping)
+                await self.storage.database.read(ping)
         except (Unavailable, TimeoutError):
             return "The database is unavailable."
         return None

@@ -3,8 +3,10 @@
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing
 
 from tests.cluster.support import Cluster, freeze, until, wake
+from tests.service.faulty_proxy import FaultyProxy
 from tests.service.helpers import payloads
 from tests.support.postgres import Postgres
 
@@ -106,6 +108,30 @@ def test_a_run_that_keeps_killing_workers_ends_in_error_without_its_neighbour(cl
     gates.open("add")
     assert front.wait(poison)["error"]["type"] == "RunCrashed"
     assert front.wait(neighbour)["output"]["total"] == 1
+
+
+def test_a_worker_whose_heartbeat_connection_falls_silent_keeps_its_runs(cluster, postgres, gates):
+    with closing(FaultyProxy(postgres.port)) as proxy:
+        direct_url = cluster.url.replace(str(postgres.port), str(proxy.port))
+        cluster.settings["takeover_seconds"] = 10
+        first = cluster.server(direct_database_url=direct_url)
+        run = start_steps(first, gates, held_in="b")
+        cluster.server()
+        proxy.fall_silent()
+        since = cluster.sql("SELECT now() + interval '1 s'")
+        until(lambda: cluster.job(run, f"heartbeat > '{since}'") == "t")
+        gates.open("b")
+        assert (first.wait(run)["attempt"], gates.visits["b"]) == (1, 1)
+
+
+def test_a_worker_that_cannot_send_heartbeats_takes_no_runs(cluster, postgres):
+    with closing(FaultyProxy(postgres.port)) as proxy:
+        direct_url = cluster.url.replace(str(postgres.port), str(proxy.port))
+        cut_off = cluster.server(direct_database_url=direct_url)
+    cut_off.wait_for_log("heartbeats can't be sent")
+    run = cut_off.submit("counter", {})
+    assert cut_off.get(f"/runs/{run['run_id']}", wait=1)["status"] == "pending"
+    assert cluster.server().wait(run)["status"] == "success"
 
 
 def test_a_database_outage_takes_no_run_from_a_live_worker(tmp_path, postgres, gates):

@@ -12,6 +12,7 @@ class FaultyProxy:
         self.port = self._listener.getsockname()[1]
         self._links = []
         self._lingering = set()
+        self._silenced = set()
         self._fatal_word = None
         Thread(target=self._accept, daemon=True).start()
 
@@ -24,6 +25,10 @@ class FaultyProxy:
         for client, server in list(self._links):
             self._lingering.add(server)
             _shut(client)
+
+    def fall_silent(self):
+        """The open connections carry nothing more, and stay open. New ones work."""
+        self._silenced.update(end for link in self._links for end in link)
 
     def close(self):
         for connection in (self._listener, *(end for link in self._links for end in link)):
@@ -46,7 +51,8 @@ class FaultyProxy:
                     self._fatal_word = None
                     self._lingering.add(sink)
                     _shut(source)
-                sink.sendall(data)
+                if source not in self._silenced:
+                    sink.sendall(data)
         if sink not in self._lingering:
             _shut(sink)
 

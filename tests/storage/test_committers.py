@@ -8,8 +8,8 @@ from stepwire_server.errors import Conflict
 from stepwire_server.storage.committer import Committer
 from stepwire_server.storage.database import Database
 from stepwire_server.storage.migrate import migrate
-from stepwire_server.storage.queries import get_thread
 from stepwire_server.storage.rows import Run, Thread
+from stepwire_server.storage.thread_queries import get_thread
 
 ADDRESS = "owner/chat"
 

@@ -16,8 +16,9 @@ from stepwire_server.api.streaming import event_stream
 from stepwire_server.errors import Invalid
 from stepwire_server.runs.following import EventFilter, check_not_expired
 from stepwire_server.runs.requests import NewRun, Resume, RunOptions
-from stepwire_server.storage.queries import RunFilter
+from stepwire_server.storage.paging import Page
 from stepwire_server.storage.rows import Run, RunStatus
+from stepwire_server.storage.run_queries import RunFilter
 
 router = APIRouter(tags=["Runs"], route_class=JsonRoute, responses=answers.PROBLEMS)
 
@@ -101,8 +102,9 @@ async def list_runs(
 ) -> Response:
     """Newest first."""
     runs = service_of(request).runs
-    wanted = RunFilter(thread_id=thread_id, graph=graph, status=status, before=cursor)
-    found = await runs.search(caller_of(request), wanted, limit + 1)
+    statuses = status and [status]
+    wanted = RunFilter(thread_id=thread_id, graph=graph, statuses=statuses, before=cursor)
+    found = await runs.search(caller_of(request), wanted, Page(limit + 1))
     page = found[:limit]
     outputs = await runs.outputs(page if output else ())
     return json_response(

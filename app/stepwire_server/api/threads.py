@@ -14,8 +14,9 @@ from stepwire_server.api.reading import JsonRoute, caller_of, service_of
 from stepwire_server.api.rendering import json_response, state_json, thread_json
 from stepwire_server.errors import Invalid
 from stepwire_server.json_text import parse
-from stepwire_server.storage.queries import ThreadFilter
+from stepwire_server.storage.paging import Page
 from stepwire_server.storage.rows import Thread, ThreadStatus
+from stepwire_server.storage.thread_queries import ThreadFilter
 
 router = APIRouter(tags=["Threads"], route_class=JsonRoute, responses=answers.PROBLEMS)
 
@@ -36,8 +37,8 @@ async def list_threads(
     items = parse(metadata, service.settings.max_json_depth, "parameter metadata")
     if not isinstance(items, dict):
         raise Invalid("invalid_request", 'metadata: Give a JSON object, such as {"team": "a"}.')
-    wanted = ThreadFilter(status=status, graph=graph, metadata=items, before=cursor)
-    found = await service.threads.search(caller_of(request), wanted, limit + 1)
+    wanted = ThreadFilter(statuses=status and [status], graph=graph, metadata=items, before=cursor)
+    found = await service.threads.search(caller_of(request), wanted, Page(limit + 1))
     return json_response(
         {
             "threads": list(map(thread_json, found[:limit])),

@@ -1,6 +1,6 @@
 """Shares runs and news with every other process on the database.
 
-Which worker has a job decides only who tries. Who may write is settled by the thread's turn, as
+Which worker has a job decides only who tries. Who may write is settled by the thread's epoch, as
 in a single process, so two workers that both believe a run is theirs can't both store it.
 """
 
@@ -20,14 +20,13 @@ from stepwire_server.cluster import jobs
 from stepwire_server.cluster.chores import Chore
 from stepwire_server.cluster.keeper import Keeper
 from stepwire_server.cluster.news import News, listen
-from stepwire_server.cluster.suspects import Suspects
 from stepwire_server.cluster.timing import Timing
 from stepwire_server.runs.dispatch import Dispatcher
 from stepwire_server.runs.parts import Parts
-from stepwire_server.storage.database import patiently
+from stepwire_server.storage.database import RETRY_SECONDS, patiently
 from stepwire_server.storage.postgres import Postgres
-from stepwire_server.storage.queries import list_holders
 from stepwire_server.storage.rows import OPEN, Run
+from stepwire_server.storage.run_queries import list_holders
 from stepwire_server.storage.tables import runs
 from stepwire_server.storage.transaction import Transaction
 
@@ -51,7 +50,6 @@ class ClusterDispatcher(Dispatcher):
         self._timing = Timing(parts.settings.takeover_seconds)
         self._consumer = jobs.Consumer(parts.graphs)
         self._name = self._consumer.id.hex
-        self._suspects = Suspects(self.worker)
         self._picking = Chore(self._pick, self._timing.look)
         self._checking = Chore(self._check_executions, self._timing.look)
         self._chores: set[asyncio.Task[None]] = set()
@@ -63,9 +61,9 @@ class ClusterDispatcher(Dispatcher):
         await self._database.read(self._adopt_runs)
         url = self.parts.settings.direct_database_url or self.parts.settings.database_url
         self._keeper = Keeper(url, self._consumer, self._timing)
-        _spawn(self._chores, listen(self._database, self._on_news, self.in_doubt))
-        _spawn(self._chores, self._picking.run())
-        _spawn(self._chores, self._checking.run())
+        listening = partial(listen, self._database, self._on_news, self.in_doubt)
+        for chore in (Chore(listening, RETRY_SECONDS), self._picking, self._checking):
+            _spawn(self._chores, chore.run())
 
     async def stop(self) -> None:
         await self.worker.stop()
@@ -123,7 +121,7 @@ class ClusterDispatcher(Dispatcher):
     async def _pick(self) -> None:
         """This is on the service's loop, so the busier a worker is, the less it takes."""
         limit = min(self._vacancies, _LARGEST_PICK)
-        if limit <= 0:
+        if limit <= 0 or not self._keeper.is_in_contact:  # Its jobs would go stale as they ran.
             return
         takeover = timedelta(seconds=self._timing.takeover)
         stale_after = takeover if self._keeper.trusts_heartbeats else _NEVER
@@ -140,8 +138,9 @@ class ClusterDispatcher(Dispatcher):
                 _spawn(self._jobs, self._advance(job_id, found.get(run_id)))
 
     async def _advance(self, job_id: int, run: Run | None) -> None:
+        """A run that is left waiting keeps its job, which goes stale and is picked again."""
         try:
-            if run and not run.ended and (execution := await self._suspects.take(run)):
+            if run and not run.ended and (execution := await self.worker.take(run)):
                 await self.worker.join(execution)
         finally:
             self._on_vacancy()

@@ -10,7 +10,6 @@ import asyncio
 import logging
 from contextlib import suppress
 from functools import partial
-from math import inf
 from time import monotonic
 from typing import TypeVar
 
@@ -54,17 +53,21 @@ class Keeper:
         self._consumer = consumer
         self._timing = timing
         self._released: list[int] = []
-        self._last_contact = monotonic()
-        self._last_outage = -inf
+        # For all that a new process knows, the database has only just come back.
+        self._last_contact = self._last_outage = monotonic()
+        self._has_warned = False
         self._one_at_a_time = asyncio.Lock()
         self._background = BackgroundDatabase(url)
         self._background.submit(self._keep)
 
     @property
+    def is_in_contact(self) -> bool:
+        return monotonic() - self._last_contact < self._timing.outage
+
+    @property
     def trusts_heartbeats(self) -> bool:
         """After an outage every heartbeat is stale, until the living have had time to send one."""
-        now, outage = monotonic(), self._timing.outage
-        return now - self._last_contact < outage < now - self._last_outage
+        return self.is_in_contact and monotonic() - self._last_outage > self._timing.outage
 
     def release(self, job_id: int, *, at_once: bool) -> None:
         """Unless `at_once`, it is let go with others, at the next heartbeat."""
@@ -90,11 +93,24 @@ class Keeper:
     async def _run(self, database: Database, query: Query[T]) -> T:
         """In turn, since two statements that each change many jobs could deadlock."""
         async with self._one_at_a_time:
-            return await database.read(query)
+            try:
+                # A connection that has gone silent is replaced before the jobs go stale.
+                async with asyncio.timeout(self._timing.outage):
+                    return await database.read(query)
+            except TimeoutError:
+                raise Unavailable("it does not answer") from None
 
     async def _beat(self, database: Database) -> None:
-        if held := self.held.copy():
-            await self._run(database, partial(jobs.send_heartbeats, job_ids=held))
+        try:
+            await self._run(database, partial(jobs.send_heartbeats, job_ids=self.held.copy()))
+        except Unavailable as outage:
+            if not self.is_in_contact and not self._has_warned:
+                log.warning("No runs are taken, as heartbeats can't be sent: %s", outage.cause)
+                self._has_warned = True
+            raise
+        if not self.is_in_contact:
+            self._last_outage = monotonic()
+        self._last_contact, self._has_warned = monotonic(), False
         await self._release(database)
 
     async def _release(self, database: Database) -> None:
@@ -114,7 +130,3 @@ class Keeper:
         ended = await self._run(database, lambda sql: sql.execute(_END_SILENT, limits).all())
         if ended:
             log.warning("Closed %d connections of frozen or blocked processes.", len(ended))
-        now = monotonic()
-        if now - self._last_contact > self._timing.outage:
-            self._last_outage = now
-        self._last_contact = now

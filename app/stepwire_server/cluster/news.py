@@ -12,12 +12,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import NoReturn
 
 import sqlalchemy as sa
 
-from stepwire_server.errors import Unavailable
-from stepwire_server.storage.database import RETRY_SECONDS
 from stepwire_server.storage.postgres import Postgres
 from stepwire_server.storage.postgres_writer import NEWS_CHANNEL
 
@@ -54,17 +51,8 @@ class News:
 
 async def listen(
     database: Postgres, on_news: Callable[[News], None], on_gap: Callable[[], None]
-) -> NoReturn:
-    """Listen for ever. `on_gap` is called whenever listening begins, as news may have been lost."""
-    while True:
-        with suppress(Unavailable):
-            await _listen_until_cut_off(database, on_news, on_gap)
-        await asyncio.sleep(RETRY_SECONDS)
-
-
-async def _listen_until_cut_off(
-    database: Postgres, on_news: Callable[[News], None], on_gap: Callable[[], None]
 ) -> None:
+    """Until it is cut off. `on_gap` is called as it begins, since news may have been lost."""
     closed = asyncio.Event()
     async with database.direct_connection() as connection:
         connection.add_termination_listener(lambda _: closed.set())

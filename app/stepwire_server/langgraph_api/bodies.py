@@ -11,7 +11,7 @@ from stepwire import MISSING, Durability
 from stepwire_server.api.bodies import Count
 from stepwire_server.errors import Unsupported
 from stepwire_server.runs.requests import IfBusy
-from stepwire_server.storage.pages import Page
+from stepwire_server.storage.paging import Page
 
 
 def unsupported(feature: str) -> Unsupported:

@@ -15,7 +15,7 @@ from stepwire_server.langgraph_api.assistants import assistant_id
 from stepwire_server.langgraph_api.messages import wire_json, wire_state
 from stepwire_server.langgraph_api.modes import requested_modes
 from stepwire_server.runs.requests import RunOptions
-from stepwire_server.storage.pages import Page
+from stepwire_server.storage.paging import Page
 from stepwire_server.storage.rows import Run, RunStatus, Thread, ThreadStatus
 
 RUN_STATUSES: Mapping[RunStatus, str] = {

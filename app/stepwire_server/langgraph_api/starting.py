@@ -9,7 +9,7 @@ from typing import Any
 from stepwire import MISSING, Command, Send
 from stepwire.hosting import is_interrupt_id
 from stepwire_server.errors import Conflict, Invalid, NotFound
-from stepwire_server.graphs.served import SUPPLIED_KEY, ServedGraph
+from stepwire_server.graphs.served import CHECKPOINT_KEYS, SUPPLIED_KEY, ServedGraph
 from stepwire_server.langgraph_api.assistants import assistant_id
 from stepwire_server.langgraph_api.bodies import RunConfig, RunSettings, Steering
 from stepwire_server.langgraph_api.modes import modes_to_record
@@ -19,10 +19,7 @@ from stepwire_server.storage.rows import Run, Thread
 
 _NO_CONFIG = RunConfig()
 _PATIENCE_SECONDS = 30
-_ADDRESS_KEYS = frozenset(
-    {"thread_id", "run_id", "graph_id", "assistant_id"}
-    | {"checkpoint_id", "checkpoint_ns", "checkpoint_map"}
-)
+_ADDRESS_KEYS = frozenset({"thread_id", "run_id", "graph_id", "assistant_id", *CHECKPOINT_KEYS})
 """What clients repeat in `configurable` of where the run is. The server supplies these."""
 
 

@@ -13,12 +13,10 @@ from stepwire_server.runs.parts import Parts
 from stepwire_server.runs.worker import Worker
 from stepwire_server.storage.committer import Observer
 from stepwire_server.storage.database import patiently
-from stepwire_server.storage.queries import list_holders
 from stepwire_server.storage.rows import Run
+from stepwire_server.storage.run_queries import get_run, list_holders
 from stepwire_server.storage.transaction import Transaction
 from stepwire_server.storage.writer import Writer
-
-_TRIAL_SECONDS = 10
 
 
 class Dispatcher(Observer, ABC):
@@ -79,7 +77,7 @@ class LocalDispatcher(Dispatcher):
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def start(self) -> None:
-        self._spawn(self._recover(await self._holders()))
+        self._recover(await self._holders())
 
     async def stop(self) -> None:
         for task in self._tasks:
@@ -110,7 +108,7 @@ class LocalDispatcher(Dispatcher):
             for run_id in executing - {run.id for run in holders}:
                 self.worker.abort(run_id)
             self.parts.board.post_all()
-            await self._recover(holders)
+            self._recover(holders)
 
         self._spawn(look_again())
 
@@ -130,15 +128,10 @@ class LocalDispatcher(Dispatcher):
 
         return await self.parts.storage.database.write(read)
 
-    async def _recover(self, holders: list[Run]) -> None:
-        """Suspects wait a while for those on their last chance, so as not to spoil it for them."""
+    def _recover(self, holders: list[Run]) -> None:
+        """Those on their last chance come first, since they would wait for all other suspects."""
         orphans = [run for run in holders if run.id not in self.worker.executions]
-        self._queue([run for run in orphans if run.status == "pending"])
-        last_chances = [run for run in orphans if self.worker.is_on_last_chance(run)]
-        if last_chances:
-            trials = [self._spawn(self.worker.take(run)) for run in last_chances]
-            await asyncio.wait(trials, timeout=_TRIAL_SECONDS)
-        self._queue([run for run in orphans if run.status == "running" and run not in last_chances])
+        self._queue(sorted(orphans, key=self.worker.suspects.is_on_last_chance, reverse=True))
 
     def _queue(self, runs: list[Run]) -> None:
         for run in runs:
@@ -153,10 +146,14 @@ class LocalDispatcher(Dispatcher):
 
     async def _take(self, run: Run) -> None:
         try:
-            await self.worker.take(run)
+            execution = await self.worker.take(run)
         finally:
             self._claiming -= 1
         self._on_vacancy()
+        if execution is None:
+            look = partial(get_run, owner=run.owner, run_id=run.id)
+            current = await patiently(partial(self.parts.storage.database.read, look))
+            self._recover([current] if current and not current.ended else [])
 
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         task = asyncio.create_task(work, context=Context())

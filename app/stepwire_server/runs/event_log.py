@@ -19,9 +19,9 @@ from stepwire_server.runs.watchdog import Watchdog
 from stepwire_server.storage.events import (
     BATCH_BYTES,
     EVENT_OVERHEAD,
-    IDS_PER_ATTEMPT,
     METADATA,
     Event,
+    first_id,
 )
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ class EventLog:
     def __init__(
         self, attempt: int, max_backlog: int, watchdog: Watchdog, on_news: Callable[[], None]
     ) -> None:
-        self.start_id = self.last_id = (attempt - 1) * IDS_PER_ATTEMPT
+        self.start_id = self.last_id = first_id(attempt) - 1
         """`start_id` comes just before the attempt's first event."""
         self.backlog = 0
         """The bytes that are not yet stored."""

@@ -15,15 +15,15 @@ from stepwire_server.runs.event_log import EventLog
 from stepwire_server.runs.failures import error_json, report_error, report_rejected_write
 from stepwire_server.runs.lifecycle import Ending
 from stepwire_server.runs.parts import Parts
-from stepwire_server.runs.recorder import Recorder, Superseded
+from stepwire_server.runs.recorder import Recorder
 from stepwire_server.runs.requests import Caller, RunOptions
 from stepwire_server.runs.supervisor import Supervisor
 from stepwire_server.storage.database import Query, patiently
 from stepwire_server.storage.events import RESTART
-from stepwire_server.storage.queries import get_input
+from stepwire_server.storage.fence import Fence, Superseded
 from stepwire_server.storage.records import latest_checkpoint
 from stepwire_server.storage.rows import Run, Thread, unpack_input
-from stepwire_server.storage.store import SqlStore
+from stepwire_server.storage.run_queries import get_input
 from stepwire_server.storage.transaction import Transaction
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,8 @@ class Execution:
         self._supervisor = supervisor = Supervisor()
         backlog = parts.settings.max_event_backlog_bytes
         self.events = EventLog(run.attempt, backlog, parts.watchdog, self._on_events)
-        self.recorder = Recorder(parts, run, thread.turn, self.events, supervisor.abort)
+        self._fence = Fence(thread)
+        self._recorder = Recorder(parts, run, self._fence, self.events, supervisor.abort)
         self.notice(run)
 
     def notice(self, run: Run) -> None:
@@ -59,12 +60,11 @@ class Execution:
     async def perform(self) -> None:
         with self._parts.monitor.executing(self.run) as spy:
             try:
-                await self.recorder.open()
+                await self._recorder.open()
                 input = await self._input()
                 invoke = partial(self._invoke, input, spy)
                 outcome = await self._supervisor.run(invoke, self._options.timeout)
                 self.events.close()
-                self._parts.board.post(self.run.id)
                 await self._store(await self._ending(self.events.overflow or outcome))
             except Superseded as superseded:
                 log.info("Run %s stops here. %s", self.run.id, superseded.detail)
@@ -80,7 +80,7 @@ class Execution:
             notice = {"attempt": run.attempt, "reason": reason, "checkpoint_id": checkpoint_id}
             self.events.put((), RESTART, notice)
             if checkpoint_id:
-                self.recorder.applied = True
+                self._recorder.applied = True
                 return None
         packed, run.input = run.input or await self._read(partial(get_input, run=run)), None
         if packed is None:
@@ -88,7 +88,7 @@ class Execution:
         return unpack_input(packed)
 
     async def _invoke(self, input: Any, spy: Listener | None) -> RunResult:
-        graph, options, recovering = self._graph(), self._options, self.recorder.applied
+        graph, options, recovering = self._graph(), self._options, self._recorder.applied
         recorded = Listener(options.recorded_modes, options.subgraphs, self.events.put)
         invocation = Invocation(
             input=input,
@@ -105,7 +105,8 @@ class Execution:
         return await self.events.pace(graph.run(place, invocation))
 
     async def _ending(self, outcome: RunResult | BaseException) -> Ending:
-        if isinstance(outcome, RunResult) and not self.recorder.failure:
+        if isinstance(outcome, RunResult) and not self._recorder.failure:
+            self._fence.lift()
             reusable = None if outcome.paused else self.events.last_values
             return Ending(
                 status="interrupted" if outcome.paused else "success",
@@ -113,9 +114,9 @@ class Execution:
                 output=reusable or dumps(outcome.values),
                 interrupts=dumps(outcome.interrupts),
             )
-        await self.recorder.flush()
+        await self._recorder.flush()
         ending = self._stopped(outcome)
-        if not ending.applied or self.recorder.failure:
+        if not ending.applied or self._recorder.failure:
             return ending
         try:
             state = await self._graph().state(self._place(at_fork_point=False))
@@ -126,11 +127,11 @@ class Execution:
 
     def _stopped(self, cause: object) -> Ending:
         """The ending of a run that neither finished nor paused."""
-        applied, reason = self.recorder.applied, self._supervisor.reason
-        if isinstance(self.recorder.failure, Superseded):
-            raise self.recorder.failure
-        if self.recorder.failure:
-            error = report_rejected_write(self.run.id, self.recorder.failure)
+        applied, reason = self._recorder.applied, self._supervisor.reason
+        if isinstance(self._recorder.failure, Superseded):
+            raise self._recorder.failure
+        if self._recorder.failure:
+            error = report_rejected_write(self.run.id, self._recorder.failure)
         elif reason == "cancelled":
             return Ending(status="cancelled", applied=applied)
         elif reason == "timeout":
@@ -148,15 +149,15 @@ class Execution:
             if ending.status == "drained" and self._supervisor.reason == "shutdown" and unasked:
                 lifecycle.suspend(tx, thread, run)
             else:
-                end_id = None if self.recorder.failure else self.events.last_id + 1
+                end_id = None if self._recorder.failure else self.events.last_id + 1
                 lifecycle.finish(tx, thread, run, replace(ending, output=output, end_id=end_id))
 
         try:
-            await self.recorder.close(ending.output, end)
+            await self._recorder.close(ending.output, end)
         except Exception as error:
-            self.recorder.failure = self.recorder.failure or error
+            self._recorder.failure = self._recorder.failure or error
             ending = self._stopped(error)
-            await self.recorder.close(None, end)
+            await self._recorder.close(None, end)
 
     def _graph(self) -> ServedGraph:
         return self._parts.graph_for(self._thread, self.run.graph)
@@ -175,17 +176,11 @@ class Execution:
             "recursion_limit": options.recursion_limit,
             "max_concurrency": options.max_concurrency,
         }
-        store = SqlStore(self._parts.storage.background, run.owner, self._check_not_aborted)
-        return Place(self.recorder, store, config)
-
-    def _check_not_aborted(self) -> None:
-        """A sync node runs on after its run was stopped, and must not write to the store."""
-        if self._supervisor.aborted:
-            raise Superseded
+        return Place(self._recorder, self._parts.storage.store(run.owner, self._fence), config)
 
     async def _read(self, query: Query[Any]) -> Any:
         return await patiently(partial(self._parts.storage.database.read, query))
 
     def _on_events(self) -> None:
-        self._parts.board.post(self.run.id)
-        self.recorder.store_events_within(self._parts.event_delay)
+        self._parts.board.post_events(self.run.id)
+        self._recorder.store_events_within(self._parts.event_delay)

@@ -14,9 +14,9 @@ from stepwire_server.runs.event_log import EventLog
 from stepwire_server.runs.parts import Parts
 from stepwire_server.runs.requests import RunOptions
 from stepwire_server.runs.worker import Worker
-from stepwire_server.storage.events import END, IDS_PER_ATTEMPT, RESTART, Event, EventReader
-from stepwire_server.storage.queries import get_run
+from stepwire_server.storage.events import END, RESTART, Event, EventReader, last_id_of
 from stepwire_server.storage.rows import Run
+from stepwire_server.storage.run_queries import get_run
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,75 +73,62 @@ class Follower:
 
         At a shutdown it stops without `end`. If events are gone, it raises rather than skip them.
         """
-        board = self._parts.board
+        board, wanted = self._parts.board, self._wanted
         with board.watch(self._run.id, hears_events=True) as watch, self._parts.monitor.following():
             while True:
                 # The run is looked at first, so that all events of an ended run are then found.
-                is_executing = await self._look_at_run(watch)
-                start: int | None = self._position
-                async for batch in self._next_batches():
-                    if batch:
-                        yield batch
-                # The path of each token, for as long as the follower keeps up.
-                while (live := self._live) and not live.closed and not board.closed:
-                    if (events := live.after(self._position)) is None:
-                        break
-                    if not events:
-                        await watch.wait(poll=False)
-                    elif batch := self._advance_over(events):
-                        yield batch
-                    start = None
-                if self._run.ended and (self._is_at_end() or self._position == start):
+                if watch.stale:
+                    await self._look_at_run(watch)
+                if self._run.ended and self._position >= (self._run.end_id or 0) - 1:
                     break
-                if self._position == start:
-                    if board.closed:
-                        return
-                    await watch.wait(poll=not is_executing)
-        # An end that begins an attempt's ids doesn't say which event came last.
-        if not self._is_at_end() and (self._run.end_id or 0) % IDS_PER_ATTEMPT != 1:
-            raise Gone(
-                "events_expired", "The run's events were deleted while they were being read."
-            )
+                start = self._position
+                events = self._live.after(start) if self._live else None
+                if events:
+                    self._position = events[-1].id
+                    if batch := [event for event in events if wanted(event.mode, event.ns)]:
+                        yield batch
+                elif events is None:
+                    async for batch in self._stored_batches():
+                        yield batch
+                if self._position != start:
+                    continue
+                if self._run.ended:
+                    self._check_complete()
+                    break
+                if board.closed:
+                    return
+                await watch.wait(poll=self._live is None)
         yield [_end_event(self._run)]
 
-    async def _look_at_run(self, watch: Watch) -> bool:
-        """Bring the run up to date, and say whether this process is executing it."""
-        execution = self._worker.executions.get(self._run.id)
-        self._live = execution.events if execution else self._live
+    async def _look_at_run(self, watch: Watch) -> None:
+        """Bring the run up to date, and the log from which its newest events can be had."""
+        watch.stale = False
         self._run = watch.ended_run or self._run
-        if execution is None and not self._run.ended and watch.stale:
-            watch.stale = False
+        if execution := self._worker.executions.get(self._run.id):
+            self._live = execution.events
+            return
+        if not self._run.ended:
             read = partial(get_run, owner=self._run.owner, run_id=self._run.id)
             if (run := await self._parts.storage.database.read(read)) is None:
                 raise Gone("thread_deleted", "The run's thread was deleted.")
             self._run = run
-        if self._live and execution is None and self._run.end_id != self._live.last_id + 1:
+        if self._live and self._run.end_id != self._live.last_id + 1:
             self._live = None  # That attempt didn't end the run, so its log is not the whole rest.
-        return execution is not None
 
-    async def _next_batches(self) -> AsyncGenerator[list[Event]]:
-        live, start = self._live, self._position
-        if self._is_at_end():
-            return
-        if live is None or (events := live.after(start)) is None:
-            async for position, batch in self._stored.batches(start, self._wanted):
-                self._position = position
+    async def _stored_batches(self) -> AsyncGenerator[list[Event]]:
+        start = self._position
+        async for position, batch in self._stored.batches(start, self._wanted):
+            self._position = position
+            if batch:
                 yield batch
-                await asyncio.sleep(0)  # Reading SQLite never suspends, and others must have turns.
-            if live is None or self._position != start:
-                return
-            # All of the earlier attempts' events have been read.
-            if (events := live.after(max(start, live.start_id))) is None:
-                return
-        if events:
-            yield self._advance_over(events)
+            await asyncio.sleep(0)  # Reading SQLite never suspends, and others must have turns.
+        if self._live and self._position == start:  # Earlier attempts have no more.
+            self._position = max(start, self._live.start_id)
 
-    def _advance_over(self, events: list[Event]) -> list[Event]:
-        self._position = events[-1].id
-        return [event for event in events if self._wanted(event.mode, event.ns)]
-
-    def _is_at_end(self) -> bool:
-        return self._run.end_id is not None and self._position >= self._run.end_id - 1
+    def _check_complete(self) -> None:
+        """For an ended run of which no more events are found."""
+        if self._position < (last_id_of(self._run) or 0):
+            raise Gone("events_expired", "The run's events were deleted while being read.")
 
 
 def _end_event(run: Run) -> Event:

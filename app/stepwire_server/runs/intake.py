@@ -15,8 +15,8 @@ from stepwire_server.runs.dispatch import Dispatcher
 from stepwire_server.runs.parts import Parts
 from stepwire_server.runs.requests import Caller, Idempotency, NewRun, Resume, RunOptions
 from stepwire_server.runs.threads import Threads, no_such_thread
-from stepwire_server.storage import queries
 from stepwire_server.storage.rows import Run, Thread, address_of, new_id, pack_input
+from stepwire_server.storage.run_queries import get_run
 from stepwire_server.storage.transaction import Transaction
 
 
@@ -96,7 +96,7 @@ class Intake:
         if not exists and not request.create_thread:
             raise no_such_thread(thread.id)
         self._parts.graph_for(thread, request.graph)
-        if request.input is None and not thread.turn and not thread.posted:
+        if request.input is None and not thread.epoch and not thread.posted:
             raise Invalid("invalid_input", "input: A thread's first run needs one.")
         busy = lifecycle.is_busy(thread)
         if busy and request.options.if_busy == "reject":
@@ -108,7 +108,7 @@ class Intake:
             raise Overloaded("queue_full", f"{limit} runs are waiting already. Try again shortly.")
 
     async def _inherited_options(self, thread: Thread) -> RunOptions:
-        read = partial(queries.get_run, owner=thread.owner, run_id=thread.last_run or "")
+        read = partial(get_run, owner=thread.owner, run_id=thread.last_run or "")
         stopped = await self._parts.storage.database.read(read)
         options = RunOptions.decoded(stopped.options) if stopped else RunOptions()
         return replace(options, checkpoint_id=None, checkpoint_ns="", if_busy="reject", extra={})

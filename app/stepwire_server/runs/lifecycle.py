@@ -16,12 +16,13 @@ from stepwire_server.json_text import dumps, loads
 from stepwire_server.runs.checks import check_metadata
 from stepwire_server.runs.failures import error_json
 from stepwire_server.runs.requests import IfBusy
-from stepwire_server.storage.events import IDS_PER_ATTEMPT
+from stepwire_server.storage.events import first_id
 from stepwire_server.storage.rows import Rest, Run, RunStatus, Thread, now
 from stepwire_server.storage.transaction import Transaction
 
 TRANSITIONS: Mapping[RunStatus, frozenset[RunStatus]] = {
-    "pending": frozenset({"running", "cancelled"}),
+    # To `error` if it has crashed as often as a lowered limit allows.
+    "pending": frozenset({"running", "cancelled", "error"}),
     # To `running` after a crash, and to `pending` at a shutdown.
     "running": frozenset(
         {"running", "pending", "success", "interrupted", "drained", "cancelled", "error"}
@@ -63,7 +64,7 @@ def refuse_if_busy(thread: Thread, advice: str) -> None:
 
 def refuse_if_changed(thread: Thread, seen: Thread) -> None:
     """For a request that was worked out from an earlier read of the thread."""
-    if (thread.turn, thread.last_run) != (seen.turn, seen.last_run):
+    if (thread.epoch, thread.last_run) != (seen.epoch, seen.last_run):
         raise Conflict("thread_changed", "The thread has just moved on. Read it again.")
 
 
@@ -112,12 +113,17 @@ def claim(tx: Transaction, thread: Thread, run: Run, max_crashes: int) -> bool:
         finish(tx, thread, run, _cut_short(tx, run, "error", error_json("RunCrashed", message)))
         return False
     _move(run, "running")
-    thread.turn += 1
+    thread.epoch += 1
     run.attempt += 1
-    run.first_turn = run.first_turn or thread.turn
+    run.first_epoch = run.first_epoch or thread.epoch
     run.started_at = run.started_at or now()
     tx.touch(thread, run)
     return True
+
+
+def note_progress(tx: Transaction, thread: Thread, run: Run) -> None:
+    run.crashes = 0
+    tx.touch(thread, run)
 
 
 def suspend(tx: Transaction, thread: Thread, run: Run) -> None:
@@ -131,13 +137,13 @@ def suspend(tx: Transaction, thread: Thread, run: Run) -> None:
 def finish(tx: Transaction, thread: Thread, run: Run, ending: Ending) -> None:
     """End a run, settle its thread, and release the next run unless this one asked a question."""
     if run.cancel == "rollback":
-        if run.first_turn:
-            tx.delete_records(thread, since_turn=run.first_turn)
+        if run.first_epoch:
+            tx.delete_records(thread, since_epoch=run.first_epoch)
         ending = Ending(status="cancelled", applied=False, end_id=ending.end_id)
     _move(run, ending.status)
     run.output, run.error = ending.output, ending.error
     run.interrupts = ending.interrupts if ending.status == "interrupted" else None
-    run.end_id = ending.end_id or run.attempt * IDS_PER_ATTEMPT + 1
+    run.end_id = ending.end_id or first_id(run.attempt + 1)
     run.ended_at = now()
     tx.touch(thread, run)
     if thread.holder != run.id:

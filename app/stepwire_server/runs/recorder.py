@@ -1,8 +1,8 @@
 """Stores what one attempt produces: the engine's records, and the run's events.
 
 Whatever has piled up when a transaction starts goes into it, so an event is never stored later
-than the checkpoint that follows it. Each batch carries the attempt's turn, and is refused once
-the thread has moved on to another turn or has been deleted.
+than the checkpoint that follows it. Each batch carries the attempt's epoch, and is refused once
+the thread has moved on to another epoch or has been deleted.
 """
 
 from __future__ import annotations
@@ -18,25 +18,21 @@ from time import monotonic
 from typing import Any, TypeAlias
 
 from stepwire import Record, Span
-from stepwire_server.errors import Conflict
+from stepwire_server.runs import lifecycle
 from stepwire_server.runs.event_log import EventLog
 from stepwire_server.runs.parts import Parts
 from stepwire_server.runs.savers import ThreadSaver
 from stepwire_server.storage.committer import Change
-from stepwire_server.storage.database import patiently
+from stepwire_server.storage.database import Database, patiently
 from stepwire_server.storage.documents import LATEST, NO_DOCUMENT, DocumentWriter, load_document
 from stepwire_server.storage.events import BATCH_BYTES, Event, pack_events
+from stepwire_server.storage.fence import Fence, Superseded
 from stepwire_server.storage.rows import Run, Thread
 from stepwire_server.storage.transaction import Transaction
 from stepwire_server.storage.writer import Row
 
 LastChange: TypeAlias = Callable[[Transaction, Thread, Run, bytes | None], None]
 """Ends an attempt, given its output as it is to be stored."""
-
-
-class Superseded(Conflict):
-    def __init__(self) -> None:
-        super().__init__("superseded", "It was stopped or taken over, or its thread was deleted.")
 
 
 class _Receipt(Future[None]):
@@ -66,27 +62,22 @@ class _Batch:
 class Recorder(ThreadSaver):
     """The attempt's checkpointer. `on_failure` is called if a batch can't be stored."""
 
-    patient = True
-
     def __init__(
-        self, parts: Parts, run: Run, turn: int, log: EventLog, on_failure: Callable[[], None]
+        self, parts: Parts, run: Run, fence: Fence, log: EventLog, on_failure: Callable[[], None]
     ) -> None:
         super().__init__(parts.storage, run.thread_key)
         self.applied = False
         """Whether the run has changed its thread's state."""
         self.failure: Exception | None = None
-        self.trusted = asyncio.Event()
-        """Set unless the run has crashed and made no progress since."""
-        if not run.crashes:
-            self.trusted.set()
+        self._is_suspect = run.crashes > 0
         self._parts = parts
         self._last_step_at: float | None = None
         self._documents = DocumentWriter(run.thread_key, NO_DOCUMENT)
         self._run = run
-        self._turn = turn
+        self._fence = fence
         self._log = log
         self._on_failure = on_failure
-        self._thread_is_empty = turn == 1
+        self._thread_is_empty = fence.epoch == 1
         self._saves = 0
         self._batch_numbers = count()
         self._open: _Batch | None = None
@@ -129,14 +120,14 @@ class Recorder(ThreadSaver):
         known_failure = self.failure
 
         def apply(tx: Transaction) -> None:
-            thread, run = self._owned_thread(tx), tx.run(self._run.id)
+            thread, run = self._fence.check(tx.thread(self._thread_key)), tx.run(self._run.id)
             assert run
             if self.failure is not known_failure:  # The ending counted on that batch.
                 raise Superseded
             if not self.failure:
                 self._write(tx, thread, batch)
-                remember, latest = self._storage.documents.put, self._documents.latest
-                tx.after_commit.append(partial(remember, thread.key, self._turn, latest))
+                remember, latest = self._storage.remember_document, self._documents.latest
+                tx.after_commit.append(partial(remember, thread.key, self._fence.epoch, latest))
             last(tx, thread, run, None if self.failure else batch.output)
 
         committer = self._storage.committer
@@ -145,11 +136,14 @@ class Recorder(ThreadSaver):
     async def open(self) -> None:
         """Find the document that the thread's next one is to be a delta from."""
         key, storage = self._run.thread_key, self._storage
-        turn, latest = storage.documents.get(key)
-        if turn != self._turn - 1:
+        epoch, latest = storage.recent_document(key)
+        if epoch != self._fence.epoch - 1:
             load = partial(load_document, thread_key=key, number=LATEST, known=latest)
             latest = await patiently(partial(storage.database.read, load))
         self._documents.latest = latest
+
+    async def _read(self, span: Span, database: Database) -> Sequence[Record]:
+        return await patiently(partial(super()._read, span, database))
 
     def _add(self, records: Sequence[Record]) -> Future[None]:
         with self._lock:
@@ -190,7 +184,7 @@ class Recorder(ThreadSaver):
     def _submit(self, batch: _Batch) -> None:
         run = self._run
         apply, done = partial(self._apply, batch), partial(self._done, batch)
-        run_id = None if self.trusted.is_set() else run.id
+        run_id = run.id if self._is_suspect else None
         change = Change(apply, done, run.thread_key, run_id, patient=True)
         self._storage.committer.submit(change)
 
@@ -198,28 +192,19 @@ class Recorder(ThreadSaver):
         self._seal(batch)
         if self.failure:
             raise Superseded
-        thread = self._owned_thread(tx)
+        thread = self._fence.check(tx.thread(self._thread_key))
         self._write(tx, thread, batch)
         # An attempt's first save may only note where it goes on from.
-        if (
-            not self.trusted.is_set()
-            and self._saves > 1
-            and batch.records
-            and (run := tx.run(self._run.id))
-        ):
-            run.crashes = 0
-            tx.touch(thread, run)
-            tx.after_commit.append(self.trusted.set)
+        if self._is_suspect and self._saves > 1 and batch.records and (run := tx.run(self._run.id)):
+            lifecycle.note_progress(tx, thread, run)
+            tx.after_commit.append(self._clear_suspicion)
+
+    def _clear_suspicion(self) -> None:
+        self._is_suspect = False
 
     def _write(self, tx: Transaction, thread: Thread, batch: _Batch) -> None:
         tx.add_events(self._run, *self._seal(batch))
         tx.add_records(thread, batch.records, batch.number)
-
-    def _owned_thread(self, tx: Transaction) -> Thread:
-        thread = tx.thread(self._run.thread_key)
-        if thread is None or thread.turn != self._turn or thread.holder != self._run.id:
-            raise Superseded
-        return thread
 
     def _done(self, batch: _Batch, _: Any, error: Exception | None) -> None:
         if error is None:

@@ -14,10 +14,10 @@ from stepwire_server.runs.following import EventFilter, Follower
 from stepwire_server.runs.parts import Parts
 from stepwire_server.runs.requests import Caller
 from stepwire_server.runs.worker import Worker
-from stepwire_server.storage import queries
 from stepwire_server.storage.events import Event
-from stepwire_server.storage.queries import RunFilter
+from stepwire_server.storage.paging import Page
 from stepwire_server.storage.rows import Run, Thread, unpack_input
+from stepwire_server.storage.run_queries import RunFilter, get_input, get_run, list_runs
 from stepwire_server.storage.transaction import Transaction
 
 
@@ -33,11 +33,11 @@ class Runs:
             return execution.run
         return await self._read(caller.identity, run_id)
 
-    async def search(self, caller: Caller, wanted: RunFilter, limit: int) -> list[Run]:
+    async def search(self, caller: Caller, wanted: RunFilter, page: Page) -> list[Run]:
         names = (wanted.thread_id, wanted.graph, wanted.before)
         if not all(checks.is_storable(name or "") for name in names):
             return []
-        read = partial(queries.list_runs, owner=caller.identity, wanted=wanted, limit=limit)
+        read = partial(list_runs, owner=caller.identity, wanted=wanted, page=page)
         return await self._storage.database.read(read)
 
     async def wait(self, run: Run, seconds: float | None) -> Run:
@@ -73,10 +73,8 @@ class Runs:
         }
 
     async def input(self, run: Run) -> Any:
-        encoded = run.input or await self._storage.database.read(
-            partial(queries.get_input, run=run)
-        )
-        return None if encoded is None else unpack_input(encoded)
+        packed = run.input or await self._storage.database.read(partial(get_input, run=run))
+        return None if packed is None else unpack_input(packed)
 
     async def drain(self, run: Run, reason: str) -> Run:
         return await self._change(run, partial(lifecycle.request_drain, reason=reason))
@@ -92,14 +90,12 @@ class Runs:
             rule(tx, thread, current)
             return current
 
-        return (
-            run
-            if run.ended
-            else await self._storage.committer.change(apply, run.thread_key, run.id)
-        )
+        if run.ended:
+            return run
+        return await self._storage.committer.change(apply, run.thread_key, run.id)
 
     async def _read(self, owner: str, run_id: str) -> Run:
-        read = partial(queries.get_run, owner=owner, run_id=run_id)
+        read = partial(get_run, owner=owner, run_id=run_id)
         if checks.is_storable(run_id) and (run := await self._storage.database.read(read)):
             return run
         raise _no_such_run(run_id)

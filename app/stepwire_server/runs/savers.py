@@ -1,4 +1,4 @@
-"""A thread's checkpoints, as the engine sees them when no run is writing."""
+"""One thread's checkpoints, as the engine sees them."""
 
 from __future__ import annotations
 
@@ -8,35 +8,40 @@ from functools import partial
 
 from stepwire import BaseCheckpointSaver, Record, Span
 from stepwire_server.storage.bundle import Storage
-from stepwire_server.storage.database import Database, patiently
+from stepwire_server.storage.database import Database
 from stepwire_server.storage.records import load_records, within
 
 
 class ThreadSaver(BaseCheckpointSaver):
-    """Reads one thread. What it is given to save, it keeps as a `draft` and reads back."""
-
-    patient = False
+    """For reading."""
 
     def __init__(self, storage: Storage, thread_key: int) -> None:
-        self.draft: list[Record] = []
         self.recent = storage.states
         self._storage = storage
         self._thread_key = thread_key
 
-    def save(self, thread_id: str, records: Sequence[Record]) -> Future[None] | None:
-        self.draft += records
-        return None
-
     def load(self, thread_id: str, span: Span) -> Future[Sequence[Record]] | Sequence[Record]:
-        query = partial(load_records, thread_key=self._thread_key, span=span)
-        draft = list(self.draft)
+        return self._storage.background.submit(partial(self._read, span))
 
-        async def read(database: Database) -> Sequence[Record]:
-            attempt = partial(database.read, query)
-            stored: list[Record] = await (patiently(attempt) if self.patient else attempt())
-            return within(span, stored + draft) if draft else stored
-
-        return self._storage.background.submit(read)
+    def save(self, thread_id: str, records: Sequence[Record]) -> Future[None] | None:
+        raise NotImplementedError("A served thread is changed by a run, or through the API.")
 
     def delete_thread(self, thread_id: str) -> None:
         raise NotImplementedError("A served thread is deleted through the API.")
+
+    async def _read(self, span: Span, database: Database) -> Sequence[Record]:
+        return await database.read(partial(load_records, thread_key=self._thread_key, span=span))
+
+
+class DraftSaver(ThreadSaver):
+    """For an edit. What it is given to save, it only keeps in `records`, and reads back."""
+
+    def __init__(self, storage: Storage, thread_key: int) -> None:
+        super().__init__(storage, thread_key)
+        self.records: list[Record] = []
+
+    def save(self, thread_id: str, records: Sequence[Record]) -> None:
+        self.records += records
+
+    async def _read(self, span: Span, database: Database) -> Sequence[Record]:
+        return within(span, [*await super()._read(span, database), *self.records])

@@ -21,10 +21,6 @@ class Supervisor:
         """Why the server is stopping the graph. A drain that someone asked for has none."""
         self._halted = asyncio.Event()
 
-    @property
-    def aborted(self) -> bool:
-        return self.reason in ("cancelled", "timeout")
-
     def suspend(self) -> None:
         if not self.control.drain_requested:
             self.reason = "shutdown"
@@ -32,7 +28,7 @@ class Supervisor:
 
     def abort(self, reason: Reason = "cancelled") -> None:
         """Should a node swallow its cancellation, the drain stops the graph after it."""
-        if not self.aborted:
+        if self.reason in (None, "shutdown"):
             self.reason = reason
             self.control.request_drain(reason)
             self._halted.set()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,10 +15,15 @@ from stepwire_server.json_text import dumps
 from stepwire_server.runs import checks, lifecycle
 from stepwire_server.runs.parts import Parts
 from stepwire_server.runs.requests import Caller
-from stepwire_server.runs.savers import ThreadSaver
-from stepwire_server.storage import queries
-from stepwire_server.storage.queries import ThreadFilter
+from stepwire_server.runs.savers import DraftSaver, ThreadSaver
+from stepwire_server.storage.paging import Page
 from stepwire_server.storage.rows import Rest, Thread, address_of, new_id
+from stepwire_server.storage.thread_queries import (
+    ThreadFilter,
+    count_threads,
+    get_thread,
+    list_threads,
+)
 from stepwire_server.storage.transaction import Transaction
 
 
@@ -31,16 +37,17 @@ class Threads:
         self._storage = parts.storage
 
     async def get(self, caller: Caller, thread_id: str) -> Thread:
-        read = partial(queries.get_thread, owner=caller.identity, thread_id=thread_id)
+        read = partial(get_thread, owner=caller.identity, thread_id=thread_id)
         if checks.is_thread_id(thread_id) and (thread := await self._storage.database.read(read)):
             return thread
         raise no_such_thread(thread_id)
 
-    async def search(self, caller: Caller, wanted: ThreadFilter, limit: int) -> list[Thread]:
-        if not checks.is_storable(wanted.graph or ""):
-            return []
-        checks.check_metadata_filter(wanted.metadata)
-        read = partial(queries.list_threads, owner=caller.identity, wanted=wanted, limit=limit)
+    async def search(self, caller: Caller, wanted: ThreadFilter, page: Page) -> list[Thread]:
+        read = partial(list_threads, owner=caller.identity, wanted=_checked(wanted), page=page)
+        return await self._storage.database.read(read)
+
+    async def count(self, caller: Caller, wanted: ThreadFilter) -> int:
+        read = partial(count_threads, owner=caller.identity, wanted=_checked(wanted))
         return await self._storage.database.read(read)
 
     async def create(
@@ -62,20 +69,18 @@ class Threads:
 
         return await self._storage.committer.change(create, address if thread_id else None)
 
-    async def label(self, thread: Thread, metadata: Mapping[str, Any]) -> Thread:
-        """Merge items into the thread's metadata."""
-
-        def label(tx: Transaction) -> Thread:
-            current = _locked(tx, thread)
+    async def merge_metadata(self, thread: Thread, metadata: Mapping[str, Any]) -> Thread:
+        def merge(tx: Transaction) -> Thread:
+            current = _current(tx, thread)
             lifecycle.merge_metadata(tx, current, metadata)
             return current
 
-        return await self._storage.committer.change(label, thread.key)
+        return await self._storage.committer.change(merge, thread.key)
 
     async def delete(self, thread: Thread) -> None:
         """A run that is executing on it is stopped, and can write nothing more."""
         await self._storage.committer.change(
-            lambda tx: tx.delete_thread(_locked(tx, thread)), thread.key
+            lambda tx: tx.delete_thread(_current(tx, thread)), thread.key
         )
 
     def graph_of(self, thread: Thread) -> ServedGraph:
@@ -131,20 +136,19 @@ class Threads:
         )
         if not ns:
             _check_updates(graph, [update for step in supersteps for update in step])
-        place = self._place(thread, checkpoint_id, ns)
+        draft = DraftSaver(self._storage, thread.key)
+        place = replace(self._place(thread, checkpoint_id, ns), saver=draft)
         with _as_refusals("The update can't be applied"):
             config = await graph.edit(place, supersteps)
-            after = await graph.state(Place(place.saver, place.store, _address(thread, None, "")))
-        assert isinstance(place.saver, ThreadSaver)
-        draft = place.saver.draft
+            after = await graph.state(replace(place, config=_config(thread, None, "")))
 
         def store(tx: Transaction) -> None:
-            current = _locked(tx, thread)
+            current = _current(tx, thread)
             lifecycle.refuse_if_busy(current, _EDIT_ADVICE)
             lifecycle.refuse_if_changed(current, thread)
-            current.turn += 1
+            current.epoch += 1
             current.graph, current.engine = graph.name, graph.engine
-            tx.add_records(current, draft)
+            tx.add_records(current, draft.records)
             lifecycle.edited(tx, current, _rest_after(current, after), dumps(after.interrupts))
 
         await self._storage.committer.change(store, thread.key)
@@ -153,18 +157,26 @@ class Threads:
     def _place(self, thread: Thread, checkpoint_id: str | None, ns: str) -> Place:
         _check_names(checkpoint_id or "", ns)
         saver = ThreadSaver(self._storage, thread.key)
-        return Place(saver, self._storage.store(thread.owner), _address(thread, checkpoint_id, ns))
+        return Place(saver, self._storage.store(thread.owner), _config(thread, checkpoint_id, ns))
 
 
 _EDIT_ADVICE = "Its state can be edited once that run has ended."
 
 
-def _address(thread: Thread, checkpoint_id: str | None, ns: str) -> Config:
+def _checked(wanted: ThreadFilter) -> ThreadFilter:
+    """Without the names that no thread can have, and that the database might refuse."""
+    checks.check_metadata_filter(wanted.metadata)
+    if not checks.is_storable(wanted.graph or ""):
+        return ThreadFilter(ids=())
+    return replace(wanted, ids=wanted.ids and list(filter(checks.is_thread_id, wanted.ids)))
+
+
+def _config(thread: Thread, checkpoint_id: str | None, ns: str) -> Config:
     named = {"checkpoint_id": checkpoint_id} if checkpoint_id else {}
     return {"configurable": {"thread_id": thread.id, "checkpoint_ns": ns, **named}}
 
 
-def _locked(tx: Transaction, thread: Thread) -> Thread:
+def _current(tx: Transaction, thread: Thread) -> Thread:
     current = tx.thread(thread.key)
     if current is None:
         raise no_such_thread(thread.id)

@@ -11,6 +11,7 @@ from functools import partial
 from stepwire_server.runs import lifecycle
 from stepwire_server.runs.execution import Execution
 from stepwire_server.runs.parts import Parts
+from stepwire_server.runs.suspects import Suspects
 from stepwire_server.storage.rows import Run, Thread
 from stepwire_server.storage.transaction import Transaction
 
@@ -21,10 +22,10 @@ class Worker:
     def __init__(self, parts: Parts, on_vacancy: Callable[[], None]) -> None:
         self.executions: dict[str, Execution] = {}
         self.stopping = False
+        self.suspects = Suspects(parts.settings.max_crashes)
         self._on_vacancy = on_vacancy
         self._parts = parts
         self._tasks: dict[Execution, asyncio.Task[None]] = {}
-        self._last_chance = asyncio.Lock()
 
     def claim(self, tx: Transaction, thread: Thread, run: Run) -> bool:
         """Take the thread's holder, to start executing it once the transaction is committed."""
@@ -37,19 +38,15 @@ class Worker:
     async def take(self, run: Run) -> Execution | None:
         """Start an attempt at a run that holds its thread, superseding any that is under way.
 
-        Nobody knows which run killed a server. So those on their last chance go one at a time,
-        each until it has made progress, and only the one that kills again is given up.
+        None means that the run has moved on since it was read, or that it must wait for others.
         """
-        if not self.is_on_last_chance(run):
+        if not await self.suspects.admit(run):
+            return None
+        try:
             return await self._claim(run)
-        async with self._last_chance:
-            if execution := await self._claim(run):
-                await execution.recorder.trusted.wait()
-            return execution
-
-    def is_on_last_chance(self, run: Run) -> bool:
-        crashes = run.crashes + (run.status == "running")
-        return 0 < crashes == self._parts.settings.max_crashes - 1
+        finally:
+            if run.id not in self.executions:
+                self.suspects.clear(run.id)
 
     async def join(self, execution: Execution) -> None:
         if task := self._tasks.get(execution):
@@ -58,6 +55,8 @@ class Worker:
     def notice(self, run: Run) -> None:
         if execution := self.executions.get(run.id):
             execution.notice(run)
+            if not run.crashes:
+                self.suspects.clear(run.id)
 
     def abort(self, run_id: str) -> None:
         if execution := self.executions.get(run_id):
@@ -111,6 +110,6 @@ class Worker:
             del self._tasks[execution]
             if self.executions.get(run_id) is execution:
                 del self.executions[run_id]
-            execution.recorder.trusted.set()
+                self.suspects.clear(run_id)
             self._parts.board.post(run_id)
             self._on_vacancy()

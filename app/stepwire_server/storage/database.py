@@ -30,7 +30,7 @@ class Database(ABC):
 
     @abstractmethod
     async def read(self, query: Query[T]) -> T:
-        """Run a query outside any transaction."""
+        """Run a query outside any transaction. It is run again if its connection was dead."""
 
     @abstractmethod
     async def write(self, work: Callable[[Writer], T]) -> T:

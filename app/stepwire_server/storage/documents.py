@@ -143,25 +143,3 @@ class DocumentReader:
 
     async def unpack_output(self, output: bytes) -> bytes:
         return await self.resolve(unpack(output))
-
-
-class RecentDocuments:
-    """The latest document of threads that were used lately, with the turn that left it."""
-
-    def __init__(self, capacity: int = 16 * 2**20) -> None:
-        self._room = capacity
-        self._entries: dict[int, tuple[int, Document]] = {}
-
-    def get(self, thread_key: int) -> tuple[int, Document]:
-        return self._entries.get(thread_key, (0, NO_DOCUMENT))
-
-    def put(self, thread_key: int, turn: int, document: Document) -> None:
-        self._forget(thread_key)
-        self._entries[thread_key] = turn, document
-        self._room -= len(document.text) + _LARGE
-        while self._room < 0:
-            self._forget(next(iter(self._entries)))
-
-    def _forget(self, thread_key: int) -> None:
-        if entry := self._entries.pop(thread_key, None):
-            self._room += len(entry[1].text) + _LARGE

@@ -35,6 +35,16 @@ EVENT_OVERHEAD = 160
 _NEVER_STATE = frozenset({"custom", "messages", METADATA})
 
 
+def first_id(attempt: int) -> int:
+    return (attempt - 1) * IDS_PER_ATTEMPT + 1
+
+
+def last_id_of(ended: Run) -> int | None:
+    """Of the event before `end`. It is unknown if the last attempt didn't store it all."""
+    end_id = ended.end_id or 0
+    return None if end_id == first_id(ended.attempt + 1) else end_id - 1
+
+
 class Event(NamedTuple):
     id: int
     mode: str

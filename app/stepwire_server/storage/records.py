@@ -61,11 +61,11 @@ def within(span: Span, found: Iterable[Record]) -> list[Record]:
 
 def latest_checkpoint(connection: sa.Connection, run: Run) -> str | None:
     """The root graph's newest checkpoint for which the thread's holder has written anything."""
-    if run.first_turn is None:
+    if run.first_epoch is None:
         return None
     wanted = (records.c.thread_key == run.thread_key) & (records.c.ns == "")
     newest = sa.select(sa.func.max(records.c.newest_id))
-    found: str | None = connection.scalar(newest.where(wanted, records.c.turn >= run.first_turn))
+    found: str | None = connection.scalar(newest.where(wanted, records.c.epoch >= run.first_epoch))
     return found
 
 
@@ -85,4 +85,4 @@ def _query(*, limited: bool) -> sa.Select[bytes]:
         oldest = sa.func.coalesce(last.scalar_subquery(), oldest)
     overlaps = (records.c.newest_id >= oldest) & (records.c.oldest_id <= newest)
     query = sa.select(records.c.data).where(of_namespace(records), overlaps)
-    return query.order_by(records.c.turn, records.c.batch)
+    return query.order_by(records.c.epoch, records.c.batch)

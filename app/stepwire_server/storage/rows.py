@@ -73,8 +73,8 @@ class Thread:
     holder: str | None = None
     """The run that is executing on it, or is about to."""
     last_run: str | None = None
-    turn: int = 0
-    """Rises whenever the right to write changes hands. A write from an earlier turn is refused."""
+    epoch: int = 0
+    """Rises whenever the right to write changes hands. A write from an earlier epoch is refused."""
     posted: int = 0
     """How many runs it has had."""
     queued: int = 0
@@ -103,7 +103,7 @@ class Run:
     attempt: int = 0
     crashes: int = 0
     """Attempts in a row that died without making progress."""
-    first_turn: int | None = None
+    first_epoch: int | None = None
     drain_reason: bytes | None = None
     cancel: Literal["keep", "rollback"] | None = None
     end_id: int | None = None

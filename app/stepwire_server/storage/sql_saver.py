@@ -14,9 +14,9 @@ from stepwire_server.errors import Unavailable
 from stepwire_server.storage.background import BackgroundDatabase
 from stepwire_server.storage.committer import Change, Committer
 from stepwire_server.storage.migrate import migrate
-from stepwire_server.storage.queries import get_thread
 from stepwire_server.storage.records import load_records
 from stepwire_server.storage.rows import Thread, address_of
+from stepwire_server.storage.thread_queries import get_thread
 from stepwire_server.storage.transaction import Transaction
 
 _LIBRARY_OWNER = "stepwire:library"
@@ -47,7 +47,7 @@ class SqlSaver(BaseCheckpointSaver):
             if (thread := tx.thread(_address(thread_id))) is None:
                 thread = Thread(owner=_LIBRARY_OWNER, address=_address(thread_id))
                 tx.add_thread(thread)
-            thread.turn += 1
+            thread.epoch += 1
             tx.touch(thread)
             tx.add_records(thread, records)
 

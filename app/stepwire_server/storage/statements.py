@@ -47,7 +47,7 @@ UPDATE_RUNS = Update(
         "status",
         "attempt",
         "crashes",
-        "first_turn",
+        "first_epoch",
         "drain_reason",
         "cancel",
         "end_id",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -29,6 +29,7 @@ from stepwire.store import (
 )
 from stepwire_server.storage.background import BackgroundDatabase
 from stepwire_server.storage.database import Database, patiently
+from stepwire_server.storage.fence import Fence
 from stepwire_server.storage.rows import now
 from stepwire_server.storage.tables import items
 from stepwire_server.storage.writer import Insert, Row, Writer, Writes
@@ -49,13 +50,10 @@ _PUT = Insert(
 
 
 class SqlStore(BaseStore):
-    """A run's store has a `fence`, which raises once the run may write no more.
-
-    It also waits while the database is away, where a client's is refused.
-    """
+    """A run's store has its `fence`, and waits out an outage. A client's doesn't."""
 
     def __init__(
-        self, database: BackgroundDatabase, owner: str, fence: Callable[[], None] | None = None
+        self, database: BackgroundDatabase, owner: str, fence: Fence | None = None
     ) -> None:
         self._database = database
         self._owner = owner
@@ -76,18 +74,21 @@ class SqlStore(BaseStore):
         def read(connection: sa.Connection) -> list[Result]:
             return [self._read(connection, op) for op in checked]
 
-        def write(writer: Writer) -> list[Result]:
-            if self._fence:
-                self._fence()
+        def write(writer: Writer, versions: dict[int, int]) -> list[Result]:
             results = read(writer.connection)
-            _write(writer, changes)
+            _write(writer, changes, versions)
             return results
 
-        async def work(database: Database) -> list[Result]:
-            attempt = partial(database.write, write) if changes else partial(database.read, read)
-            return await (patiently(attempt) if self._fence else attempt())
+        async def attempt(database: Database) -> list[Result]:
+            if not changes:
+                return await database.read(read)
+            if self._fence:
+                return await self._fence.write(database, write)
+            return await database.write(partial(write, versions={}))
 
-        return self._database.submit(work)
+        if self._fence:
+            return self._database.submit(lambda database: patiently(partial(attempt, database)))
+        return self._database.submit(attempt)
 
     def _read(self, connection: sa.Connection, op: Op) -> Result:
         if isinstance(op, PutOp):
@@ -135,7 +136,7 @@ def _encoded(op: PutOp) -> bytes | None:
     return None if op.value is None else encode(dict(op.value))
 
 
-def _write(writer: Writer, changes: list[Row]) -> None:
+def _write(writer: Writer, changes: list[Row], versions: dict[int, int]) -> None:
     if deletions := [row for row in changes if row["value"] is None]:
         writer.begin().execute(_DELETE, deletions)
     # A microsecond apart, so that they are found in the order in which they were put.
@@ -144,8 +145,9 @@ def _write(writer: Writer, changes: list[Row]) -> None:
         for time, row in enumerate(changes, start=now())
         if row["value"] is not None
     ]
-    if puts:
-        writer.send(Writes({_PUT: puts}))
+    writes = Writes(versions=versions)
+    writes.add(_PUT, puts)
+    writer.send(writes)
 
 
 def _path(namespace: tuple[str, ...]) -> str:

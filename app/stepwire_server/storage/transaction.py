@@ -106,7 +106,7 @@ class Transaction:
 
     def has_written(self, run: Run) -> bool:
         """Whether the thread's holder has changed its state."""
-        return run.first_turn is not None and latest_checkpoint(self.connection(), run) is not None
+        return run.first_epoch is not None and latest_checkpoint(self.connection(), run) is not None
 
     def graph_of(self, run_id: str) -> str:
         rows = self.connection().execute(SELECT_RUNS.where(runs.c.id == run_id))
@@ -157,8 +157,8 @@ class Transaction:
         self._unsent.add(statements.INSERT_LABELS, added)
 
     def add_records(self, thread: Thread, records: Iterable[Record], batch: int = 0) -> None:
-        """`batch` numbers the calls within the thread's turn."""
-        place = {"thread_key": thread.key, "turn": thread.turn, "batch": batch}
+        """`batch` numbers the calls within the thread's epoch."""
+        place = {"thread_key": thread.key, "epoch": thread.epoch, "batch": batch}
         self._unsent.add(statements.INSERT_RECORDS, (row | place for row in pack_records(records)))
 
     def add_events(self, run: Run, events: list[Row], documents: list[Row]) -> None:
@@ -171,9 +171,9 @@ class Transaction:
         """Notify those who listen to PostgreSQL, if the transaction commits."""
         self._unsent.news = news
 
-    def delete_records(self, thread: Thread, since_turn: int) -> None:
+    def delete_records(self, thread: Thread, since_epoch: int) -> None:
         records = tables.records
-        wanted = (records.c.thread_key == thread.key) & (records.c.turn >= since_turn)
+        wanted = (records.c.thread_key == thread.key) & (records.c.epoch >= since_epoch)
         self.connection().execute(records.delete().where(wanted))
 
     def delete_thread(self, thread: Thread) -> None:

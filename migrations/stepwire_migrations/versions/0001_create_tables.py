@@ -51,12 +51,12 @@ def upgrade() -> None:
         sa.Column("thread_key", sa.BigInteger(), nullable=False),
         sa.Column("ns", ID, nullable=False),
         sa.Column("newest_id", ID, nullable=False),
-        sa.Column("turn", sa.Integer(), nullable=False),
+        sa.Column("epoch", sa.Integer(), nullable=False),
         sa.Column("batch", sa.Integer(), nullable=False),
         sa.Column("oldest_id", ID, nullable=False),
         sa.Column("has_newest", sa.Boolean(), nullable=False),
         sa.Column("data", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("thread_key", "ns", "newest_id", "turn", "batch"),
+        sa.PrimaryKeyConstraint("thread_key", "ns", "newest_id", "epoch", "batch"),
     )
     op.create_table(
         "stepwire_runs",
@@ -69,7 +69,7 @@ def upgrade() -> None:
         sa.Column("status", ID, nullable=False),
         sa.Column("attempt", sa.Integer(), nullable=False),
         sa.Column("crashes", sa.Integer(), nullable=False),
-        sa.Column("first_turn", sa.Integer()),
+        sa.Column("first_epoch", sa.Integer()),
         sa.Column("drain_reason", sa.LargeBinary()),
         sa.Column("cancel", sa.Text()),
         sa.Column("end_id", sa.BigInteger()),
@@ -94,6 +94,7 @@ def upgrade() -> None:
         sqlite_where=sa.text("idempotency_key IS NOT NULL"),
         postgresql_where=sa.text("idempotency_key IS NOT NULL"),
     )
+    op.create_index("stepwire_runs_by_graph", "stepwire_runs", ["owner", "graph", "id"])
     op.create_index("stepwire_runs_by_owner", "stepwire_runs", ["owner", "id"])
     op.create_index("stepwire_runs_by_status", "stepwire_runs", ["status", "id"])
     op.create_index(
@@ -119,7 +120,7 @@ def upgrade() -> None:
         sa.Column("resumable", sa.Boolean(), nullable=False),
         sa.Column("holder", ID),
         sa.Column("last_run", ID),
-        sa.Column("turn", sa.Integer(), nullable=False),
+        sa.Column("epoch", sa.Integer(), nullable=False),
         sa.Column("posted", sa.Integer(), nullable=False),
         sa.Column("queued", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),

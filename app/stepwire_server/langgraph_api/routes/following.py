@@ -27,7 +27,7 @@ from stepwire_server.langgraph_api.routes.parameters import listed
 from stepwire_server.langgraph_api.routes.threads import find_thread
 from stepwire_server.langgraph_api.starting import Starter, as_command, run_options
 from stepwire_server.langgraph_api.streams.classic import BEFORE_START
-from stepwire_server.langgraph_api.streams.protocol import SEQS_PER_TURN
+from stepwire_server.langgraph_api.streams.protocol import SEQS_PER_EPOCH
 from stepwire_server.langgraph_api.streams.threads import AFTER_END, classic_frames, protocol_frames
 from stepwire_server.runs.checks import check_thread_id
 from stepwire_server.runs.requests import Resume
@@ -76,8 +76,8 @@ async def obey(request: Request, body: Envelope) -> Response:
     except (Conflict, Invalid, NotFound, Unsupported) as refusal:
         return _failure(body, refusal)
     # Every event up to here belongs to an earlier run.
-    turn = run.first_turn or (await find_thread(request)).turn + 1
-    meta = {"applied_through_seq": turn * SEQS_PER_TURN if turn > 1 else 0}
+    epoch = run.first_epoch or (await find_thread(request)).epoch + 1
+    meta = {"applied_through_seq": epoch * SEQS_PER_EPOCH if epoch > 1 else 0}
     return json_response(
         {"type": "success", "id": body.id, "result": {"run_id": run.id}, "meta": meta}
     )
@@ -130,6 +130,6 @@ async def _cursor(request: Request, thread: Thread) -> tuple[int, int]:
         return (int(match[1]), min(int(match[2]), AFTER_END)) if match else (0, BEFORE_START)
     if thread.holder:
         holder = await service_of(request).runs.get(caller_of(request), thread.holder)
-        if holder.first_turn:
-            return holder.first_turn, BEFORE_START
-    return thread.turn, AFTER_END
+        if holder.first_epoch:
+            return holder.first_epoch, BEFORE_START
+    return thread.epoch, AFTER_END

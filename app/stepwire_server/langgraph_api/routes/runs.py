@@ -35,10 +35,10 @@ from stepwire_server.langgraph_api.objects import (
 from stepwire_server.langgraph_api.routes.parameters import listed
 from stepwire_server.langgraph_api.starting import Starter, as_command, as_resume, run_options
 from stepwire_server.langgraph_api.streams.classic import BEFORE_START, RunFrames, frame
-from stepwire_server.runs import browsing
 from stepwire_server.runs.requests import RunOptions
-from stepwire_server.storage.pages import Page
+from stepwire_server.storage.paging import Page
 from stepwire_server.storage.rows import Run
+from stepwire_server.storage.run_queries import RunFilter
 
 router = APIRouter(route_class=JsonRoute)
 
@@ -118,10 +118,11 @@ async def list_runs(
     offset: Annotated[Offset, Query()] = 0,
     status: RunStatus | None = None,
 ) -> Response:
-    service, select = service_of(request), listed(request, "select")
-    thread = await service.threads.get(caller_of(request), thread_id)
+    service, caller, select = service_of(request), caller_of(request), listed(request, "select")
+    thread = await service.threads.get(caller, thread_id)
     statuses = [own for own, shown in RUN_STATUSES.items() if shown == status] if status else None
-    runs = await browsing.list_runs(service.parts, thread, statuses, Page(limit, offset))
+    wanted = RunFilter(thread_id=thread.id, statuses=statuses)
+    runs = await service.runs.search(caller, wanted, Page(limit, offset))
     return json_response([selected(await _described(request, run), select) for run in runs])
 
 

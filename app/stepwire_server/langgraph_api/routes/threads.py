@@ -31,9 +31,8 @@ from stepwire_server.langgraph_api.objects import (
     thread_json,
 )
 from stepwire_server.langgraph_api.routes.parameters import listed
-from stepwire_server.runs import browsing
-from stepwire_server.storage.pages import ThreadSearch
 from stepwire_server.storage.rows import Thread
+from stepwire_server.storage.thread_queries import ThreadFilter
 
 router = APIRouter(route_class=JsonRoute)
 
@@ -64,17 +63,19 @@ async def create_thread(request: Request, body: NewThread | None = None) -> Resp
 @router.post("/threads/search")
 async def search_threads(request: Request, body: ThreadQuery) -> Response:
     statuses = [own for own, shown in THREAD_STATUSES.items() if shown == body.status]
-    search = ThreadSearch(
+    wanted = ThreadFilter(
         metadata=body.metadata,
         ids=body.ids or None,
         statuses=statuses or None,
         order=_ORDERS[body.sort_by],
         descending=body.sort_order == "desc",
     )
-    parts, caller = service_of(request).parts, caller_of(request)
-    found, total = await browsing.search_threads(parts, caller, search, body.page)
+    threads, caller, page = service_of(request).threads, caller_of(request), body.page
+    found = await threads.search(caller, wanted, page)
+    is_last = len(found) < page.limit and (found or not page.offset)
+    total = page.offset + len(found) if is_last else await threads.count(caller, wanted)
     described = [await _described(request, thread, body.select) for thread in found]
-    return json_response(described, headers=pagination(body.page, total))
+    return json_response(described, headers=pagination(page, total))
 
 
 @router.get("/threads/{thread_id}")
@@ -84,7 +85,8 @@ async def get_thread(request: Request) -> Response:
 
 @router.patch("/threads/{thread_id}")
 async def update_thread(request: Request, body: ThreadChanges) -> Response:
-    thread = await service_of(request).threads.label(await find_thread(request), body.metadata)
+    threads = service_of(request).threads
+    thread = await threads.merge_metadata(await find_thread(request), body.metadata)
     if "return=minimal" in request.headers.get("prefer", ""):
         return Response(status_code=204)
     return json_response(await _described(request, thread))

@@ -2,7 +2,7 @@
 
 Clients drop repeats by an event's id, and go on from its `seq`, so both must come out the same
 on every stream. A run is therefore always translated whole and from its start, whatever has been
-subscribed to. `seq` is the thread's turn, which each attempt raises, followed by a count.
+subscribed to. `seq` is the thread's epoch, which each attempt raises, followed by a count.
 """
 
 from __future__ import annotations
@@ -23,10 +23,10 @@ from stepwire_server.langgraph_api.streams.subscribers import Subscriber
 from stepwire_server.storage.events import RESTART, Event
 from stepwire_server.storage.rows import Run
 
-SEQS_PER_TURN = 2**32
+SEQS_PER_EPOCH = 2**32
 
 _RESERVED = 2**24
-"""A turn's last numbers go to the events that end it, however many others a crash has lost."""
+"""An epoch's last numbers go to the events that end it, however many others a crash has lost."""
 _OUTCOMES = {"success": "completed", "error": "failed"}
 
 
@@ -41,7 +41,7 @@ class RunEvents:
         self._run = run
         self._subscriber = Subscriber(subscription, run.id)
         self._forks = forks
-        self._seq = (run.first_turn or 0) * SEQS_PER_TURN
+        self._seq = (run.first_epoch or 0) * SEQS_PER_EPOCH
         self._state: Event | None = None
         self._taking_input = False
         self._held_values: Note | None = None
@@ -66,7 +66,7 @@ class RunEvents:
         ]
         frames += map(self._frame, loose)
         self.orphans += self._speakers.unsaved if failure else ()
-        self._seq = (last_turn(run) + 1) * SEQS_PER_TURN - _RESERVED
+        self._seq = (last_epoch(run) + 1) * SEQS_PER_EPOCH - _RESERVED
         for asked in loads(run.interrupts or b"[]"):
             question = {"interrupt_id": asked["id"], "payload": asked["value"]}
             frames.append(self._frame(Note("input.requested", (), question)))
@@ -151,18 +151,18 @@ class RunEvents:
 
     def _restart(self, notice: dict[str, Any]) -> Iterator[Note]:
         """Streams differ in how much of a crashed attempt they had. What follows must not."""
-        turn = (self._run.first_turn or 0) + notice["attempt"] - 1
-        self._seq = turn * SEQS_PER_TURN - _RESERVED
+        epoch = (self._run.first_epoch or 0) + notice["attempt"] - 1
+        self._seq = epoch * SEQS_PER_EPOCH - _RESERVED
         yield from self._speakers.close("The server restarted, and the step runs again.")
         self.orphans += self._speakers.unsaved
         self._speakers, self._subgraphs = Speakers(), Subgraphs()
         self._state, self._taking_input = None, False
-        self._seq = turn * SEQS_PER_TURN
+        self._seq = epoch * SEQS_PER_EPOCH
 
     def _frame(self, note: Note) -> bytes:
         self._seq += 1
         return self._subscriber.frame(note, self._seq)
 
 
-def last_turn(run: Run) -> int:
-    return (run.first_turn or 0) + run.attempt - 1
+def last_epoch(run: Run) -> int:
+    return (run.first_epoch or 0) + run.attempt - 1

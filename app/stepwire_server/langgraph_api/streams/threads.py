@@ -8,11 +8,11 @@ from contextlib import aclosing
 from stepwire_server.langgraph_api.bodies import Subscription
 from stepwire_server.langgraph_api.modes import requested_modes
 from stepwire_server.langgraph_api.streams.classic import BEFORE_START, RunFrames, ended_run
-from stepwire_server.langgraph_api.streams.protocol import SEQS_PER_TURN, RunEvents, last_turn
+from stepwire_server.langgraph_api.streams.protocol import SEQS_PER_EPOCH, RunEvents, last_epoch
 from stepwire_server.langgraph_api.streams.replies import Reply
-from stepwire_server.runs.browsing import runs_in_order
 from stepwire_server.runs.following import EventFilter
 from stepwire_server.runs.requests import Caller, RunOptions
+from stepwire_server.runs.succession import runs_in_order
 from stepwire_server.service import Service
 from stepwire_server.storage.events import END
 from stepwire_server.storage.rows import Run, Thread
@@ -24,19 +24,19 @@ AFTER_END = 2**62
 async def classic_frames(
     service: Service, thread: Thread, cursor: tuple[int, int], *, with_modes: bool
 ) -> AsyncGenerator[bytes]:
-    """`cursor` is the turn in which a run started, and a position among that run's events."""
-    turn, position = cursor
+    """`cursor` is the epoch in which a run started, and a position among that run's events."""
+    epoch, position = cursor
     async with aclosing(
-        runs_in_order(service.parts, Caller(thread.owner), thread.id, turn)
+        runs_in_order(service.parts, Caller(thread.owner), thread.id, epoch)
     ) as runs:
         async for _, run in runs:
-            first_turn = run.first_turn or 0
-            after = position if first_turn <= turn else BEFORE_START
+            first_epoch = run.first_epoch or 0
+            after = position if first_epoch <= epoch else BEFORE_START
             if after == AFTER_END:
                 continue
             options = RunOptions.decoded(run.options)
             modes = requested_modes(options) if with_modes else ()
-            frames = RunFrames(run, modes, after, b"%d-" % first_turn)
+            frames = RunFrames(run, modes, after, b"%d-" % first_epoch)
             done = frames.numbered("metadata", {"status": "run_done", "run_id": run.id}, AFTER_END)
             async with aclosing(
                 frames.chunks(service, subgraphs=options.subgraphs, closing=done)
@@ -49,22 +49,22 @@ async def protocol_frames(
     service: Service, caller: Caller, thread_id: str, subscription: Subscription
 ) -> AsyncGenerator[bytes]:
     """A new stream replays the latest run. All that earlier ones left is in that run's state."""
-    turn = subscription.since // SEQS_PER_TURN if subscription.since else None
+    epoch = subscription.since // SEQS_PER_EPOCH if subscription.since else None
     orphans: list[Reply] = []
-    async with aclosing(runs_in_order(service.parts, caller, thread_id, turn)) as runs:
+    async with aclosing(runs_in_order(service.parts, caller, thread_id, epoch)) as runs:
         async for thread, run in runs:
-            replay = not run.events_expired and (turn is not None or not _is_outdated(thread, run))
+            replay = not run.events_expired and (epoch is not None or not _is_outdated(thread, run))
             forks = RunOptions.decoded(run.options).checkpoint_id is not None
             events = RunEvents(run, subscription, orphans, forks=forks)
             async with aclosing(_run_events(service, run, events, replay=replay)) as chunks:
                 async for chunk in chunks:
                     yield chunk
-            turn, orphans = last_turn(run), events.orphans
+            epoch, orphans = last_epoch(run), events.orphans
 
 
 def _is_outdated(thread: Thread, run: Run) -> bool:
     """Whether its values would replace newer ones: it was rolled back, or the state was edited."""
-    was_edited = thread.turn > last_turn(run) and thread.last_run == run.id and not thread.holder
+    was_edited = thread.epoch > last_epoch(run) and thread.last_run == run.id and not thread.holder
     return run.ended and (run.cancel == "rollback" or was_edited)
 
 
