@@ -103,9 +103,11 @@ def as_delta(name: str, old: bytes, new: bytes) -> Packed:
 
 def largest(state: State) -> str | None:
     """The name of the value that a large write most likely repeats, if any is large."""
-    sizes = ((len(data), name) for name, data in state.items() if name not in (SENDS, PROVENANCE))
-    size, name = max(sizes, default=(0, ""))
-    return name if size >= WORTH_A_DELTA else None
+    found, least = None, WORTH_A_DELTA
+    for name, data in state.items():
+        if len(data) >= least and name not in (SENDS, PROVENANCE):
+            found, least = name, len(data)
+    return found
 
 
 def encode_provenance(provenance: Provenance) -> bytes:

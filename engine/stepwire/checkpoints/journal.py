@@ -56,14 +56,16 @@ class Journal:
         self._thread = thread
         self._untracked = untracked
         self._state: State = dict(start.state) if start else {}
-        self._size = sum(map(len, self._state.values()))
         self._stored_id = start.checkpoint.id if start else None
         self._base, self._weight = (start.link.base, start.link.weight) if start else ("", 0)
+        self._weight_limit = _CHAIN_ALLOWANCE
         self._lender = start.link.lender if start else None
         self._started_at = self._current_id = start.checkpoint.id if start else ""
         self._unsaved: Checkpoint | None = None
         self._replaced: dict[str, bytes | None] = {}
+        """What the values that have changed were at the last checkpoint stored."""
         self._records: list[Record] = []
+        """Of the current checkpoint's step. They are dropped if the journal moves on."""
         self._held: list[Record] = []
         self._receipts: deque[Future[Any]] = deque()
         self._failure: Exception | None = None
@@ -75,7 +77,7 @@ class Journal:
 
     def borrow_from(self, above: Journal) -> None:
         """Let a new subgraph store its copy of a large value of the graph above as a delta."""
-        if above._size >= WORTH_A_DELTA and not above._unsaved and (name := largest(above._state)):
+        if not above._unsaved and (name := largest(above._state)):
             self._lender = [above.ns, above._current_id, name]
             self._state[BORROWED] = above._state[name]
 
@@ -190,19 +192,18 @@ class Journal:
         old = self._state.get(name)
         if data == old:
             return
-        if name not in self._replaced:
-            self._replaced[name] = old
-        if old is not None:
-            self._size -= len(old)
+        self._replaced.setdefault(name, old)
         if data is None:
             del self._state[name]
         else:
             self._state[name] = data
-            self._size += len(data)
 
     def _link(self, point: Checkpoint) -> Record:
         replaced = self._replaced
-        if not self._base or self._weight > _CHAIN_RATIO * self._size + _CHAIN_ALLOWANCE:
+        if self._weight > self._weight_limit:  # The state may have grown since it was measured.
+            size = sum(map(len, self._state.values()))
+            self._weight_limit = _CHAIN_RATIO * size + _CHAIN_ALLOWANCE
+        if not self._base or self._weight > self._weight_limit:
             self._base, self._weight = point.id, 0
             replaced = {name: None for name in self._state if name != BORROWED}
         changes: dict[str, Packed | None] = {}
