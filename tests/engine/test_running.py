@@ -169,6 +169,17 @@ def test_a_step_of_one_task_takes_one_save(durability):
     ]
 
 
+async def test_a_host_is_left_the_saves_that_no_step_has_to_wait_for():
+    saver = HeldSaver()
+    graph = chain(StateGraph(Log), node=logs("node")).compile(saver)
+    run = asyncio.create_task(graph.arun({}, THREAD, host_settles=True))
+    await asyncio.sleep(0)
+    assert (run.done(), saver.held.qsize()) == (False, 2)
+    saver.release()
+    assert (await run).values == {"log": ["node"]}
+    assert saver.held.qsize() == 2
+
+
 def test_a_streamed_update_is_stored_before_it_is_read():
     graph = abc(InMemorySaver())
     logged = [graph.get_state(THREAD).values["log"] for _ in graph.stream({}, THREAD)]

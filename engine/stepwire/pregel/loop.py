@@ -90,6 +90,11 @@ class PregelLoop:
         if cursor.journal and self._eager:
             cursor.journal.flush()
 
+    @property
+    def has_finished(self) -> bool:
+        """Whether the last step left nothing to plan."""
+        return not (self.cursor.channels.unseen or self.cursor.channels.sends)
+
     def admit(self, task: Task) -> None:
         """Take in a task that arose during the step: a `@task` call, or an error handler."""
         if task.index is not None and self.report.shows_tasks:

@@ -113,8 +113,9 @@ class Run:
         unread, journal = self._outbox.events if self._outbox else (), loop.cursor.journal
         # Under `async`, the checkpoint that was just flushed may be stored during one step.
         lead = int(self.context.durability == "async")
+        host_settles = self.context.options.get("host_settles")
         # Under `exit` no step waits for the saver, and a host has other work on its event loop.
-        shares_loop = self.context.durability == "exit" and self.context.options.get("host_settles")
+        shares_loop = host_settles and self.context.durability == "exit"
         while loop.tick():
             if unread:
                 await stop_here()
@@ -131,7 +132,7 @@ class Run:
             if not self.context.alive:
                 raise asyncio.CancelledError
             loop.after_tick()
-            if journal and not journal.is_settled:
+            if journal and not journal.is_settled and not (host_settles and loop.has_finished):
                 await journal.settle(but_last=lead)
             elif shares_loop:
                 await asyncio.sleep(0)
