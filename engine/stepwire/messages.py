@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cache, partial
 from importlib import import_module
@@ -202,6 +202,15 @@ def is_message(value: Any) -> bool:
     if isinstance(value, dict):
         return "content" in value and value.get("role", value.get("type")) in _ROLES
     return _is_langchain_message(value)
+
+
+def message_ids(items: Sequence[Any]) -> Iterable[Any]:
+    """Return the ids of those items that are messages."""
+    form = _current_form()
+    if all(map(form.is_final, set(map(type, items)))):  # A history, read with no Python code.
+        return form.ids_of(items)
+    messages = filter(is_message, items)
+    return (item.get("id") if isinstance(item, dict) else item.id for item in messages)
 
 
 def as_message(message: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from stepwire.constants import Write
-from stepwire.messages import is_message, with_ids
+from stepwire.messages import is_message, message_ids, with_ids
 from stepwire.plain_message import PlainMessage
 
 if TYPE_CHECKING:
@@ -51,11 +51,7 @@ def send_new_messages(
     unsent = [message for message in _messages_in(writes) if message.id not in sent]
     if not unsent:
         return
-    known = {
-        item.get("id") if isinstance(item, dict) else getattr(item, "id", None)
-        for item in chain.from_iterable(given)
-        if is_message(item)
-    }
+    known = set(chain.from_iterable(map(message_ids, given)))
     send = scope.sender("messages")
     for message in unsent:
         if message.id not in known and message.id not in sent:
