@@ -49,7 +49,7 @@ def encode_after(earlier: bytes | None, value: list[Any]) -> bytes:
     else:
         kept, history = [], _History(encode(value))
     # The sets are the models' own, which an assignment to a field would change.
-    outline.fields_sets[:] = [*kept, *map(set.copy, outline.fields_sets[len(kept) :])]
+    outline.fields_sets[:] = [*kept, *map(set, outline.fields_sets[len(kept) :])]
     history.outline = outline
     return history
 

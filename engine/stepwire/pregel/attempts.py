@@ -68,7 +68,7 @@ async def route(scope: Scope, writes: list[Write]) -> list[Write]:
     """The writes, and after them those of the node's routers."""
     task, node = scope.task, scope.task.node
     final = task.alone and not node.retry and not node.handler
-    values = task.channels.preview(writes, final)
+    values = task.channels.preview(writes, final=final)
     for router in node.routers:
         state, action = router.read(values), router.action
         plain = action.plain if action.instant or scope.run.scheduler.blocking else None

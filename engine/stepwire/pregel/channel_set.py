@@ -77,7 +77,7 @@ class ChannelSet:
             if name in self._live and (channel := self._live[name]).consume():
                 self._publish(name, channel)
 
-    def write(self, writes: Iterable[Write], ends_step: bool) -> dict[str, Any]:
+    def write(self, writes: Iterable[Write], *, ends_step: bool) -> dict[str, Any]:
         """Apply writes together. Returns the channels that now have a new value, with it."""
         tables = self.tables
         updated: dict[str, Any] = {}
@@ -110,7 +110,7 @@ class ChannelSet:
             self.values.pop(VALIDATED, None)
             self.tables.validate(self.values)
 
-    def preview(self, writes: Iterable[Write], final: bool) -> dict[str, Any]:
+    def preview(self, writes: Iterable[Write], *, final: bool) -> dict[str, Any]:
         """The values as one task's writes would leave them, for its routers.
 
         A reducer may edit its value in place, so it must meet each write once. If the writes are

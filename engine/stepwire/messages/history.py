@@ -6,10 +6,9 @@ whose keys can also be read as attributes.
 
 from __future__ import annotations
 
-import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from functools import cache, partial
 from importlib import import_module
@@ -17,31 +16,16 @@ from itertools import repeat
 from operator import attrgetter
 from typing import Annotated, Any, Literal, TypedDict, overload
 
-from stepwire.plain_message import MESSAGE_TYPES, PlainMessage
+from stepwire.messages.recognition import ROLES, as_dict, is_langchain_message, is_message
+from stepwire.messages.wire import tool_calls_of
+from stepwire.plain_message import PlainMessage
 
 REMOVE_ALL_MESSAGES = "__remove_all__"
 """As the id of a removal, it drops every message before that removal."""
 
-CHUNK = "AIMessageChunk"
-"""The type of a piece of a model's reply."""
-
 Format = Literal["langchain-openai"]
 
-_ROLES = ("user", "assistant", "system", "developer", "tool", "function", "human", "ai", "remove")
 _BASIC_KEYS = frozenset({"role", "content", "id"})
-_OPENAI_ROLES = {"human": "user", "ai": "assistant", CHUNK: "assistant"}
-_AI_FIELDS: dict[str, Any] = {
-    "tool_calls": None,
-    "invalid_tool_calls": None,
-    "usage_metadata": None,
-}
-_WIRE_FIELDS = {
-    "ai": _AI_FIELDS,
-    CHUNK: {**_AI_FIELDS, "tool_call_chunks": None, "chunk_position": None},
-    "tool": {"tool_call_id": None, "artifact": None, "status": "success"},
-}
-"""What a message of each type has besides the common fields, and the default of each."""
-
 _id_attribute = attrgetter("id")
 
 
@@ -56,7 +40,7 @@ class _PlainForm:
         return cls is PlainMessage
 
     def convert(self, message: Any) -> Any:
-        fields = _as_dict(message)
+        fields = as_dict(message)
         if fields is None:
             raise NotImplementedError(
                 f"Unsupported message type: {type(message)}. "
@@ -67,8 +51,8 @@ class _PlainForm:
             raise ValueError(
                 f"A message dict must have 'role' and 'content' keys, got {message!r}."
             )
-        if role not in _ROLES:
-            raise ValueError(f"Unexpected message type: {role!r}. Use one of {_ROLES}.")
+        if role not in ROLES:
+            raise ValueError(f"Unexpected message type: {role!r}. Use one of {ROLES}.")
         return PlainMessage(fields)
 
     def to_openai(self, messages: list[Any]) -> list[Any]:
@@ -94,7 +78,7 @@ class _LangChainForm(_PlainForm):
     def convert(self, message: Any) -> Any:
         if self.is_final(type(message)):
             return message
-        fields = _as_dict(message)
+        fields = as_dict(message)
         if fields and _BASIC_KEYS.issuperset(fields):
             role, content = fields.get("role"), fields.get("content")
             if type(role) is type(content) is str and role in self._classes:
@@ -103,7 +87,7 @@ class _LangChainForm(_PlainForm):
         if isinstance(message, dict) and _is_removal(message):
             message = {"content": "", **message}
         elif isinstance(message, dict) and message.get("tool_calls"):
-            message = {**message, **_tool_calls_of(message)}  # LangChain raises on broken JSON.
+            message = {**message, **tool_calls_of(message)}  # LangChain raises on broken JSON.
         [message] = self.library.convert_to_messages([message])
         is_chunk = self._chunk in type(message).__mro__
         return self.library.message_chunk_to_message(message) if is_chunk else message
@@ -197,13 +181,6 @@ class MessagesState(TypedDict):
     messages: Annotated[list[Any], add_messages]
 
 
-def is_message(value: Any) -> bool:
-    """Tell a LangChain message, or a dict with content and the role or type of a message."""
-    if isinstance(value, dict):
-        return "content" in value and value.get("role", value.get("type")) in _ROLES
-    return _is_langchain_message(value)
-
-
 def message_ids(items: Sequence[Any]) -> Iterable[Any]:
     """Return the ids of those items that are messages."""
     form = _current_form()
@@ -216,80 +193,6 @@ def message_ids(items: Sequence[Any]) -> Iterable[Any]:
 def as_message(message: Any) -> Any:
     """Return a message as a history would hold it, with an id."""
     return _with_id(_current_form().convert(message))
-
-
-def message_to_wire(message: Any) -> dict[str, Any]:
-    """Return any message or chunk as the flat dict that LangGraph's clients read.
-
-    The copy is shallow. A dict's keys that are no field of its type go to `additional_kwargs`.
-    """
-    if _is_langchain_message(message):
-        return {**vars(message), **(message.model_extra or {})}
-    fields = _as_dict(message)
-    role = fields and (
-        CHUNK if fields.get("type") == CHUNK else fields.get("role", fields.get("type"))
-    )
-    if not fields or not isinstance(role, str):
-        raise ValueError(f"Expected a message, with a role and content, not {message!r:.200}.")
-    kind = MESSAGE_TYPES.get(role, role)
-    wire = {
-        "content": fields.get("content") or "",
-        "additional_kwargs": {},
-        "response_metadata": fields.get("response_metadata") or {},
-        "type": kind,
-        "name": fields.get("name"),
-        "id": fields.get("id"),
-    }
-    for key, default in _WIRE_FIELDS.get(kind, {}).items():
-        wire[key] = fields.get(key, default)
-    if "tool_calls" in wire:
-        wire |= _tool_calls_of(fields)
-    if kind == CHUNK:
-        wire["tool_call_chunks"] = wire["tool_call_chunks"] or []
-    others = {key: value for key, value in fields.items() if key not in wire and key != "role"}
-    wire["additional_kwargs"] = {**others, **(fields.get("additional_kwargs") or {})}
-    return wire
-
-
-def message_to_openai(message: Any) -> dict[str, Any]:
-    """Return any message as an item of `messages` in a request to OpenAI's chat completions."""
-    wire = message_to_wire(message)
-    item = {"role": _OPENAI_ROLES.get(wire["type"], wire["type"]), "content": wire["content"]}
-    if wire["type"] == "tool":
-        return item | {"tool_call_id": wire["tool_call_id"]}
-    if wire["name"]:
-        item["name"] = wire["name"]
-    for call in wire.get("tool_calls", ()):
-        function = {"name": call["name"], "arguments": json.dumps(call["args"], ensure_ascii=False)}
-        item.setdefault("tool_calls", []).append(
-            {"id": call["id"], "type": "function", "function": function}
-        )
-    return item
-
-
-def parse_tool_calls(calls: Iterable[Mapping[str, Any]]) -> dict[str, list[dict[str, Any]]]:
-    """Return calls, in OpenAI's form or LangChain's, as `tool_calls` and `invalid_tool_calls`."""
-    valid, invalid = [], []
-    for call in calls:
-        function = call.get("function") or {"name": call.get("name"), "arguments": call.get("args")}
-        args = function.get("arguments") or {}
-        parsed = {"name": function.get("name"), "args": args, "id": call.get("id")}
-        try:
-            args = json.loads(args, strict=False) if isinstance(args, str) else args
-            error = None if isinstance(args, dict) else "The arguments are not a JSON object."
-        except (ValueError, RecursionError) as problem:
-            error = f"The arguments are not valid JSON: {problem}"
-        if error:
-            invalid.append(parsed | {"error": error, "type": "invalid_tool_call"})
-        else:
-            valid.append(parsed | {"args": args, "type": "tool_call"})
-    return {"tool_calls": valid, "invalid_tool_calls": invalid}
-
-
-def _tool_calls_of(fields: Mapping[str, Any]) -> dict[str, list[dict[str, Any]]]:
-    calls = parse_tool_calls(fields.get("tool_calls") or ())
-    calls["invalid_tool_calls"] += fields.get("invalid_tool_calls") or ()
-    return calls
 
 
 def with_ids(update: Any) -> Any:
@@ -306,20 +209,15 @@ def with_ids(update: Any) -> Any:
 def _with_id(message: Any) -> Any:
     if isinstance(message, (str, tuple)):
         message = _current_form().convert(message)
-    if type(message) is not dict and _is_langchain_message(message):
+    if type(message) is not dict and is_langchain_message(message):
         if message.id is None:
             message.id = new_id()
         return message
-    fields = _as_dict(message)
+    fields = as_dict(message)
     if fields is None or fields.get("id") is not None or not is_message(fields):
         return message
     identified = {**fields, "id": new_id()}
     return PlainMessage(identified) if type(message) is PlainMessage else identified
-
-
-def _is_langchain_message(value: Any) -> bool:
-    base = getattr(sys.modules.get("langchain_core.messages.base"), "BaseMessage", None)
-    return base in type(value).__mro__
 
 
 def _is_removal(message: Any) -> bool:
@@ -329,16 +227,6 @@ def _is_removal(message: Any) -> bool:
 
 def _as_list(messages: Any) -> list[Any]:
     return messages if isinstance(messages, list) else [messages]
-
-
-def _as_dict(message: Any) -> Mapping[str, Any] | None:
-    if isinstance(message, dict):
-        return message
-    if isinstance(message, str):
-        return {"role": "user", "content": message}
-    if isinstance(message, (tuple, list)) and len(message) == 2:
-        return {"role": message[0], "content": message[1]}
-    return None
 
 
 def _copy_with_id(message: Any) -> Any:
