@@ -2,37 +2,32 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, TypeVar
 
 import asyncpg
 import sqlalchemy as sa
-from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 from sqlalchemy.util import greenlet_spawn
 
-from stepwire_server.errors import StartupError, Unavailable
+from stepwire_server.errors import Unavailable
 from stepwire_server.storage.database import Database, Query, printable
+from stepwire_server.storage.postgres_lock import ServerLock
 from stepwire_server.storage.postgres_writer import PLANNER_SETTINGS, PostgresWriter
 from stepwire_server.storage.writer import Outdated, Writer
 
 T = TypeVar("T")
 
-SERVER_LOCK = 0x53746570_00000001
 APPLICATION_NAME = "stepwire"
 """Marks our sessions in `pg_stat_activity`."""
 
-_THIS_SESSION = sa.text(
-    "SELECT pid, backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid()"
-)
-_END_SESSION = sa.text(
-    "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
-    "WHERE pid = :pid AND backend_start = :backend_start"
-)
-
 
 class Postgres(Database):
+    """Queries are plain functions, so each runs in a greenlet that suspends for the driver.
+
+    SQLAlchemy's `AsyncEngine` would take three greenlets and a task for that, and import the ORM.
+    """
+
     # SQLSTATE classes: connection, authorization, no such database, resources, operator
     # intervention, system; then a read-only standby, and a transaction left idle for too long.
     _OUTAGES = ("08", "28", "3D", "53", "55", "57", "58", "25006", "25P03")
@@ -49,7 +44,6 @@ class Postgres(Database):
         "pgbouncer",
     )
     _CONNECT_SECONDS = 5
-    _PROBE_SECONDS = 3
     _READ_SECONDS = 15
     _WRITE_SECONDS = 60
 
@@ -58,12 +52,9 @@ class Postgres(Database):
         self.direct_url = direct_url or url
         self._readers = self._engine(url, self._READ_SECONDS, connections=4)
         self._writers = self._engine(url, self._WRITE_SECONDS, connections=2)
-        self._keeper = self._engine(self.direct_url, self._READ_SECONDS, connections=1)
         if url == self.direct_url:  # A pooler would leave the settings to its other clients.
-            sa.event.listen(self._writers.sync_engine, "connect", _set_up_planner)
-        self._server_lock: AsyncConnection | None = None
-        self._lock_session: dict[str, Any] | None = None
-        self._is_checked = False
+            sa.event.listen(self._writers, "connect", _set_up_planner)
+        self._lock = ServerLock(self._connect_directly, printable(self.direct_url))
 
     async def read(self, query: Query[T]) -> T:
         try:
@@ -78,53 +69,36 @@ class Postgres(Database):
         return await greenlet_spawn(self._write, work)
 
     async def lock(self, *, shared: bool = False) -> bool:
-        take = sa.func.pg_try_advisory_lock_shared if shared else sa.func.pg_try_advisory_lock
-        if not self._is_checked:
-            await self._check_direct()
-            self._is_checked = True
-        try:
-            with self._translated():
-                self._server_lock = self._server_lock or await self._new_lock_session()
-                return bool(await self._server_lock.scalar(sa.select(take(SERVER_LOCK))))
-        except Unavailable:
-            if self._server_lock:
-                await self._server_lock.invalidate()
-            self._server_lock = None
-            raise
+        with self._translated():
+            return await self._lock.take(shared=shared)
 
     async def close(self) -> None:
-        if self._server_lock:
-            await self._server_lock.invalidate()
-        for engine in (self._readers, self._writers, self._keeper):
-            await engine.dispose()
+        self._lock.release()
+        for engine in (self._readers, self._writers):
+            await greenlet_spawn(engine.dispose)
 
     @asynccontextmanager
-    async def direct_connection(self) -> AsyncIterator[Any]:
+    async def direct_connection(self) -> AsyncIterator[asyncpg.Connection]:
         """An asyncpg connection past any pooler, for listening."""
         with self._translated():
-            try:
-                connection = await asyncpg.connect(**self._connect_arguments(self.direct_url))
-            except (asyncpg.PostgresError, ValueError) as refusal:  # Of a parameter in the URL.
-                raise Unavailable(str(refusal)) from refusal
+            connection = await self._connect_directly()
             try:
                 yield connection
             finally:
                 connection.terminate()
 
-    async def _new_lock_session(self) -> AsyncConnection:
-        """If only our end of the last one was cut, the database still holds the lock for it."""
-        connection = await self._keeper.connect()
-        if self._lock_session:
-            await connection.execute(_END_SESSION, self._lock_session)
-        self._lock_session = (await connection.execute(_THIS_SESSION)).one()._asdict()
-        return connection
+    async def _connect_directly(self) -> asyncpg.Connection:
+        try:
+            return await asyncpg.connect(**self._connect_arguments(self.direct_url))
+        except (asyncpg.PostgresError, ValueError) as refusal:  # Of a parameter in the URL.
+            raise Unavailable(str(refusal)) from refusal
 
     def _read(self, query: Query[T]) -> T:
-        with self._translated(), self._readers.sync_engine.connect() as connection:
+        with self._translated(), self._readers.connect() as connection:
             return query(connection)
 
     def _write(self, work: Callable[[Writer], T]) -> T:
-        with self._translated(), self._writers.sync_engine.connect() as connection:
+        with self._translated(), self._writers.connect() as connection:
             writer = PostgresWriter(connection)
             try:
                 with self._translated():
@@ -136,27 +110,6 @@ class Postgres(Database):
                     error.in_doubt = writer.may_have_committed
                 raise
 
-    async def _check_direct(self) -> None:
-        """Refuse a pooler in transaction mode, where locks and listening would silently fail."""
-        async with self.direct_connection() as listener:
-            # Only through a proxy does the process id differ from the one given at connecting.
-            # A statement without parameters is not prepared, so any pooler passes it on.
-            same = f"SELECT WHERE pg_backend_pid() = {listener.get_server_pid()}"
-            if await listener.execute(same) == "SELECT 1":
-                return
-            heard = asyncio.Event()
-            await listener.add_listener("stepwire_probe", lambda *_: heard.set())
-            async with self.direct_connection() as notifier:
-                await notifier.execute("NOTIFY stepwire_probe")
-            with suppress(TimeoutError):
-                await asyncio.wait_for(heard.wait(), self._PROBE_SECONDS)
-                return
-        raise StartupError(
-            f"{printable(self.direct_url)} leads to a pooler in transaction mode, which can't "
-            "hold a lock or listen. Keep it as the database URL, and set "
-            "STEPWIRE_DIRECT_DATABASE_URL to PostgreSQL's own address."
-        )
-
     def _connect_arguments(self, url: sa.URL) -> dict[str, Any]:
         # asyncpg reads the URL itself, since it knows most of libpq's parameters, such as sslmode.
         known = url.difference_update_query(self._IGNORED_PARAMETERS)
@@ -167,7 +120,7 @@ class Postgres(Database):
             "server_settings": {"application_name": APPLICATION_NAME},
         }
 
-    def _engine(self, url: sa.URL, seconds: float, connections: int) -> AsyncEngine:
+    def _engine(self, url: sa.URL, seconds: float, connections: int) -> sa.Engine:
         arguments = self._connect_arguments(url) | {"command_timeout": seconds}
         if url != self.direct_url:
             # A pooler may run each transaction on another connection, where a named statement
@@ -177,7 +130,7 @@ class Postgres(Database):
                 "prepared_statement_cache_size": 0,
                 "prepared_statement_name_func": lambda: "",
             }
-        return create_async_engine(
+        return sa.create_engine(
             "postgresql+asyncpg://",
             connect_args=arguments,
             isolation_level="AUTOCOMMIT",
