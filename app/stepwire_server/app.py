@@ -63,9 +63,9 @@ def create_app(
     handle_errors(app)
     guard(app, policy)
     if settings.serve_api:
+        app.mount("/langgraph", langgraph_api.create_app(service))
         for module in (runs, threads, graph_routes):
             app.include_router(module.router)
-        app.mount("/langgraph", langgraph_api.create_app(service))
         app.include_router(console.router)
     app.include_router(health.router)
     app.include_router(telemetry_routes.router)

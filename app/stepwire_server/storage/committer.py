@@ -112,6 +112,7 @@ class Committer:
     async def _work(self) -> None:
         try:
             while self._queue:
+                await asyncio.sleep(0)  # A run's end follows its last step by a turn of the loop.
                 size = min(len(self._queue), _LARGEST_BATCH)
                 await self._commit([self._queue.popleft() for _ in range(size)])
                 # Those just woken need two turns of the loop to bring their next change.

@@ -1,10 +1,9 @@
-"""Writes to PostgreSQL: the rows of every table in one statement, with an array for each column."""
+"""Writes to PostgreSQL: every table in one statement, which is given an array of rows for each."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
-from itertools import count
 from typing import Any, TypeVar
 
 import asyncpg
@@ -12,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.util import await_
 
 from stepwire_server.storage.tables import threads
-from stepwire_server.storage.writer import Insert, Outdated, Update, Writer, Writes
+from stepwire_server.storage.writer import Insert, Lookup, Outdated, Update, Writer, Writes
 
 T = TypeVar("T")
 
@@ -24,8 +23,7 @@ PLANNER_SETTINGS = (
     "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off"
 )
 
-_ARRAYS = {int: "bigint[]", str: "text[]", bytes: "bytea[]", bool: "boolean[]"}
-# Always in one order, so that two servers can't each hold what the other needs.
+# It locks in the same order as a `Lookup` does.
 _UNCHANGED = f"""
     SELECT ARRAY(SELECT version FROM {threads.name} WHERE key = ANY($1) ORDER BY key FOR UPDATE)
         = $2::bigint[]
@@ -64,14 +62,18 @@ class PostgresWriter(Writer):
             await_(self._driver.execute("BEGIN"))
         return self.connection
 
+    def look_up(self, how: Lookup, *values: Collection[Any]) -> Iterable[Sequence[Any]]:
+        rows: list[Sequence[Any]] = await_(self._driver.fetch(_select(how), *values))
+        return rows
+
     def send(self, writes: Writes) -> None:
         keys = sorted(writes.versions)
-        arguments: list[Any] = [keys, [writes.versions[key] for key in keys], writes.news]
-        kinds = tuple(sorted(writes.rows, key=id))
-        for how in kinds:
-            arguments += zip(*map(how.values_of, writes.rows[how]), strict=True)
+        versions = [writes.versions[key] for key in keys]
+        kinds = tuple(sorted(writes.rows, key=id))  # One statement serves any order.
+        rows = [writes.rows[how] for how in kinds]
         self.may_have_committed = not self._has_begun and not self._driver.is_closed()
-        if not await_(self._driver.fetchval(_statement(kinds), *arguments)):
+        statement = _change_all(kinds)
+        if not await_(self._driver.fetchval(statement, keys, versions, writes.news, *rows)):
             raise Outdated
 
     def outwait_others(self) -> None:
@@ -79,23 +81,27 @@ class PostgresWriter(Writer):
 
 
 @cache
-def _statement(kinds: tuple[Insert | Update, ...]) -> str:
+def _select(how: Lookup) -> str:
+    wanted = " OR ".join(f"{name} = ANY(${at})" for at, name in enumerate(how.by, start=1))
+    locking = f" ORDER BY {how.by[0]} FOR UPDATE" if how.locks else ""
+    return f"SELECT {', '.join(how.columns)} FROM {how.table} WHERE {wanted}{locking}"
+
+
+@cache
+def _change_all(kinds: tuple[Insert | Update, ...]) -> str:
     """It says whether the threads were unchanged, and does nothing unless they were."""
-    numbers = count(4)
-    parts = "".join(f", part_{at} AS ({_part(how, numbers)})" for at, how in enumerate(kinds))
+    parts = "".join(f", part_{at} AS ({_change(how, at)})" for at, how in enumerate(kinds, start=4))
     return f"WITH unchanged AS ({_UNCHANGED}){parts} SELECT *, ({_ANNOUNCE}) FROM unchanged"
 
 
-def _part(how: Insert | Update, numbers: Iterator[int]) -> str:
-    arrays = {own.name: f"${next(numbers)}::{_ARRAYS[own.type.python_type]}" for own in how.columns}
-    columns = ", ".join(f"unnest({array}) AS {name}" for name, array in arrays.items())
-    rows = f"SELECT {columns} WHERE (TABLE unchanged)"
+def _change(how: Insert | Update, parameter: int) -> str:
+    rows = f"unnest(${parameter}::{how.table}[]) AS new WHERE (TABLE unchanged)"
     if isinstance(how, Insert):
-        return f"INSERT INTO {how.table.name} ({', '.join(arrays)}) {rows} {how.on_conflict}"
-    key = how.key.name
-    changes = ", ".join(f"{own.name} = new.{own.name}" for own in how.changed)
-    # The second condition keeps any kind of join from reading the whole table.
+        names = ", ".join(how.columns)
+        return f"INSERT INTO {how.table} ({names}) SELECT {names} FROM {rows} {how.on_conflict}"
+    changes, key = ", ".join(f"{name} = new.{name}" for name in how.columns), how.key
+    # The last condition keeps any kind of join from reading the whole table.
     return (
-        f"UPDATE {how.table.name} AS old SET {changes} FROM ({rows}) AS new "
-        f"WHERE old.{key} = new.{key} AND old.{key} = ANY({arrays[key]})"
+        f"UPDATE {how.table} AS old SET {changes} FROM {rows} AND old.{key} = new.{key} "
+        f"AND old.{key} = ANY(ARRAY(SELECT {key} FROM {rows}))"
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from time import time_ns
 from typing import Any, Literal, TypeAlias
@@ -23,8 +24,8 @@ OPEN: tuple[RunStatus, ...] = ("pending", "running")
 
 SELECT_THREADS = sa.select(threads)
 SELECT_RUNS = sa.select(*(column for column in runs.c if column.name != "input"))
-_THREAD_COLUMNS = SELECT_THREADS.selected_columns.keys()
-_RUN_COLUMNS = SELECT_RUNS.selected_columns.keys()
+THREAD_COLUMNS = SELECT_THREADS.selected_columns.keys()
+RUN_COLUMNS = SELECT_RUNS.selected_columns.keys()
 
 
 def now() -> int:
@@ -129,9 +130,9 @@ class Run:
         return self.status not in OPEN
 
 
-def thread_from(row: sa.Row[Any]) -> Thread:
-    return Thread(**dict(zip(_THREAD_COLUMNS, row, strict=True)))
+def thread_from(row: Sequence[Any]) -> Thread:
+    return Thread(**dict(zip(THREAD_COLUMNS, row, strict=True)))
 
 
-def run_from(row: sa.Row[Any]) -> Run:
-    return Run(**dict(zip(_RUN_COLUMNS, row, strict=True)))
+def run_from(row: Sequence[Any]) -> Run:
+    return Run(**dict(zip(RUN_COLUMNS, row, strict=True)))

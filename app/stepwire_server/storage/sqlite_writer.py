@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import sqlite3
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
-from typing import cast
+from typing import Any, cast
 
 import sqlalchemy as sa
 
 from stepwire_server.storage.tables import threads
-from stepwire_server.storage.writer import Insert, Outdated, Update, Writer, Writes
+from stepwire_server.storage.writer import Insert, Lookup, Outdated, Update, Writer, Writes
 
 _VERSION = f"SELECT version FROM {threads.name} WHERE key = ?"
 
@@ -22,22 +24,31 @@ class SqliteWriter(Writer):
     def begin(self) -> sa.Connection:
         return self.connection
 
+    def look_up(self, how: Lookup, *values: Collection[Any]) -> Iterable[Sequence[Any]]:
+        arrays = [json.dumps(list(own)) for own in values]
+        return self.driver.execute(_select(how), arrays).fetchall()
+
     def send(self, writes: Writes) -> None:
         for key, version in writes.versions.items():
             if self.driver.execute(_VERSION, (key,)).fetchall() != [(version,)]:
                 raise Outdated
         for how, rows in writes.rows.items():
-            self.driver.executemany(_statement(how), map(how.values_of, rows))
+            self.driver.executemany(_change(how), rows)
 
     def outwait_others(self) -> None:
         pass
 
 
 @cache
-def _statement(how: Insert | Update) -> str:
+def _select(how: Lookup) -> str:
+    wanted = " OR ".join(f"{name} IN (SELECT value FROM json_each(?))" for name in how.by)
+    return f"SELECT {', '.join(how.columns)} FROM {how.table} WHERE {wanted}"
+
+
+@cache
+def _change(how: Insert | Update) -> str:
     if isinstance(how, Insert):
-        names = [own.name for own in how.columns]
-        values = f"({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
-        return f"INSERT INTO {how.table.name} {values} {how.on_conflict}"
-    changes = ", ".join(f"{own.name} = ?" for own in how.changed)
-    return f"UPDATE {how.table.name} SET {changes} WHERE {how.key.name} = ?"
+        names, values = ", ".join(how.columns), ", ".join(f":{name}" for name in how.columns)
+        return f"INSERT INTO {how.table} ({names}) VALUES ({values}) {how.on_conflict}"
+    changes = ", ".join(f"{name} = :{name}" for name in how.columns)
+    return f"UPDATE {how.table} SET {changes} WHERE {how.key} = :{how.key}"

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from functools import cache
+from dataclasses import replace
 
 import sqlalchemy as sa
 
-from stepwire_server.storage.dialect import Dialect
-from stepwire_server.storage.rows import SELECT_RUNS, SELECT_THREADS
+from stepwire_server.storage.rows import RUN_COLUMNS, SELECT_RUNS, THREAD_COLUMNS
 from stepwire_server.storage.tables import (
     IS_PENDING,
     documents,
@@ -17,7 +16,7 @@ from stepwire_server.storage.tables import (
     runs,
     threads,
 )
-from stepwire_server.storage.writer import Insert, Update
+from stepwire_server.storage.writer import Insert, Lookup, Update
 
 _OF_THREAD = SELECT_RUNS.where(runs.c.thread_key == sa.bindparam("key"))
 # Newest first, and only as many as there are, so that it stops short of the thread's past.
@@ -29,21 +28,27 @@ OPEN_RUNS = (
 FIRST_PENDING = _OF_THREAD.where(IS_PENDING).order_by(runs.c.number).limit(1)
 COUNT_PENDING = sa.select(sa.func.count()).select_from(runs).where(IS_PENDING)
 
-INSERT_THREADS = Insert(threads)
-INSERT_RUNS = Insert(runs)
-INSERT_LABELS = Insert(labels)
+LOOK_UP_THREADS = Lookup(threads.name, THREAD_COLUMNS, by=("key", "address"))
+LOCK_THREADS = replace(LOOK_UP_THREADS, locks=True)
+LOOK_UP_RUNS = Lookup(runs.name, RUN_COLUMNS, by=("id",))
+LOOK_UP_KEYED_RUNS = Lookup(runs.name, RUN_COLUMNS, by=("idempotency_key",))
+
+INSERT_THREADS = Insert.into(threads)
+INSERT_RUNS = Insert.into(runs)
+INSERT_LABELS = Insert.into(labels)
 # A commit whose fate is unknown is sent again, so these must bear repeating.
-INSERT_RECORDS = Insert(records, "ON CONFLICT DO NOTHING")
-INSERT_EVENTS = Insert(events, "ON CONFLICT DO NOTHING")
-INSERT_DOCUMENTS = Insert(documents, "ON CONFLICT DO NOTHING")
+INSERT_RECORDS = Insert.into(records, "ON CONFLICT DO NOTHING")
+INSERT_EVENTS = Insert.into(events, "ON CONFLICT DO NOTHING")
+INSERT_DOCUMENTS = Insert.into(documents, "ON CONFLICT DO NOTHING")
 
 UPDATE_THREADS = Update(
-    threads,
-    (own.name for own in threads.c if own.name not in ("key", "owner", "address", "created_at")),
+    threads.name,
+    [name for name in THREAD_COLUMNS if name not in ("key", "owner", "address", "created_at")],
+    key="key",
 )
 UPDATE_RUNS = Update(
-    runs,
-    (
+    runs.name,
+    [
         "status",
         "attempt",
         "crashes",
@@ -56,19 +61,6 @@ UPDATE_RUNS = Update(
         "interrupts",
         "error",
         "output",
-    ),
+    ],
+    key="id",
 )
-
-
-class Loads:
-    def __init__(self, dialect: Dialect) -> None:
-        by_key = dialect.among(threads.c.key, "keys")
-        by_address = dialect.among(threads.c.address, "addresses")
-        self.threads = SELECT_THREADS.where(by_key | by_address)
-        # Always in one order, so that two servers can't each hold what the other needs.
-        self.locked_threads = self.threads.order_by(threads.c.key).with_for_update()
-        self.runs = SELECT_RUNS.where(dialect.among(runs.c.id, "ids"))
-        self.keyed_runs = SELECT_RUNS.where(dialect.among(runs.c.idempotency_key, "keys"))
-
-
-loads = cache(Loads)

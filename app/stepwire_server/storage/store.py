@@ -42,7 +42,7 @@ _SCAN_PAGE = 500
 _AT_PATH = [column == sa.bindparam(column.name) for column in items.primary_key]
 _GET = sa.select(items).where(*_AT_PATH)
 _DELETE = sa.delete(items).where(*_AT_PATH)
-_PUT = Insert(
+_PUT = Insert.into(
     items,
     "ON CONFLICT (owner, namespace, key) "
     "DO UPDATE SET value = excluded.value, updated_at = excluded.updated_at",

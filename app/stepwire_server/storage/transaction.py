@@ -16,7 +16,6 @@ import sqlalchemy as sa
 
 from stepwire import Record
 from stepwire_server.storage import statements, tables
-from stepwire_server.storage.dialect import dialect_of
 from stepwire_server.storage.known import KnownThreads
 from stepwire_server.storage.labels import label_digests
 from stepwire_server.storage.records import latest_checkpoint, pack_records
@@ -66,23 +65,21 @@ class Transaction:
         idempotency_keys: Collection[str] = (),
     ) -> None:
         """Threads by key or by address, runs that belong to them, and runs that used a key."""
-        connection = self._writer.connection if self._known else self._writer.begin()
-        dialect = dialect_of(connection)
-        loads = statements.loads(dialect)
+        look_up = self._writer.look_up
+        if self._known is None:
+            self._writer.begin()
         if unknown := [own for own in threads if not self._recall(own)]:
-            wanted = {
-                "keys": dialect.array([own for own in unknown if isinstance(own, int)]),
-                "addresses": dialect.array([own for own in unknown if isinstance(own, str)]),
-            }
-            query = loads.threads if self._known else loads.locked_threads
-            for thread in map(thread_from, connection.execute(query, wanted)):
+            keys = [own for own in unknown if isinstance(own, int)]
+            addresses = [own for own in unknown if isinstance(own, str)]
+            how = statements.LOOK_UP_THREADS if self._known else statements.LOCK_THREADS
+            for thread in map(thread_from, look_up(how, keys, addresses)):
                 self._admit(self._read_threads.setdefault(thread.key, thread))
         # After the threads, so that their versions vouch for the runs.
         if unread := [own for own in run_ids if own not in self._runs]:
-            self._admit_runs(connection.execute(loads.runs, {"ids": dialect.array(unread)}))
+            self._admit_runs(look_up(statements.LOOK_UP_RUNS, unread))
         if idempotency_keys:
-            rows = connection.execute(loads.keyed_runs, {"keys": dialect.array(idempotency_keys)})
-            self._keyed_runs = {(row.owner, row.idempotency_key): run_from(row) for row in rows}
+            found = map(run_from, look_up(statements.LOOK_UP_KEYED_RUNS, idempotency_keys))
+            self._keyed_runs = {(run.owner, run.idempotency_key): run for run in found}
 
     def thread(self, key_or_address: int | str) -> Thread | None:
         return self._threads.get(key_or_address)
@@ -230,5 +227,5 @@ class Transaction:
         if self._known:
             self._unsent.versions[thread.key] = thread.version
 
-    def _admit_runs(self, rows: Iterable[sa.Row[Any]]) -> list[Run]:
-        return [self._runs.setdefault(row.id, run_from(row)) for row in rows]
+    def _admit_runs(self, rows: Iterable[Sequence[Any]]) -> list[Run]:
+        return [self._runs.setdefault(run.id, run) for run in map(run_from, rows)]

@@ -1,11 +1,13 @@
-"""A connection that writes, and the rows that it is given."""
+"""A connection that writes, and the statements that nearly every transaction is made of.
+
+Each database spells those in its own way, and hands them straight to its driver.
+"""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from operator import itemgetter
 from typing import Any, TypeAlias
 
 import sqlalchemy as sa
@@ -13,25 +15,34 @@ import sqlalchemy as sa
 Row: TypeAlias = dict[str, Any]
 
 
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """Finds the rows that have one of some values in one of the columns `by`."""
+
+    table: str
+    columns: Sequence[str]
+    by: Sequence[str]
+    locks: bool = False
+    """In the order of the first column, so that no two servers each hold what the other needs."""
+
+
+@dataclass(frozen=True, eq=False)
 class Insert:
-    """A way to add whole rows to a table. `on_conflict` is that clause, in SQL."""
+    table: str
+    columns: Sequence[str]
+    on_conflict: str = ""
+    """That clause, in SQL."""
 
-    def __init__(self, table: sa.Table, on_conflict: str = "") -> None:
-        self.table = table
-        self.columns = list(table.c)
-        self.on_conflict = on_conflict
-        self.values_of = itemgetter(*table.c.keys())
+    @staticmethod
+    def into(table: sa.Table, on_conflict: str = "") -> Insert:
+        return Insert(table.name, table.c.keys(), on_conflict)
 
 
+@dataclass(frozen=True, eq=False)
 class Update:
-    """A way to change some columns of rows, which are found by their primary key."""
-
-    def __init__(self, table: sa.Table, changed: Iterable[str]) -> None:
-        self.table = table
-        (self.key,) = table.primary_key
-        self.changed = [table.c[name] for name in changed]
-        self.columns = [*self.changed, self.key]
-        self.values_of = itemgetter(*(column.name for column in self.columns))
+    table: str
+    columns: Sequence[str]
+    key: str
 
 
 @dataclass(slots=True)
@@ -65,6 +76,10 @@ class Writer(ABC):
     @abstractmethod
     def begin(self) -> sa.Connection:
         """Make all that follows one transaction, if it isn't one already."""
+
+    @abstractmethod
+    def look_up(self, how: Lookup, *values: Collection[Any]) -> Iterable[Sequence[Any]]:
+        """Given the values for each of its columns `by`."""
 
     @abstractmethod
     def send(self, writes: Writes) -> None:
