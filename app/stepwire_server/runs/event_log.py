@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import asyncio
 import types
+from bisect import bisect_left
 from collections.abc import Callable, Coroutine, Generator
 from contextlib import suppress
 from threading import Condition, Lock, get_ident
@@ -52,6 +53,8 @@ class EventLog:
         self.overflow: EventBacklogError | None = None
         self.closed = False
         self._events: list[Event] = []
+        self._offsets = [0]
+        """How many bytes the attempt had logged before each of them, and has logged now."""
         self._taken_id = self.start_id
         self._metadata: dict[int, tuple[object, Event]] = {}
         self._max_backlog = max_backlog
@@ -91,34 +94,29 @@ class EventLog:
     def after(self, position: int) -> list[Event] | None:
         """A batch of the events after an id, or None if the first of them is not in memory."""
         with self._lock:
-            events = self._events
-            start = len(events) - (self.last_id - position)
+            start = self._index_of(position + 1)
             if start < 0:
                 return None
-            size, end = 0, start
-            while end < len(events) and size < BATCH_BYTES:
-                size += len(events[end].data) + EVENT_OVERHEAD
-                end += 1
-            return events[start:end]
+            if start >= len(self._events):
+                return []
+            end = bisect_left(self._offsets, self._offsets[start] + BATCH_BYTES, start)
+            return self._events[start:end]
 
     def take(self) -> list[Event]:
         """The events that have not been taken for storing yet."""
         with self._lock:
-            count, self._taken_id = self.last_id - self._taken_id, self.last_id
-            return self._events[-count:] if count else []
+            start, self._taken_id = self._index_of(self._taken_id + 1), self.last_id
+            return self._events[start:]
 
     def stored(self, batch: list[Event]) -> None:
         """Drop older events. This batch stays until the next, for followers that are keeping up."""
         if not batch:
             return
         with self._lock:
-            self.backlog -= sum(len(event.data) for event in batch) + EVENT_OVERHEAD * len(batch)
-            keep, room = len(self._events) - (self.last_id - batch[0].id + 1), _KEPT_BYTES
-            while (
-                keep > 0 and (room := room - len(self._events[keep - 1].data) - EVENT_OVERHEAD) > 0
-            ):
-                keep -= 1
-            del self._events[: max(keep, 0)]
+            offsets, start = self._offsets, self._index_of(batch[0].id)
+            self.backlog = offsets[-1] - offsets[start + len(batch)]
+            dropped = bisect_left(offsets, offsets[start] - _KEPT_BYTES)
+            del self._events[:dropped], offsets[:dropped]
             self._release()
 
     def close(self) -> None:
@@ -167,10 +165,15 @@ class EventLog:
 
     def _append(self, mode: str, ns: tuple[str, ...], data: bytes, metadata: Event | None) -> Event:
         self.last_id += 1
-        event = Event(self.last_id, mode, ns, data, metadata)
+        event = tuple.__new__(Event, (self.last_id, mode, ns, data, metadata))  # Twice as fast.
+        size = len(data) + EVENT_OVERHEAD
         self._events.append(event)
-        self.backlog += len(data) + EVENT_OVERHEAD
+        self._offsets.append(self._offsets[-1] + size)
+        self.backlog += size
         return event
+
+    def _index_of(self, event_id: int) -> int:
+        return len(self._events) - 1 - (self.last_id - event_id)
 
     def _shared(self, metadata: object) -> Event:
         """A message's tokens all come with one metadata object, which is logged only once."""

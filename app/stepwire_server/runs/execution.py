@@ -17,10 +17,12 @@ from stepwire_server.runs.lifecycle import Ending
 from stepwire_server.runs.parts import Parts
 from stepwire_server.runs.recorder import Recorder
 from stepwire_server.runs.requests import Caller, RunOptions
+from stepwire_server.runs.savers import RunSaver
 from stepwire_server.runs.supervisor import Supervisor
 from stepwire_server.storage.database import Query, patiently
 from stepwire_server.storage.events import RESTART
 from stepwire_server.storage.fence import Fence, Superseded
+from stepwire_server.storage.heads import Head
 from stepwire_server.storage.records import latest_checkpoint
 from stepwire_server.storage.rows import Run, Thread, unpack_input
 from stepwire_server.storage.run_queries import get_input
@@ -41,6 +43,7 @@ class Execution:
         self.events = EventLog(run.attempt, backlog, parts.watchdog, self._on_events)
         self._fence = Fence(thread)
         self._recorder = Recorder(parts, run, self._fence, self.events, supervisor.abort)
+        self._saver = RunSaver(parts, run, thread.epoch, self._recorder)
         self.notice(run)
 
     def notice(self, run: Run) -> None:
@@ -80,7 +83,7 @@ class Execution:
             notice = {"attempt": run.attempt, "reason": reason, "checkpoint_id": checkpoint_id}
             self.events.put((), RESTART, notice)
             if checkpoint_id:
-                self._recorder.applied = True
+                self._saver.applied = True
                 return None
         packed, run.input = run.input or await self._read(partial(get_input, run=run)), None
         if packed is None:
@@ -88,7 +91,7 @@ class Execution:
         return unpack_input(packed)
 
     async def _invoke(self, input: Any, spy: Listener | None) -> RunResult:
-        graph, options, recovering = self._graph(), self._options, self._recorder.applied
+        graph, options, recovering = self._graph(), self._options, self._saver.applied
         recorded = Listener(options.recorded_modes, options.subgraphs, self.events.put)
         invocation = Invocation(
             input=input,
@@ -127,7 +130,7 @@ class Execution:
 
     def _stopped(self, cause: object) -> Ending:
         """The ending of a run that neither finished nor paused."""
-        applied, reason = self._recorder.applied, self._supervisor.reason
+        applied, reason = self._saver.applied, self._supervisor.reason
         if isinstance(self._recorder.failure, Superseded):
             raise self._recorder.failure
         if self._recorder.failure:
@@ -151,6 +154,8 @@ class Execution:
             else:
                 end_id = None if self._recorder.failure else self.events.last_id + 1
                 lifecycle.finish(tx, thread, run, replace(ending, output=output, end_id=end_id))
+            if not self._recorder.failure:
+                tx.after_commit.append(partial(self._remember_head, run))
 
         try:
             await self._recorder.close(ending.output, end)
@@ -158,6 +163,12 @@ class Execution:
             self._recorder.failure = self._recorder.failure or error
             ending = self._stopped(error)
             await self._recorder.close(None, end)
+
+    def _remember_head(self, stored: Run) -> None:
+        # A graph that didn't return may have saved more than was stored, or was rolled back.
+        records = self._saver.newest if stored.status in ("success", "interrupted") else None
+        head = Head(self._fence.epoch, self._recorder.document, records and tuple(records))
+        self._parts.storage.heads.put(stored.thread_key, head)
 
     def _graph(self) -> ServedGraph:
         return self._parts.graph_for(self._thread, self.run.graph)
@@ -176,7 +187,7 @@ class Execution:
             "recursion_limit": options.recursion_limit,
             "max_concurrency": options.max_concurrency,
         }
-        return Place(self._recorder, self._parts.storage.store(run.owner, self._fence), config)
+        return Place(self._saver, self._parts.storage.store(run.owner, self._fence), config)
 
     async def _read(self, query: Query[Any]) -> Any:
         return await patiently(partial(self._parts.storage.database.read, query))

@@ -14,17 +14,21 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 from threading import Lock, get_ident
-from time import monotonic
 from typing import Any, TypeAlias
 
-from stepwire import Record, Span
+from stepwire import Record
 from stepwire_server.runs import lifecycle
 from stepwire_server.runs.event_log import EventLog
 from stepwire_server.runs.parts import Parts
-from stepwire_server.runs.savers import ThreadSaver
 from stepwire_server.storage.committer import Change
-from stepwire_server.storage.database import Database, patiently
-from stepwire_server.storage.documents import LATEST, NO_DOCUMENT, DocumentWriter, load_document
+from stepwire_server.storage.database import patiently
+from stepwire_server.storage.documents import (
+    LATEST,
+    NO_DOCUMENT,
+    Document,
+    DocumentWriter,
+    load_document,
+)
 from stepwire_server.storage.events import BATCH_BYTES, Event, pack_events
 from stepwire_server.storage.fence import Fence, Superseded
 from stepwire_server.storage.rows import Run, Thread
@@ -59,42 +63,44 @@ class _Batch:
         self.rows: tuple[list[Row], list[Row]] | None = None
 
 
-class Recorder(ThreadSaver):
-    """The attempt's checkpointer. `on_failure` is called if a batch can't be stored."""
+class Recorder:
+    """`on_failure` is called if a batch can't be stored."""
 
     def __init__(
         self, parts: Parts, run: Run, fence: Fence, log: EventLog, on_failure: Callable[[], None]
     ) -> None:
-        super().__init__(parts.storage, run.thread_key)
-        self.applied = False
-        """Whether the run has changed its thread's state."""
+        self.saves = 0
         self.failure: Exception | None = None
         self._is_suspect = run.crashes > 0
         self._parts = parts
-        self._last_step_at: float | None = None
         self._documents = DocumentWriter(run.thread_key, NO_DOCUMENT)
         self._run = run
         self._fence = fence
         self._log = log
         self._on_failure = on_failure
-        self._thread_is_empty = fence.epoch == 1
-        self._saves = 0
         self._batch_numbers = count()
         self._open: _Batch | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._lock = Lock()
         self._loop, self._loop_thread = asyncio.get_running_loop(), get_ident()
 
-    def load(self, thread_id: str, span: Span) -> Future[Sequence[Record]] | Sequence[Record]:
-        return [] if self._thread_is_empty else super().load(thread_id, span)
+    @property
+    def document(self) -> Document:
+        """The thread's latest."""
+        return self._documents.latest
 
-    def save(self, thread_id: str, records: Sequence[Record]) -> Future[None] | None:
-        if records and not records[0].ns:
-            self.applied = True
-            if not records[0].task_id:
-                self._time_step()
-        self._thread_is_empty = False
-        self._saves += 1
+    async def open(self) -> None:
+        """Find the document that the thread's next one is to be a delta from."""
+        key, storage = self._run.thread_key, self._parts.storage
+        epoch, latest, _ = storage.heads.get(key)
+        if epoch != self._fence.epoch - 1:
+            load = partial(load_document, thread_key=key, number=LATEST, known=latest)
+            latest = await patiently(partial(storage.database.read, load))
+        self._documents.latest = latest
+
+    def save(self, records: Sequence[Record]) -> Future[None] | None:
+        """From any thread."""
+        self.saves += 1
         receipt = self._add(records)
         on_loop = get_ident() == self._loop_thread
         return receipt if on_loop else self._parts.watchdog.unless_stalled(receipt)
@@ -120,30 +126,16 @@ class Recorder(ThreadSaver):
         known_failure = self.failure
 
         def apply(tx: Transaction) -> None:
-            thread, run = self._fence.check(tx.thread(self._thread_key)), tx.run(self._run.id)
+            thread, run = self._fence.check(tx.thread(self._run.thread_key)), tx.run(self._run.id)
             assert run
             if self.failure is not known_failure:  # The ending counted on that batch.
                 raise Superseded
             if not self.failure:
                 self._write(tx, thread, batch)
-                remember, latest = self._storage.remember_document, self._documents.latest
-                tx.after_commit.append(partial(remember, thread.key, self._fence.epoch, latest))
             last(tx, thread, run, None if self.failure else batch.output)
 
-        committer = self._storage.committer
+        committer = self._parts.storage.committer
         await committer.change(apply, self._run.thread_key, self._run.id, patient=True)
-
-    async def open(self) -> None:
-        """Find the document that the thread's next one is to be a delta from."""
-        key, storage = self._run.thread_key, self._storage
-        epoch, latest = storage.recent_document(key)
-        if epoch != self._fence.epoch - 1:
-            load = partial(load_document, thread_key=key, number=LATEST, known=latest)
-            latest = await patiently(partial(storage.database.read, load))
-        self._documents.latest = latest
-
-    async def _read(self, span: Span, database: Database) -> Sequence[Record]:
-        return await patiently(partial(super()._read, span, database))
 
     def _add(self, records: Sequence[Record]) -> Future[None]:
         with self._lock:
@@ -157,11 +149,6 @@ class Recorder(ThreadSaver):
                 self._loop.call_soon_threadsafe(self._submit, batch)
         return batch.receipt
 
-    def _time_step(self) -> None:
-        last, self._last_step_at = self._last_step_at, monotonic()
-        if last is not None:
-            self._parts.monitor.stepped(self._run, self._last_step_at - last)
-
     def _new_batch(self) -> _Batch:
         return _Batch(next(self._batch_numbers), self._loop_thread)
 
@@ -171,9 +158,9 @@ class Recorder(ThreadSaver):
             with self._lock:
                 self._open = None if self._open is batch else self._open
             batch.events = self._log.take()
-            chunks = list(pack_events(self._run, batch.events, self._documents))
+            events = list(pack_events(self._run, batch.events, self._documents))
             batch.output = batch.output and self._documents.pack_output(batch.output)
-            batch.rows = chunks, self._documents.take_rows()
+            batch.rows = events, self._documents.take_rows()
         return batch.rows
 
     def _on_timer(self) -> None:
@@ -186,16 +173,16 @@ class Recorder(ThreadSaver):
         apply, done = partial(self._apply, batch), partial(self._done, batch)
         run_id = run.id if self._is_suspect else None
         change = Change(apply, done, run.thread_key, run_id, patient=True)
-        self._storage.committer.submit(change)
+        self._parts.storage.committer.submit(change)
 
     def _apply(self, batch: _Batch, tx: Transaction) -> None:
         self._seal(batch)
         if self.failure:
             raise Superseded
-        thread = self._fence.check(tx.thread(self._thread_key))
+        thread = self._fence.check(tx.thread(self._run.thread_key))
         self._write(tx, thread, batch)
         # An attempt's first save may only note where it goes on from.
-        if self._is_suspect and self._saves > 1 and batch.records and (run := tx.run(self._run.id)):
+        if self._is_suspect and self.saves > 1 and batch.records and (run := tx.run(self._run.id)):
             lifecycle.note_progress(tx, thread, run)
             tx.after_commit.append(self._clear_suspicion)
 

@@ -1,26 +1,38 @@
-"""One thread's checkpoints, as the engine sees them."""
+"""One thread's checkpoints, as the engine sees them: in a read, in an edit and in a run."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import Future
 from functools import partial
+from time import monotonic
 
 from stepwire import BaseCheckpointSaver, Record, Span
+from stepwire_server.runs.parts import Parts
+from stepwire_server.runs.recorder import Recorder
 from stepwire_server.storage.bundle import Storage
-from stepwire_server.storage.database import Database
+from stepwire_server.storage.database import Database, patiently
 from stepwire_server.storage.records import load_records, within
+from stepwire_server.storage.rows import Run
+
+_NEWEST = Span("", limit=1)
 
 
 class ThreadSaver(BaseCheckpointSaver):
-    """For reading."""
+    """Reads a thread that is in the given epoch."""
 
-    def __init__(self, storage: Storage, thread_key: int) -> None:
+    def __init__(self, storage: Storage, thread_key: int, epoch: int) -> None:
         self.recent = storage.states
+        head = storage.heads.get(thread_key)
+        known = head.records if head.epoch == epoch else None
+        self.newest = None if known is None else list(known)
+        """The records of the root graph's newest checkpoint, if they are known without a query."""
         self._storage = storage
         self._thread_key = thread_key
 
     def load(self, thread_id: str, span: Span) -> Future[Sequence[Record]] | Sequence[Record]:
+        if span == _NEWEST and self.newest is not None:
+            return within(span, self.newest)
         return self._storage.background.submit(partial(self._read, span))
 
     def save(self, thread_id: str, records: Sequence[Record]) -> Future[None] | None:
@@ -34,14 +46,64 @@ class ThreadSaver(BaseCheckpointSaver):
 
 
 class DraftSaver(ThreadSaver):
-    """For an edit. What it is given to save, it only keeps in `records`, and reads back."""
+    """What it is given to save, it only keeps in `records`, and reads back."""
 
-    def __init__(self, storage: Storage, thread_key: int) -> None:
-        super().__init__(storage, thread_key)
+    def __init__(self, storage: Storage, thread_key: int, epoch: int) -> None:
+        super().__init__(storage, thread_key, epoch)
         self.records: list[Record] = []
 
     def save(self, thread_id: str, records: Sequence[Record]) -> None:
         self.records += records
+        if self.newest is not None:
+            self.newest += records
 
     async def _read(self, span: Span, database: Database) -> Sequence[Record]:
         return within(span, [*await super()._read(span, database), *self.records])
+
+
+class RunSaver(ThreadSaver):
+    """Hands what it saves to the attempt's recorder, and waits out an outage when it reads."""
+
+    def __init__(self, parts: Parts, run: Run, epoch: int, recorder: Recorder) -> None:
+        super().__init__(parts.storage, run.thread_key, epoch - 1)
+        self.applied = False
+        """Whether the run has changed its thread's state."""
+        self._run = run
+        self._recorder = recorder
+        self._monitor = parts.monitor
+        self._is_first_epoch = epoch == 1
+        self._last_step_at: float | None = None
+
+    def load(self, thread_id: str, span: Span) -> Future[Sequence[Record]] | Sequence[Record]:
+        if self._is_first_epoch and not self._recorder.saves:
+            return []
+        return super().load(thread_id, span)
+
+    def save(self, thread_id: str, records: Sequence[Record]) -> Future[None] | None:
+        if records and not records[0].ns:
+            self.applied = True
+            if not records[0].task_id:
+                self._time_step()
+        if (newest := self.newest) is not None:
+            _keep_newest(newest, records)
+        return self._recorder.save(records)
+
+    async def _read(self, span: Span, database: Database) -> Sequence[Record]:
+        found: Sequence[Record] = await patiently(partial(super()._read, span, database))
+        if span == _NEWEST and not self._recorder.saves:
+            self.newest = list(found)
+        return found
+
+    def _time_step(self) -> None:
+        last, self._last_step_at = self._last_step_at, monotonic()
+        if last is not None:
+            self._monitor.stepped(self._run, self._last_step_at - last)
+
+
+def _keep_newest(newest: list[Record], records: Sequence[Record]) -> None:
+    for record in records:
+        newest_id = newest[0].checkpoint_id if newest else ""
+        if not record.ns and record.checkpoint_id > newest_id:
+            newest[:] = [record]
+        elif not record.ns and record.checkpoint_id == newest_id:
+            newest.append(record)

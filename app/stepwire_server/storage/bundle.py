@@ -12,14 +12,12 @@ from stepwire_server.errors import DatabaseInUse, StartupError, Unavailable
 from stepwire_server.storage.background import BackgroundDatabase
 from stepwire_server.storage.committer import Committer
 from stepwire_server.storage.database import RETRY_SECONDS, Database
-from stepwire_server.storage.documents import NO_DOCUMENT, Document, DocumentReader
+from stepwire_server.storage.documents import DocumentReader
 from stepwire_server.storage.fence import Fence
+from stepwire_server.storage.heads import Heads
 from stepwire_server.storage.migrate import migrate
-from stepwire_server.storage.recent import Recent
 from stepwire_server.storage.store import SqlStore
 
-_RECENT_DOCUMENT_BYTES = 16 * 2**20
-_ENTRY_OVERHEAD = 512
 _LOCK_SECONDS = 2
 """The database takes a moment to notice that a server which held the lock was killed."""
 
@@ -31,7 +29,7 @@ class Storage:
         self.database = Database.open(url, direct_url=direct_url)
         self.committer = Committer(self.database)
         self.states = RecentStates()
-        self._documents: Recent[int, tuple[int, Document]] = Recent(_RECENT_DOCUMENT_BYTES)
+        self.heads = Heads()
         self._urls = url, direct_url
 
     async def open(self, *, shared: bool) -> None:
@@ -56,14 +54,7 @@ class Storage:
         return SqlStore(self.background, owner, fence)
 
     def document_reader(self, thread_key: int) -> DocumentReader:
-        return DocumentReader(self.database, thread_key, self.recent_document(thread_key)[1])
-
-    def recent_document(self, thread_key: int) -> tuple[int, Document]:
-        """The thread's latest that this process has stored, and the epoch that left it."""
-        return self._documents.get(thread_key) or (0, NO_DOCUMENT)
-
-    def remember_document(self, thread_key: int, epoch: int, document: Document) -> None:
-        self._documents.put(thread_key, (epoch, document), len(document.text) + _ENTRY_OVERHEAD)
+        return DocumentReader(self.database, thread_key, self.heads.get(thread_key).document)
 
     async def _lock(self, *, shared: bool) -> None:
         deadline = monotonic() + _LOCK_SECONDS
