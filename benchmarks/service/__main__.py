@@ -4,19 +4,21 @@ import argparse
 import asyncio
 import sys
 import tempfile
+from contextlib import asynccontextmanager
 from pathlib import Path
 from statistics import median
 
 import aiohttp
 import uvloop
 
-from benchmarks.service import servers, workloads
+from benchmarks.service import floor, servers, workloads
 from benchmarks.service.clients import LangGraphClient, NativeClient
 from benchmarks.service.report import PEERS, draw_chart, table
 from tests.support.postgres import Postgres
 from tests.support.stored_size import growth_of
 
 ROUNDS = 3
+SAMPLES = 31
 
 
 def contenders(root, postgres, options):
@@ -51,32 +53,37 @@ def contenders(root, postgres, options):
     )
 
 
-async def measure(launch, client_class, prefix, options):
+@asynccontextmanager
+async def started(launch):
+    """A server that has been restarted, with the figures of its starts and of its idle memory."""
     starts = []
     for _ in range(ROUNDS):  # The first start, which makes the tables, is not among them.
         with launch.start() as server:
             starts.append(server.seconds_to_ready)
     with launch.start() as server:
         await asyncio.sleep(1)
-        figures = {
-            "start": median([*starts[1:], server.seconds_to_ready]),
-            "memory": server.memory(),
-        }
-        connector = aiohttp.TCPConnector(limit=0)
-        async with aiohttp.ClientSession(connector=connector) as session:
-            client = client_class(session, server.url + prefix)
-            growth = launch.database_url and growth_of(launch.database_url)
-            figures["turn"] = await workloads.seconds_for_late_turn(client, options.turns)
-            figures["stored"] = growth and growth()
-            figures["first"] = await workloads.seconds_to_first_event(client, 31)
-            rates = [
-                await workloads.short_runs_a_second(client, options.seconds) for _ in range(ROUNDS)
-            ]
-            figures["runs"] = median(rates)
-            figures["events"] = median(
-                [await workloads.events_a_second(client) for _ in range(ROUNDS)]
-            )
-    return figures
+        start = median([*starts[1:], server.seconds_to_ready])
+        yield server, {"start": start, "memory": server.memory()}
+
+
+async def measure(launch, client_class, prefix, options):
+    async with (
+        started(launch) as (server, figures),
+        aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session,
+    ):
+        client = client_class(session, server.url + prefix)
+        growth = launch.database_url and growth_of(launch.database_url)
+        figures["turn"] = await workloads.seconds_for_late_turn(client, options.turns)
+        figures["stored"] = growth and growth()
+        figures["first"] = await workloads.seconds_to_first_event(client, SAMPLES)
+        runs = [await workloads.short_runs_a_second(client, options.seconds) for _ in range(ROUNDS)]
+        events = [await workloads.events_a_second(client) for _ in range(ROUNDS)]
+    return figures | {"runs": median(runs), "events": median(events)}
+
+
+async def measure_floor(launch):
+    async with started(launch) as (server, figures):
+        return figures | {"first": await floor.seconds_to_first_event(server.url, SAMPLES)}
 
 
 def main():
@@ -94,7 +101,11 @@ def main():
             if any(part in name for part in options.only):
                 print(f"Measuring {name}", file=sys.stderr)
                 results[name] = uvloop.run(measure(launch(), *api, options))
-    print(table(results))
+        floors = {
+            f"Floor, {name}": uvloop.run(measure_floor(floor.launch(root, database)))
+            for name, database in (("SQLite", None), ("PostgreSQL", postgres))
+        }
+    print(table(results), table(floors), sep="\n\n")
     if options.chart:
         draw_chart(results, options.chart)
 

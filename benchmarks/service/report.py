@@ -37,7 +37,7 @@ ROWS = (
 
 def table(results):
     lines = []
-    for row in ROWS:
+    for row in (row for row in ROWS if all(row.key in own for own in results.values())):
         cells = [row.title]
         for name, figures in results.items():
             times = row.advantage(results, name)

@@ -11,6 +11,11 @@ STREAMS = 10
 EVENTS = 2000
 
 
+async def idle():
+    """Long enough for the cores to sleep, and for their caches to go cold."""
+    await asyncio.sleep(0.05)
+
+
 async def one_short_run(client):
     output = await client.run(await client.new_thread(), "five_steps", {"count": 0})
     assert output["count"] == 5, output
@@ -46,7 +51,7 @@ async def seconds_to_first_event(client, samples):
     times = []
     for _ in range(samples):
         thread, states = await client.new_thread(), []
-        await asyncio.sleep(0.05)
+        await idle()
         began = perf_counter()
         async for batch in client.stream(thread, "five_steps", {"count": 0}, "values"):
             if not states:
