@@ -37,8 +37,8 @@ def create_app(
     """
     settings = settings or Settings()
     policy = Policy(settings, authenticate)
-    service = Service(settings, graphs)
-    service.parts.monitor = telemetry = Telemetry()
+    telemetry = Telemetry()
+    service = Service(settings, graphs, telemetry)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

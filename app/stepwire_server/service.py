@@ -13,6 +13,7 @@ from stepwire_server.graphs.loading import load_graphs, serve_graph
 from stepwire_server.graphs.served import ServedGraph
 from stepwire_server.runs.dispatch import Dispatcher, LocalDispatcher
 from stepwire_server.runs.intake import Intake
+from stepwire_server.runs.monitor import Monitor
 from stepwire_server.runs.parts import Parts
 from stepwire_server.runs.retention import expire_forever
 from stepwire_server.runs.runs import Runs
@@ -33,17 +34,17 @@ class Service:
     """
 
     def __init__(
-        self, settings: Settings | None = None, graphs: Mapping[str, Any] | None = None
+        self, settings: Settings, graphs: Mapping[str, Any] | None, monitor: Monitor
     ) -> None:
-        self.settings = settings = settings or Settings()
+        self.settings = settings
         self.graphs: dict[str, ServedGraph] = {}
         self.storage = Storage(settings.database_url, settings.direct_database_url)
-        self.parts = parts = Parts(settings, self.storage, self.graphs)
+        self.parts = parts = Parts(settings, self.storage, self.graphs, monitor)
         self.dispatcher = _choose_dispatcher(parts)
         self.worker = self.dispatcher.worker
         self.threads = Threads(parts)
         self.runs = Runs(parts, self.worker)
-        self.intake = Intake(parts, self.dispatcher, self.threads)
+        self.intake = Intake(parts, self.dispatcher, self.threads, self.runs)
         self.ousted = False
         """Another server took the database while this one was cut off from it."""
         self._sources = graphs

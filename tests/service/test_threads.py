@@ -27,6 +27,27 @@ def test_later_metadata_replaces_earlier(server, thread):
     assert server.get("/threads", metadata=json.dumps({"stage": thread}))["threads"] == []
 
 
+def test_a_page_of_large_states_ends_early_and_none_is_skipped(server, thread):
+    for letter in "abcde":
+        server.run("echo", {"value": letter * 700_000}, thread_id=thread)
+    listings = {"checkpoints": (f"/threads/{thread}/history", 15), "runs": ("/runs", 5)}
+    for name, (path, count) in listings.items():
+        pages = [server.get(path, thread_id=thread, limit=1000)]
+        while cursor := pages[-1]["next_cursor"]:
+            pages.append(server.get(path, thread_id=thread, limit=1000, cursor=cursor))
+        items = [item for page in pages for item in page[name]]
+        assert len(pages) > 1
+        assert len({item.get("checkpoint_id") or item["run_id"] for item in items}) == count
+
+
+def test_a_long_history_comes_whole_and_in_order(server, thread):
+    for number in range(25):
+        server.run("echo", {"value": number}, thread_id=thread)
+    page = server.get(f"/threads/{thread}/history", limit=1000)
+    steps = [state["metadata"]["step"] for state in page["checkpoints"]]
+    assert (steps, page["next_cursor"]) == (list(range(73, -2, -1)), None)
+
+
 def test_history_is_paged_and_any_checkpoint_can_be_read_and_forked(server, thread):
     run = server.run("steps", {}, thread_id=thread)
     first = server.get(f"/threads/{thread}/history", limit=3)

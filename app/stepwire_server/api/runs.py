@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import aclosing
 from typing import Annotated, Any, TypeAlias, get_args
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
 from stepwire import StreamMode
-from stepwire_server.api import answers
+from stepwire_server.api import responses
 from stepwire_server.api.bodies import CancelRequest, DrainRequest, ResumeRequest, RunRequest
-from stepwire_server.api.paging import Cursor, Limit
+from stepwire_server.api.paging import Cursor, Limit, Listing
 from stepwire_server.api.reading import JsonRoute, caller_of, idempotency_of, service_of
 from stepwire_server.api.rendering import frames, json_response, run_json
 from stepwire_server.api.streaming import event_stream
@@ -20,7 +21,7 @@ from stepwire_server.storage.paging import Page
 from stepwire_server.storage.rows import Run, RunStatus
 from stepwire_server.storage.run_queries import RunFilter
 
-router = APIRouter(tags=["Runs"], route_class=JsonRoute, responses=answers.PROBLEMS)
+router = APIRouter(tags=["Runs"], route_class=JsonRoute, responses=responses.PROBLEMS)
 
 Wait: TypeAlias = Annotated[
     float,
@@ -35,11 +36,11 @@ _LARGEST_ID = 2**62
 _MODES = get_args(StreamMode)
 _STARTS_A_RUN: dict[str, Any] = {
     "status_code": 201,
-    "response_model": answers.Run,
+    "response_model": responses.Run,
     "responses": {
         200: {
             "description": "With `Accept: text/event-stream`: the run's stream.",
-            "content": answers.EVENT_STREAM,
+            "content": responses.EVENT_STREAM,
         }
     },
     "openapi_extra": {
@@ -90,7 +91,7 @@ async def resume_thread(
     return await _started(request, run, wait)
 
 
-@router.get("/runs", response_model=answers.RunPage)
+@router.get("/runs", response_model=responses.RunPage)
 async def list_runs(
     request: Request,
     thread_id: str | None = None,
@@ -105,26 +106,27 @@ async def list_runs(
     statuses = status and [status]
     wanted = RunFilter(thread_id=thread_id, graph=graph, statuses=statuses, before=cursor)
     found = await runs.search(caller_of(request), wanted, Page(limit + 1))
-    page = found[:limit]
-    outputs = await runs.outputs(page if output else ())
-    return json_response(
-        {
-            "runs": [run_json(run, outputs.get(run.id)) for run in page],
-            "next_cursor": page[-1].id if len(found) > limit else None,
-        }
-    )
+    listing = Listing("runs", limit)
+    async with aclosing(runs.with_outputs(found, wanted=output)) as described:
+        async for run, text in described:
+            if not listing.offer(run_json(run, text), run.id):
+                break
+    return listing.response()
 
 
-@router.get("/runs/{run_id}", response_model=answers.Run)
+@router.get("/runs/{run_id}", response_model=responses.Run)
 async def get_run(request: Request, run_id: str, wait: Wait = 0) -> Response:
-    return await _answer(request, await _find(request, run_id), wait, 200)
+    return await _respond(request, await _find(request, run_id), wait, 200)
 
 
 @router.get(
     "/runs/{run_id}/stream",
     response_class=Response,
     responses={
-        200: {"description": "The run's events, and then `end`.", "content": answers.EVENT_STREAM},
+        200: {
+            "description": "The run's events, and then `end`.",
+            "content": responses.EVENT_STREAM,
+        },
         204: {"description": "The client has already had `end`."},
     },
 )
@@ -147,24 +149,24 @@ async def stream_run(
     return _stream(request, run, int(last_event_id or after), wanted)
 
 
-@router.post("/runs/{run_id}/drain", status_code=202, response_model=answers.Run)
+@router.post("/runs/{run_id}/drain", status_code=202, response_model=responses.Run)
 async def drain_run(
     request: Request, run_id: str, body: DrainRequest | None = None, wait: Wait = 0
 ) -> Response:
     """Let the running nodes finish, store their step, and end the run as `drained`."""
     reason = (body or DrainRequest()).reason
     run = await service_of(request).runs.drain(await _find(request, run_id), reason)
-    return await _answer(request, run, wait, 202)
+    return await _respond(request, run, wait, 202)
 
 
-@router.post("/runs/{run_id}/cancel", status_code=202, response_model=answers.Run)
+@router.post("/runs/{run_id}/cancel", status_code=202, response_model=responses.Run)
 async def cancel_run(
     request: Request, run_id: str, body: CancelRequest | None = None, wait: Wait = 0
 ) -> Response:
     """Stop now. Finished steps and tasks are kept, unless they are rolled back."""
     rollback = body is not None and body.rollback
     run = await service_of(request).runs.cancel(await _find(request, run_id), rollback=rollback)
-    return await _answer(request, run, wait, 202)
+    return await _respond(request, run, wait, 202)
 
 
 async def _find(request: Request, run_id: str) -> Run:
@@ -174,10 +176,10 @@ async def _find(request: Request, run_id: str) -> Run:
 async def _started(request: Request, run: Run, wait: float) -> Response:
     if "text/event-stream" in request.headers.get("accept", ""):
         return _stream(request, run, 0, EventFilter.among_recorded(run, None, None))
-    return await _answer(request, run, wait, 201)
+    return await _respond(request, run, wait, 201)
 
 
-async def _answer(request: Request, run: Run, wait: float, status: int) -> Response:
+async def _respond(request: Request, run: Run, wait: float, status: int) -> Response:
     runs = service_of(request).runs
     run = await runs.wait(run, wait)
     headers = {"location": _location(request, run)} if status == 201 else None

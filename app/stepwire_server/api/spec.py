@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 
-from stepwire_server.api.answers import WITH_EXAMPLES
+from stepwire_server.api.responses import WITH_EXAMPLES
 
 
 class DocumentedApp(FastAPI):

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import aclosing
 from typing import Annotated, TypeAlias
 
 from fastapi import APIRouter, Query, Request, Response
 
 from stepwire import StateUpdate
-from stepwire_server.api import answers
+from stepwire_server.api import responses
 from stepwire_server.api.bodies import EditRequest
-from stepwire_server.api.paging import Cursor, Limit
+from stepwire_server.api.paging import Cursor, Limit, Listing
 from stepwire_server.api.reading import JsonRoute, caller_of, service_of
 from stepwire_server.api.rendering import json_response, state_json, thread_json
 from stepwire_server.errors import Invalid
@@ -18,12 +19,12 @@ from stepwire_server.storage.paging import Page
 from stepwire_server.storage.rows import Thread, ThreadStatus
 from stepwire_server.storage.thread_queries import ThreadFilter
 
-router = APIRouter(tags=["Threads"], route_class=JsonRoute, responses=answers.PROBLEMS)
+router = APIRouter(tags=["Threads"], route_class=JsonRoute, responses=responses.PROBLEMS)
 
 Namespace: TypeAlias = Annotated[str, Query(description="A subgraph's, as its task gives it.")]
 
 
-@router.get("/threads", response_model=answers.ThreadPage)
+@router.get("/threads", response_model=responses.ThreadPage)
 async def list_threads(
     request: Request,
     status: ThreadStatus | None = None,
@@ -38,16 +39,14 @@ async def list_threads(
     if not isinstance(items, dict):
         raise Invalid("invalid_request", 'metadata: Give a JSON object, such as {"team": "a"}.')
     wanted = ThreadFilter(statuses=status and [status], graph=graph, metadata=items, before=cursor)
-    found = await service.threads.search(caller_of(request), wanted, Page(limit + 1))
-    return json_response(
-        {
-            "threads": list(map(thread_json, found[:limit])),
-            "next_cursor": str(found[limit - 1].key) if len(found) > limit else None,
-        }
-    )
+    listing = Listing("threads", limit)
+    for thread in await service.threads.search(caller_of(request), wanted, Page(limit + 1)):
+        if not listing.offer(thread_json(thread), str(thread.key)):
+            break
+    return listing.response()
 
 
-@router.get("/threads/{thread_id}", response_model=answers.Thread)
+@router.get("/threads/{thread_id}", response_model=responses.Thread)
 async def get_thread(request: Request, thread_id: str) -> Response:
     return json_response(thread_json(await _find(request, thread_id)))
 
@@ -59,7 +58,7 @@ async def delete_thread(request: Request, thread_id: str) -> Response:
     return Response(status_code=204)
 
 
-@router.get("/threads/{thread_id}/state", response_model=answers.State)
+@router.get("/threads/{thread_id}/state", response_model=responses.State)
 async def get_state(
     request: Request,
     thread_id: str,
@@ -73,7 +72,7 @@ async def get_state(
     return json_response(state_json(state))
 
 
-@router.post("/threads/{thread_id}/state", response_model=answers.State)
+@router.post("/threads/{thread_id}/state", response_model=responses.State)
 async def edit_state(request: Request, thread_id: str, body: EditRequest) -> Response:
     """Make a checkpoint with an update, as if a node had returned it, and answer with that."""
     threads, thread = service_of(request).threads, await _find(request, thread_id)
@@ -83,18 +82,19 @@ async def edit_state(request: Request, thread_id: str, body: EditRequest) -> Res
     return json_response(state_json(state))
 
 
-@router.get("/threads/{thread_id}/history", response_model=answers.HistoryPage)
+@router.get("/threads/{thread_id}/history", response_model=responses.HistoryPage)
 async def get_history(
     request: Request, thread_id: str, ns: Namespace = "", limit: Limit = 20, cursor: Cursor = None
 ) -> Response:
     """The checkpoints of every branch, newest first."""
-    thread = await _find(request, thread_id)
-    found = await service_of(request).threads.history(thread, limit + 1, cursor, ns)
-    page = list(map(state_json, found[:limit]))
-    more = len(found) > limit
-    return json_response(
-        {"checkpoints": page, "next_cursor": page[-1]["checkpoint_id"] if more else None}
-    )
+    threads, thread = service_of(request).threads, await _find(request, thread_id)
+    listing = Listing("checkpoints", limit)
+    async with aclosing(threads.history(thread, limit + 1, cursor, ns)) as states:
+        async for state in states:
+            item = state_json(state)
+            if not listing.offer(item, item["checkpoint_id"]):
+                break
+    return listing.response()
 
 
 async def _find(request: Request, thread_id: str) -> Thread:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from stepwire import MISSING, Command, Send
+from stepwire import Command, Send
 from stepwire.hosting import is_interrupt_id
 from stepwire_server.errors import Conflict, Invalid, NotFound
 from stepwire_server.graphs.served import CHECKPOINT_KEYS, SUPPLIED_KEY, ServedGraph
@@ -15,10 +15,9 @@ from stepwire_server.langgraph_api.bodies import RunConfig, RunSettings, Steerin
 from stepwire_server.langgraph_api.modes import modes_to_record
 from stepwire_server.runs.requests import Caller, Idempotency, NewRun, Resume, RunOptions
 from stepwire_server.service import Service
-from stepwire_server.storage.rows import Run, Thread
+from stepwire_server.storage.rows import Run
 
 _NO_CONFIG = RunConfig()
-_PATIENCE_SECONDS = 30
 _ADDRESS_KEYS = frozenset({"thread_id", "run_id", "graph_id", "assistant_id", *CHECKPOINT_KEYS})
 """What clients repeat in `configurable` of where the run is. The server supplies these."""
 
@@ -107,7 +106,7 @@ class Starter:
             )
         graph = graph or self.service.threads.graph_of(thread)
         if thread.holder and self.options.if_busy != "reject":
-            resume = await self._outwait(thread, resume)
+            resume = await self.service.intake.outwait_asker(thread, resume)
         # What may hold credentials is kept from the run that stopped, unless it is given again.
         overrides = {
             name: value
@@ -124,22 +123,6 @@ class Starter:
         except NotFound:
             return False
         return bool(thread.queued) and not thread.holder and thread.interrupts == b"[]"
-
-    async def _outwait(self, thread: Thread, resume: Resume) -> Resume:
-        """A stream shows a question before its run has ended, and clients answer at once.
-
-        The answer is tied to the question that is open now, so that it can't reach a later one.
-        """
-        service = self.service
-        # The question was handed in for storing as it was streamed. This commit comes after that.
-        await service.storage.committer.catch_up()
-        asked = [item.id for item in (await service.threads.state(thread)).interrupts]
-        if resume.answer is not MISSING and len(asked) == 1:
-            resume = replace(resume, answer=MISSING, answers={asked[0]: resume.answer})
-        if resume.answers and resume.answers.keys() <= set(asked):
-            holder = await service.runs.get(self.caller, thread.holder or "")
-            await service.runs.wait(holder, _PATIENCE_SECONDS)
-        return resume
 
 
 def _with_context(options: RunOptions, graph: ServedGraph) -> RunOptions:

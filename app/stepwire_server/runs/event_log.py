@@ -23,6 +23,7 @@ from stepwire_server.storage.events import (
     METADATA,
     Event,
     first_id,
+    new_event,
 )
 
 T = TypeVar("T")
@@ -165,7 +166,7 @@ class EventLog:
 
     def _append(self, mode: str, ns: tuple[str, ...], data: bytes, metadata: Event | None) -> Event:
         self.last_id += 1
-        event = tuple.__new__(Event, (self.last_id, mode, ns, data, metadata))  # Twice as fast.
+        event = new_event((self.last_id, mode, ns, data, metadata))
         size = len(data) + EVENT_OVERHEAD
         self._events.append(event)
         self._offsets.append(self._offsets[-1] + size)

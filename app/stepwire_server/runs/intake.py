@@ -14,17 +14,21 @@ from stepwire_server.runs import checks, lifecycle
 from stepwire_server.runs.dispatch import Dispatcher
 from stepwire_server.runs.parts import Parts
 from stepwire_server.runs.requests import Caller, Idempotency, NewRun, Resume, RunOptions
+from stepwire_server.runs.runs import Runs
 from stepwire_server.runs.threads import Threads, no_such_thread
 from stepwire_server.storage.rows import Run, Thread, address_of, new_id, pack_input
 from stepwire_server.storage.run_queries import get_run
 from stepwire_server.storage.transaction import Transaction
 
+_ASKER_SECONDS = 30
+
 
 class Intake:
-    def __init__(self, parts: Parts, dispatcher: Dispatcher, threads: Threads) -> None:
+    def __init__(self, parts: Parts, dispatcher: Dispatcher, threads: Threads, runs: Runs) -> None:
         self._parts = parts
         self._dispatcher = dispatcher
         self._threads = threads
+        self._runs = runs
 
     async def submit(self, caller: Caller, request: NewRun) -> Run:
         graph = self._parts.graph(request.graph)
@@ -82,6 +86,21 @@ class Intake:
             return run
 
         return await self._commit(accept, seen.key, request.idempotency)
+
+    async def outwait_asker(self, busy: Thread, request: Resume) -> Resume:
+        """A stream shows a question before its run has ended, and some clients answer at once.
+
+        The answer is tied to the question that is open now, so that it can't reach a later one.
+        """
+        # The question was handed in for storing as it was streamed.
+        await self._parts.storage.committer.catch_up()
+        asked = [item.id for item in (await self._threads.state(busy)).interrupts]
+        if request.answer is not MISSING and len(asked) == 1:
+            request = replace(request, answer=MISSING, answers={asked[0]: request.answer})
+        if request.answers and request.answers.keys() <= set(asked):
+            holder = await self._runs.get(Caller(busy.owner), busy.holder or "")
+            await self._runs.wait(holder, _ASKER_SECONDS)
+        return request
 
     async def _commit(
         self,

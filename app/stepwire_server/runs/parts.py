@@ -20,7 +20,7 @@ class Parts:
     settings: Settings
     storage: Storage
     graphs: Mapping[str, ServedGraph]
-    monitor: Monitor = field(default_factory=Monitor)
+    monitor: Monitor
     board: Board = field(default_factory=Board)
     watchdog: Watchdog = field(default_factory=Watchdog)
     event_delay: float = 1

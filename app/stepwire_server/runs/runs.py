@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from typing import Any
@@ -19,6 +19,8 @@ from stepwire_server.storage.paging import Page
 from stepwire_server.storage.rows import Run, Thread, unpack_input
 from stepwire_server.storage.run_queries import RunFilter, get_input, get_run, list_runs
 from stepwire_server.storage.transaction import Transaction
+
+_OUTPUTS_AT_A_TIME = 24
 
 
 class Runs:
@@ -64,13 +66,20 @@ class Runs:
             return None
         return await self._storage.document_reader(run.thread_key).unpack_output(run.output)
 
-    async def outputs(self, runs: Iterable[Run]) -> dict[str, bytes | None]:
-        """By run id. Each thread's are read oldest first, each onward from the one before."""
-        reader_for = cache(self._storage.document_reader)
-        return {
-            run.id: run.output and await reader_for(run.thread_key).unpack_output(run.output)
-            for run in sorted(runs, key=lambda run: run.number)
-        }
+    async def with_outputs(
+        self, runs: Sequence[Run], *, wanted: bool
+    ) -> AsyncGenerator[tuple[Run, bytes | None]]:
+        """Read a few at a time, and those oldest first, each onward from its thread's last."""
+        for start in range(0, len(runs), _OUTPUTS_AT_A_TIME):
+            some = runs[start : start + _OUTPUTS_AT_A_TIME]
+            reader_for = cache(self._storage.document_reader)
+            outputs = {
+                run.id: await reader_for(run.thread_key).unpack_output(run.output)
+                for run in sorted(some, key=lambda run: run.number)
+                if wanted and run.output
+            }
+            for run in some:
+                yield run, outputs.get(run.id)
 
     async def input(self, run: Run) -> Any:
         packed = run.input or await self._storage.database.read(partial(get_input, run=run))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -25,6 +25,9 @@ from stepwire_server.storage.thread_queries import (
     list_threads,
 )
 from stepwire_server.storage.transaction import Transaction
+
+_STATES_AT_A_TIME = 32
+_EDIT_ADVICE = "Its state can be edited once that run has ended."
 
 
 def no_such_thread(thread_id: str) -> NotFound:
@@ -109,15 +112,19 @@ class Threads:
         before: str | None = None,
         ns: str = "",
         metadata: Mapping[str, Any] | None = None,
-    ) -> list[StateSnapshot]:
-        """Checkpoints of every branch, newest first."""
+    ) -> AsyncGenerator[StateSnapshot]:
+        """Checkpoints of every branch, newest first. Only a few are in memory at a time."""
         _check_names(before or "")
-        if thread.graph is None:
-            return []
-        with _as_refusals():
-            return await self.graph_of(thread).history(
-                self._place(thread, None, ns), limit, before, metadata
-            )
+        place = self._place(thread, None, ns)
+        while thread.graph and limit:
+            wanted = min(limit, _STATES_AT_A_TIME)
+            with _as_refusals():
+                states = await self.graph_of(thread).history(place, wanted, before, metadata)
+            for state in states:
+                yield state
+            if len(states) < wanted:
+                return
+            limit, before = limit - wanted, states[-1].config["configurable"]["checkpoint_id"]
 
     async def edit(
         self,
@@ -158,9 +165,6 @@ class Threads:
         _check_names(checkpoint_id or "", ns)
         saver = ThreadSaver(self._storage, thread.key, thread.epoch)
         return Place(saver, self._storage.store(thread.owner), _config(thread, checkpoint_id, ns))
-
-
-_EDIT_ADVICE = "Its state can be edited once that run has ended."
 
 
 def _checked(wanted: ThreadFilter) -> ThreadFilter:

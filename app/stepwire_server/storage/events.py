@@ -58,6 +58,10 @@ class Event(NamedTuple):
         return b"[%b,%b]" % (self.data, self.metadata.data) if self.metadata else self.data
 
 
+new_event: Callable[[tuple[Any, ...]], Event] = partial(tuple.__new__, Event)
+"""From a tuple of all its fields, in half the time that `Event(...)` takes."""
+
+
 def pack_events(run: Run, batch: Iterable[Event], documents: DocumentWriter) -> Iterator[Row]:
     """Rows for consecutive events."""
     items: list[Any] = []
@@ -79,8 +83,8 @@ def pack_events(run: Run, batch: Iterable[Event], documents: DocumentWriter) -> 
 
 
 def _row(run: Run, last_id: int, size: int, items: list[Any]) -> Row:
-    place = {"thread_key": run.thread_key, "run_number": run.number, "last_id": last_id}
-    return place | {"size": min(size, BATCH_BYTES), "data": pack(items)}
+    key = {"thread_key": run.thread_key, "run_number": run.number, "last_id": last_id}
+    return key | {"size": min(size, BATCH_BYTES), "data": pack(items)}
 
 
 def _items(last_id: int, data: bytes) -> Iterator[tuple[int, Any]]:
@@ -133,7 +137,7 @@ class EventReader:
                     continue
                 data = packed if type(packed) is bytes else await self._documents.resolve(packed)
                 metadata = metadata_id and await self._metadata_event(metadata_id)
-                batch.append(Event(own, mode, ns, data, metadata))
+                batch.append(new_event((own, mode, ns, data, metadata)))
                 size += len(data) + EVENT_OVERHEAD
                 if size >= BATCH_BYTES:
                     yield own, batch

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -21,6 +22,22 @@ _STARTED_AFTER = _OF_THREAD.where(runs.c.first_epoch > sa.bindparam("epoch")).or
 _STARTED_BY = _OF_THREAD.where(runs.c.first_epoch <= sa.bindparam("epoch")).order_by(
     runs.c.first_epoch.desc()
 )
+
+_HOLDS = threads.c.holder.is_not_distinct_from(runs.c.id).label("holds_thread")
+_OPEN_RUNS = (
+    sa.select(runs.c.status, _HOLDS, sa.func.count(), sa.func.min(runs.c.created_at))
+    .join(threads, threads.c.key == runs.c.thread_key)
+    .where(runs.c.status.in_(OPEN))
+    .group_by(runs.c.status, _HOLDS)
+)
+
+
+class OpenRuns(NamedTuple):
+    status: RunStatus
+    hold_their_threads: bool
+    """If not, they wait behind another run or a pause, and more workers wouldn't help."""
+    number: int
+    oldest_created_at: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,6 +82,11 @@ def list_holders(connection: sa.Connection) -> list[Run]:
     holds = (threads.c.key == runs.c.thread_key) & (threads.c.holder == runs.c.id)
     query = SELECT_RUNS.join(threads, holds).where(runs.c.status.in_(OPEN)).order_by(runs.c.id)
     return list(map(run_from, connection.execute(query)))
+
+
+def count_open_runs(connection: sa.Connection) -> list[OpenRuns]:
+    """On all servers, and for all owners."""
+    return [OpenRuns(*row) for row in connection.execute(_OPEN_RUNS)]
 
 
 def run_started_after(connection: sa.Connection, thread: Thread, epoch: int) -> Run | None:

@@ -155,8 +155,8 @@ class Transaction:
 
     def add_records(self, thread: Thread, records: Iterable[Record], batch: int = 0) -> None:
         """`batch` numbers the calls within the thread's epoch."""
-        place = {"thread_key": thread.key, "epoch": thread.epoch, "batch": batch}
-        self._unsent.add(statements.INSERT_RECORDS, (row | place for row in pack_records(records)))
+        key = {"thread_key": thread.key, "epoch": thread.epoch, "batch": batch}
+        self._unsent.add(statements.INSERT_RECORDS, (row | key for row in pack_records(records)))
 
     def add_events(self, run: Run, events: list[Row], documents: list[Row]) -> None:
         if events:

@@ -12,8 +12,8 @@ from prometheus_client import PROCESS_COLLECTOR, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
 from stepwire_server.service import Service
-from stepwire_server.storage.backlog import OpenRuns
 from stepwire_server.storage.rows import OPEN, RunStatus, now
+from stepwire_server.storage.run_queries import OpenRuns
 from stepwire_server.telemetry.tally import BOUNDS, Durations, Tally
 
 _Series: TypeAlias = Mapping[tuple[str, ...], Durations]

@@ -7,12 +7,12 @@ import asyncio
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
-from stepwire_server.api import answers
+from stepwire_server.api import responses
 from stepwire_server.api.reading import service_of
 from stepwire_server.errors import Unavailable
-from stepwire_server.storage.backlog import count_open_runs
+from stepwire_server.storage.run_queries import count_open_runs
 
-router = APIRouter(tags=["Health"], responses=answers.PROBLEMS)
+router = APIRouter(tags=["Health"], responses=responses.PROBLEMS)
 
 _MEDIA_TYPE = "text/plain; version=0.0.4"
 _PATIENCE_SECONDS = 2

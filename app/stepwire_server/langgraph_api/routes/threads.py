@@ -8,11 +8,11 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from stepwire import StateUpdate
+from stepwire import StateSnapshot, StateUpdate
 from stepwire_server.api.reading import JsonRoute, caller_of, service_of
 from stepwire_server.api.rendering import json_response
 from stepwire_server.errors import Conflict, Invalid, Refusal
-from stepwire_server.json_text import loads
+from stepwire_server.json_text import Fragment, dumps, loads
 from stepwire_server.langgraph_api.bodies import (
     HistoryQuery,
     NewThread,
@@ -101,14 +101,14 @@ async def delete_thread(request: Request) -> Response:
 @router.get("/threads/{thread_id}/state")
 async def get_state(request: Request, subgraphs: bool = False) -> Response:
     state = await service_of(request).threads.state(await find_thread(request), subgraphs=subgraphs)
-    return json_response(selected(state_json(state), listed(request, "select")))
+    return json_response(_state_text(state, listed(request, "select")))
 
 
 @router.post("/threads/{thread_id}/state/checkpoint")
 async def get_state_at(request: Request, body: StateQuery) -> Response:
     threads, thread = service_of(request).threads, await find_thread(request)
     state = await threads.state(thread, *body.address, subgraphs=body.subgraphs)
-    return json_response(selected(state_json(state), body.select))
+    return json_response(_state_text(state, body.select))
 
 
 @router.post("/threads/{thread_id}/state")
@@ -126,19 +126,26 @@ async def get_history(request: Request, body: HistoryQuery) -> Response:
     """A `checkpoint` chooses the subgraph and, if it has an id, that one checkpoint."""
     threads, thread = service_of(request).threads, await find_thread(request)
     checkpoint_id, ns = body.address
-    if checkpoint_id:
-        state = await threads.state(thread, checkpoint_id, ns)
-        labels = state.metadata or {}
-        is_wanted = all(labels.get(key) == value for key, value in body.metadata.items())
-        states = [state] if is_wanted and (not body.before or checkpoint_id < body.before) else []
-    else:
-        states = await threads.history(thread, body.limit, body.before, ns, body.metadata)
-    return json_response([selected(state_json(state), body.select) for state in states])
+    if not checkpoint_id:
+        states = threads.history(thread, body.limit, body.before, ns, body.metadata)
+        return json_response([_state_text(state, body.select) async for state in states])
+    state = await threads.state(thread, checkpoint_id, ns)
+    own = state.metadata or {}
+    matches = all(own.get(key) == value for key, value in body.metadata.items())
+    is_wanted = matches and (not body.before or checkpoint_id < body.before)
+    return json_response([_state_text(state, body.select)] if is_wanted else [])
 
 
 async def find_thread(request: Request) -> Thread:
     thread_id = request.path_params["thread_id"]
     return await service_of(request).threads.get(caller_of(request), thread_id)
+
+
+def _state_text(state: StateSnapshot, select: Collection[str] | None) -> Fragment:
+    """As text, which takes a fraction of the memory of a long history's objects."""
+    if select and not any(name.startswith("values") for name in select):
+        state = state._replace(values=None)  # Converting its messages is most of the work.
+    return Fragment(dumps(selected(state_json(state), select)))
 
 
 async def _described(

@@ -1,4 +1,4 @@
-"""The shapes of answers, for the OpenAPI spec. Tests hold the rendered answers against them."""
+"""The shapes of responses, for the OpenAPI spec. Tests hold the rendered ones against them."""
 
 from __future__ import annotations
 
