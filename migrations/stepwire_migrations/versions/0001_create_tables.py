@@ -11,33 +11,42 @@ ROW_ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 
 def upgrade() -> None:
+    _create_threads()
+    _create_runs()
+    _create_records_and_events()
+    _create_store()
+    if op.get_bind().dialect.name == "postgresql":
+        _create_job_queue()
+
+
+def _create_threads() -> None:
     op.create_table(
-        "stepwire_documents",
-        sa.Column("thread_key", sa.BigInteger(), nullable=False),
-        sa.Column("number", sa.Integer(), nullable=False),
-        sa.Column("base", sa.Integer(), nullable=False),
-        sa.Column("data", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("thread_key", "number"),
-    )
-    op.create_table(
-        "stepwire_events",
-        sa.Column("thread_key", sa.BigInteger(), nullable=False),
-        sa.Column("run_number", sa.Integer(), nullable=False),
-        sa.Column("last_id", sa.BigInteger(), nullable=False),
-        sa.Column("size", sa.Integer(), nullable=False),
-        sa.Column("data", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("thread_key", "run_number", "last_id"),
-    )
-    op.create_table(
-        "stepwire_items",
+        "stepwire_threads",
+        sa.Column("key", ROW_ID, autoincrement=False, nullable=False),
+        sa.Column("version", sa.BigInteger(), nullable=False),
         sa.Column("owner", ID, nullable=False),
-        sa.Column("namespace", ID, nullable=False),
-        sa.Column("key", ID, nullable=False),
+        sa.Column("address", ID, nullable=False),
+        sa.Column("graph", ID),
+        sa.Column("engine", sa.Text()),
+        sa.Column("status", ID, nullable=False),
+        sa.Column("rest", sa.Text(), nullable=False),
+        sa.Column("resumable", sa.Boolean(), nullable=False),
+        sa.Column("holder", ID),
+        sa.Column("last_run", ID),
+        sa.Column("epoch", sa.Integer(), nullable=False),
+        sa.Column("posted", sa.Integer(), nullable=False),
+        sa.Column("queued", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("updated_at", sa.BigInteger(), nullable=False),
-        sa.Column("value", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("owner", "namespace", "key"),
+        sa.Column("metadata", sa.LargeBinary(), nullable=False),
+        sa.Column("interrupts", sa.LargeBinary(), nullable=False),
+        sa.Column("error", sa.LargeBinary()),
+        sa.PrimaryKeyConstraint("key"),
     )
+    op.create_index("stepwire_threads_by_address", "stepwire_threads", ["address"], unique=True)
+    op.create_index("stepwire_threads_by_graph", "stepwire_threads", ["owner", "graph", "key"])
+    op.create_index("stepwire_threads_by_owner", "stepwire_threads", ["owner", "key"])
+    op.create_index("stepwire_threads_by_status", "stepwire_threads", ["owner", "status", "key"])
     op.create_table(
         "stepwire_labels",
         sa.Column("thread_key", sa.BigInteger(), nullable=False),
@@ -46,18 +55,9 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_index("stepwire_labels_by_digest", "stepwire_labels", ["digest", "thread_key"])
-    op.create_table(
-        "stepwire_records",
-        sa.Column("thread_key", sa.BigInteger(), nullable=False),
-        sa.Column("ns", ID, nullable=False),
-        sa.Column("newest_id", ID, nullable=False),
-        sa.Column("epoch", sa.Integer(), nullable=False),
-        sa.Column("batch", sa.Integer(), nullable=False),
-        sa.Column("oldest_id", ID, nullable=False),
-        sa.Column("has_newest", sa.Boolean(), nullable=False),
-        sa.Column("data", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("thread_key", "ns", "newest_id", "epoch", "batch"),
-    )
+
+
+def _create_runs() -> None:
     op.create_table(
         "stepwire_runs",
         sa.Column("id", ID, nullable=False),
@@ -107,35 +107,51 @@ def upgrade() -> None:
         sqlite_where=sa.text("status = 'pending'"),
         postgresql_where=sa.text("status = 'pending'"),
     )
+
+
+def _create_records_and_events() -> None:
     op.create_table(
-        "stepwire_threads",
-        sa.Column("key", ROW_ID, autoincrement=False, nullable=False),
-        sa.Column("version", sa.BigInteger(), nullable=False),
-        sa.Column("owner", ID, nullable=False),
-        sa.Column("address", ID, nullable=False),
-        sa.Column("graph", ID),
-        sa.Column("engine", sa.Text()),
-        sa.Column("status", ID, nullable=False),
-        sa.Column("rest", sa.Text(), nullable=False),
-        sa.Column("resumable", sa.Boolean(), nullable=False),
-        sa.Column("holder", ID),
-        sa.Column("last_run", ID),
+        "stepwire_records",
+        sa.Column("thread_key", sa.BigInteger(), nullable=False),
+        sa.Column("ns", ID, nullable=False),
+        sa.Column("newest_id", ID, nullable=False),
         sa.Column("epoch", sa.Integer(), nullable=False),
-        sa.Column("posted", sa.Integer(), nullable=False),
-        sa.Column("queued", sa.Integer(), nullable=False),
+        sa.Column("batch", sa.Integer(), nullable=False),
+        sa.Column("oldest_id", ID, nullable=False),
+        sa.Column("has_newest", sa.Boolean(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("thread_key", "ns", "newest_id", "epoch", "batch"),
+    )
+    op.create_table(
+        "stepwire_events",
+        sa.Column("thread_key", sa.BigInteger(), nullable=False),
+        sa.Column("run_number", sa.Integer(), nullable=False),
+        sa.Column("last_id", sa.BigInteger(), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("thread_key", "run_number", "last_id"),
+    )
+    op.create_table(
+        "stepwire_documents",
+        sa.Column("thread_key", sa.BigInteger(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("base", sa.Integer(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("thread_key", "number"),
+    )
+
+
+def _create_store() -> None:
+    op.create_table(
+        "stepwire_items",
+        sa.Column("owner", ID, nullable=False),
+        sa.Column("namespace", ID, nullable=False),
+        sa.Column("key", ID, nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("updated_at", sa.BigInteger(), nullable=False),
-        sa.Column("metadata", sa.LargeBinary(), nullable=False),
-        sa.Column("interrupts", sa.LargeBinary(), nullable=False),
-        sa.Column("error", sa.LargeBinary()),
-        sa.PrimaryKeyConstraint("key"),
+        sa.Column("value", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("owner", "namespace", "key"),
     )
-    op.create_index("stepwire_threads_by_address", "stepwire_threads", ["address"], unique=True)
-    op.create_index("stepwire_threads_by_graph", "stepwire_threads", ["owner", "graph", "key"])
-    op.create_index("stepwire_threads_by_owner", "stepwire_threads", ["owner", "key"])
-    op.create_index("stepwire_threads_by_status", "stepwire_threads", ["owner", "status", "key"])
-    if op.get_bind().dialect.name == "postgresql":
-        _create_job_queue()
 
 
 def _create_job_queue() -> None:
