@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.service.gates import Gates
+from tests.support.gates import Gates
 from tests.support.postgres import Postgres, find_binaries
 from tests.support.server import Server
 from tests.support.tools import require

@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from tests.cluster.support import Cluster
-from tests.service.gates import Gates
+from tests.support.gates import Gates
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from tests.cluster.support import NO_POLLING, TAKEOVER, Cluster, until
-from tests.service.gates import Gates
 from tests.service.helpers import payloads, read_until
+from tests.support.gates import Gates
 
 SWALLOW_NOTIFICATIONS = """
     CREATE FUNCTION public.pg_notify(text, text) RETURNS void LANGUAGE sql AS '';

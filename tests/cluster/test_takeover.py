@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 
 from tests.cluster.support import Cluster, freeze, until, wake
-from tests.service.faulty_proxy import FaultyProxy
 from tests.service.helpers import payloads
+from tests.support.faulty_proxy import FaultyProxy
 from tests.support.postgres import Postgres
 
 STORED = "SELECT (SELECT count(*) FROM stepwire_records), (SELECT count(*) FROM stepwire_events)"

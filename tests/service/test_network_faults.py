@@ -5,8 +5,8 @@ from time import monotonic, sleep
 
 import pytest
 
-from tests.service.faulty_proxy import FaultyProxy
 from tests.service.helpers import refusal
+from tests.support.faulty_proxy import FaultyProxy
 from tests.support.server import PATIENCE
 
 LOCK_HOLDERS = """SELECT pid FROM pg_locks JOIN pg_database ON database = oid
