@@ -11,8 +11,9 @@ from typing import Any
 from stepwire_server.errors import StartupError, Unavailable
 from stepwire_server.graphs.loading import load_graphs, serve_graph
 from stepwire_server.graphs.served import ServedGraph
-from stepwire_server.runs.dispatch import Dispatcher, LocalDispatcher
+from stepwire_server.runs.dispatch import Dispatcher
 from stepwire_server.runs.intake import Intake
+from stepwire_server.runs.local_dispatch import LocalDispatcher
 from stepwire_server.runs.monitor import Monitor
 from stepwire_server.runs.parts import Parts
 from stepwire_server.runs.retention import expire_forever

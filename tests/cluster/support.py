@@ -3,12 +3,11 @@
 import json
 import signal
 import subprocess
-import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tests.support.postgres import find_binaries
-from tests.support.server import PATIENCE, Server
+from tests.support.server import Server, until
 
 TAKEOVER = 3
 NO_POLLING = 3600
@@ -17,14 +16,6 @@ NO_POLLING = 3600
 _SOURCE = Path(__file__).parents[1] / "service" / "graphs.py"
 _GRAPHS = ("steps", "counter", "approval", "blocking", "poison", "flood", "memory", "echo")
 _PLUG = "sync_wait"
-
-
-def until(condition):
-    """For what the database shows, and nothing announces."""
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline, "It never happened."
-        time.sleep(0.05)
 
 
 def freeze(server):

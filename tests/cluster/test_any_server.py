@@ -5,9 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from tests.cluster.support import NO_POLLING, TAKEOVER, Cluster, until
+from tests.cluster.support import NO_POLLING, TAKEOVER, Cluster
 from tests.service.helpers import payloads, read_until
 from tests.support.gates import Gates
+from tests.support.server import until
 
 SWALLOW_NOTIFICATIONS = """
     CREATE FUNCTION public.pg_notify(text, text) RETURNS void LANGUAGE sql AS '';

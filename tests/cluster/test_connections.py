@@ -9,9 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.cluster.support import NO_POLLING, Cluster, until
+from stepwire import Record
+from stepwire_server import SqlSaver
+from tests.cluster.support import NO_POLLING, Cluster
 from tests.support.ports import free_port
 from tests.support.postgres import Postgres
+from tests.support.server import until
 from tests.support.tools import require
 
 POOL_SIZE = 3
@@ -114,6 +117,15 @@ def test_a_worker_frozen_inside_a_transaction_behind_pgbouncer(cluster, pgbounce
     cluster.freeze_while_deleting(sleeper, run)
     gates.open("b")
     assert heir.wait(run)["output"]["log"] == ["a", "b", "c"]
+
+
+def test_the_saver_leaves_nothing_behind_on_a_poolers_connections(postgres, pgbouncer):
+    pooled = pgbouncer()
+    with SqlSaver(f"{pooled}?pgbouncer=true") as saver:
+        saver.save("chat", [Record("", "1", "", b"")]).result()
+    for _ in range(POOL_SIZE):
+        assert postgres.sql(pooled, "SHOW enable_seqscan") == "on"
+        assert postgres.sql(pooled, "SELECT count(*) FROM pg_prepared_statements") == "0"
 
 
 def test_transaction_mode_without_a_direct_url_is_refused(cluster, pgbouncer):

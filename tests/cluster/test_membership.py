@@ -9,8 +9,8 @@ from threading import Event
 import httpx
 
 from stepwire_server.storage.migrate import MIGRATION_LOCK
-from tests.cluster.support import NO_POLLING, until
-from tests.support.server import Server
+from tests.cluster.support import NO_POLLING
+from tests.support.server import Server, until
 
 
 def test_servers_that_start_together_migrate_once(cluster):
@@ -149,7 +149,5 @@ def test_a_lone_server_finds_a_run_whose_acceptance_outlived_the_last(cluster):
         first.send_and_leave("POST", "/runs", body)
         cluster.wait_for_lock_waiters(1)
         first.kill()
-        second.spawn()
-        cluster.wait_for_lock_waiters(2)
-    second.wait_for_log("Listening on")
+        second.start()
     assert second.run("counter", {}, thread_id="late")["status"] == "success"

@@ -5,10 +5,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 
-from tests.cluster.support import Cluster, freeze, until, wake
+from tests.cluster.support import Cluster, freeze, wake
 from tests.service.helpers import payloads
 from tests.support.faulty_proxy import FaultyProxy
 from tests.support.postgres import Postgres
+from tests.support.server import until
 
 STORED = "SELECT (SELECT count(*) FROM stepwire_records), (SELECT count(*) FROM stepwire_events)"
 

@@ -93,3 +93,8 @@ async def test_a_change_that_fails_leaves_no_trace_in_the_next(committers):
     first, failure, last = await asyncio.gather(*changes, return_exceptions=True)
     assert (first, last) == (1, 2)
     assert "no_such_column" in str(failure)
+
+
+async def test_a_rule_that_trips_over_outdated_knowledge_is_tried_on_the_truth(committers):
+    await committers[1].change(count, ADDRESS)
+    assert await committers[0].change(lambda tx: 1 / tx.thread(ADDRESS).posted, ADDRESS) == 1

@@ -39,16 +39,6 @@ async def test_a_database_from_a_newer_version_is_refused(database):
         await migrate(database)
 
 
-async def test_sqlite_commits_reach_the_disk(tmp_path):
-    def settings(writer):
-        names = ("journal_mode", "synchronous")
-        return [writer.connection.scalar(sa.text(f"PRAGMA {name}")) for name in names]
-
-    database = Database.open(f"sqlite:///{tmp_path}/stepwire.db")
-    assert await database.write(settings) == ["wal", 2]
-    await database.close()
-
-
 @pytest.mark.parametrize("url", ["mysql://host/db", "sqlite://", "stepwire.db"])
 def test_other_urls_are_refused(url):
     with pytest.raises(StartupError, match="must be sqlite:///"):

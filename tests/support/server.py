@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from threading import Condition, Thread
 from typing import Any, NamedTuple
@@ -14,6 +15,14 @@ import httpx
 from tests.support.ports import free_port
 
 PATIENCE = 60
+
+
+def until(condition):
+    """For what the database shows, and nothing announces."""
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.05)
 
 
 class Frame(NamedTuple):

@@ -6,9 +6,7 @@ in a single process, so two workers that both believe a run is theirs can't both
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import Collection, Coroutine
-from contextvars import Context
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -17,10 +15,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from stepwire_server.cluster import jobs
-from stepwire_server.cluster.chores import Chore
 from stepwire_server.cluster.keeper import Keeper
 from stepwire_server.cluster.news import News, listen
 from stepwire_server.cluster.timing import Timing
+from stepwire_server.errors import Unavailable
+from stepwire_server.runs.chores import Chore
 from stepwire_server.runs.dispatch import Dispatcher
 from stepwire_server.runs.parts import Parts
 from stepwire_server.storage.database import RETRY_SECONDS, patiently
@@ -52,8 +51,6 @@ class ClusterDispatcher(Dispatcher):
         self._name = self._consumer.id.hex
         self._picking = Chore(self._pick, self._timing.look)
         self._checking = Chore(self._check_executions, self._timing.look)
-        self._chores: set[asyncio.Task[None]] = set()
-        self._jobs: set[asyncio.Task[None]] = set()
         parts.board.poll_seconds = self._timing.poll
         parts.event_delay = _EVENT_DELAY_SECONDS
 
@@ -61,17 +58,14 @@ class ClusterDispatcher(Dispatcher):
         await self._database.read(self._adopt_runs)
         url = self.parts.settings.direct_database_url or self.parts.settings.database_url
         self._keeper = Keeper(url, self._consumer, self._timing)
-        listening = partial(listen, self._database, self._on_news, self.in_doubt)
+        listening = partial(listen, self._database, self._on_news, self._look_again)
         for chore in (Chore(listening, RETRY_SECONDS), self._picking, self._checking):
-            _spawn(self._chores, chore.run())
+            self._spawn(chore.run())
 
     async def stop(self) -> None:
         await self.worker.stop()
         await self._picking.idle(seconds=1)
-        if tasks := self._chores | self._jobs:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
+        await self._end_tasks()
         await self._keeper.close()
 
     def before_commit(self, tx: Transaction) -> None:
@@ -84,7 +78,11 @@ class ClusterDispatcher(Dispatcher):
         if ready:
             jobs.enqueue(tx.connection(), ready)
 
-    def in_doubt(self) -> None:
+    def after_outage(self, outage: Unavailable) -> None:
+        if outage.in_doubt:
+            self._look_again()
+
+    def _look_again(self) -> None:
         """Anything may have happened unheard, so everything is looked at again."""
         self.parts.board.post_all()
         self._picking.ask()
@@ -135,7 +133,7 @@ class ClusterDispatcher(Dispatcher):
             found: dict[str, Run] = await patiently(read)
             self._keeper.held.update(new)
             for job_id, run_id in new.items():
-                _spawn(self._jobs, self._advance(job_id, found.get(run_id)))
+                self._spawn(self._advance(job_id, found.get(run_id)))
 
     async def _advance(self, job_id: int, run: Run | None) -> None:
         """A run that is left waiting keeps its job, which goes stale and is picked again."""
@@ -162,9 +160,3 @@ class ClusterDispatcher(Dispatcher):
 
 def _read_stop_requests(connection: sa.Connection, run_ids: Collection[str]) -> dict[str, Any]:
     return {row.id: row for row in connection.execute(_STOP_REQUESTS, {"ids": list(run_ids)})}
-
-
-def _spawn(tasks: set[asyncio.Task[None]], work: Coroutine[Any, Any, None]) -> None:
-    task = asyncio.create_task(work, context=Context())
-    tasks.add(task)
-    task.add_done_callback(tasks.discard)

@@ -16,13 +16,14 @@ from typing import TypeVar
 import sqlalchemy as sa
 
 from stepwire_server.cluster import jobs
-from stepwire_server.cluster.chores import Chore
 from stepwire_server.cluster.news import News
 from stepwire_server.cluster.timing import Timing
 from stepwire_server.errors import Unavailable
+from stepwire_server.runs.chores import Chore
 from stepwire_server.storage.background import BackgroundDatabase
 from stepwire_server.storage.database import Database, Query
 from stepwire_server.storage.postgres import APPLICATION_NAME
+from stepwire_server.storage.postgres_writer import NEWS_CHANNEL
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -118,7 +119,8 @@ class Keeper:
             count = len(self._released)
             released = set(self._released[:count]) - self.held.copy()  # Unless picked again.
             if released and self._consumer.release(connection, released):
-                News(self._consumer.id.hex, has_jobs=True).send(connection)
+                [news] = News(self._consumer.id.hex, has_jobs=True).encoded()
+                connection.execute(sa.select(sa.func.pg_notify(NEWS_CHANNEL, news)))
             del self._released[:count]
 
         if self._released:

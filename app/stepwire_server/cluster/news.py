@@ -13,18 +13,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
 
-import sqlalchemy as sa
-
 from stepwire_server.storage.postgres import Postgres
 from stepwire_server.storage.postgres_writer import NEWS_CHANNEL
 
 _TOPIC_BYTES = 3900
 """For each of its two lists, as a notification must be shorter than 8000 bytes."""
 _PING_SECONDS = 5
-
-_NOTIFY = sa.text(
-    f"SELECT pg_notify('{NEWS_CHANNEL}', payload) FROM unnest(CAST(:payloads AS text[])) AS payload"
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,10 +29,6 @@ class News:
     """Those of the `Board`: ids of runs, and addresses of threads."""
     streams: Sequence[str] = ()
     """Ids of runs that have new events, and are otherwise as they were."""
-
-    def send(self, connection: sa.Connection) -> None:
-        """By itself. A transaction's news goes with its rows."""
-        connection.execute(_NOTIFY, {"payloads": self.encoded()})
 
     def encoded(self) -> list[str]:
         parts = zip_longest(_parts(self.topics), _parts(self.streams), fillvalue=())

@@ -24,7 +24,7 @@ from stepwire_server.storage.events import RESTART
 from stepwire_server.storage.fence import Fence, Superseded
 from stepwire_server.storage.heads import Head
 from stepwire_server.storage.records import latest_checkpoint
-from stepwire_server.storage.rows import Run, Thread, unpack_input
+from stepwire_server.storage.rows import RETURNED, Run, Thread, unpack_input
 from stepwire_server.storage.run_queries import get_input
 from stepwire_server.storage.transaction import Transaction
 
@@ -41,9 +41,9 @@ class Execution:
         self._supervisor = supervisor = Supervisor()
         backlog = parts.settings.max_event_backlog_bytes
         self.events = EventLog(run.attempt, backlog, parts.watchdog, self._on_events)
-        self._fence = Fence(thread)
+        self._fence = Fence(thread, run)
         self._recorder = Recorder(parts, run, self._fence, self.events, supervisor.abort)
-        self._saver = RunSaver(parts, run, thread.epoch, self._recorder)
+        self._saver = RunSaver(parts, thread, run, self._recorder)
         self.notice(run)
 
     def notice(self, run: Run) -> None:
@@ -63,7 +63,7 @@ class Execution:
     async def perform(self) -> None:
         with self._parts.monitor.executing(self.run) as spy:
             try:
-                await self._recorder.open()
+                await self._recorder.open(self._thread)
                 input = await self._input()
                 invoke = partial(self._invoke, input, spy)
                 outcome = await self._supervisor.run(invoke, self._options.timeout)
@@ -109,7 +109,6 @@ class Execution:
 
     async def _ending(self, outcome: RunResult | BaseException) -> Ending:
         if isinstance(outcome, RunResult) and not self._recorder.failure:
-            self._fence.lift()
             reusable = None if outcome.paused else self.events.last_values
             return Ending(
                 status="interrupted" if outcome.paused else "success",
@@ -154,7 +153,7 @@ class Execution:
             else:
                 end_id = None if self._recorder.failure else self.events.last_id + 1
                 lifecycle.finish(tx, thread, run, replace(ending, output=output, end_id=end_id))
-            if not self._recorder.failure:
+            if run.ended and not self._recorder.failure:
                 tx.after_commit.append(partial(self._remember_head, run))
 
         try:
@@ -166,9 +165,9 @@ class Execution:
 
     def _remember_head(self, stored: Run) -> None:
         # A graph that didn't return may have saved more than was stored, or was rolled back.
-        records = self._saver.newest if stored.status in ("success", "interrupted") else None
-        head = Head(self._fence.epoch, self._recorder.document, records and tuple(records))
-        self._parts.storage.heads.put(stored.thread_key, head)
+        records = self._saver.newest if stored.status in RETURNED else None
+        head = Head(self._recorder.document, records and tuple(records))
+        self._parts.storage.heads.put(stored, self._thread.epoch, head)
 
     def _graph(self) -> ServedGraph:
         return self._parts.graph_for(self._thread, self.run.graph)

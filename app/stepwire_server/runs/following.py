@@ -66,7 +66,7 @@ class Follower:
         self._wanted = wanted
         self._live: EventLog | None = None
         storage = parts.storage
-        self._stored = EventReader(storage.database, run, storage.document_reader(run.thread_key))
+        self._stored = EventReader(storage.database, run, storage.document_reader(run))
 
     async def batches(self) -> AsyncGenerator[list[Event]]:
         """Every wanted event, once and in order, and then `end`.

@@ -44,11 +44,11 @@ class Intake:
         def accept(tx: Transaction) -> Run:
             if earlier := _repeated(tx, caller, request.idempotency):
                 return earlier
-            known = tx.thread(address)
-            thread = known or Thread(owner=caller.identity, address=address)
-            self._admit(tx, thread, request, exists=known is not None)
+            existing = tx.thread(address)
+            thread = existing or Thread(owner=caller.identity, address=address)
+            self._admit(tx, thread, request, exists=existing is not None)
             lifecycle.merge_metadata(tx, thread, request.thread_metadata)
-            if not known:
+            if not existing:
                 tx.add_thread(thread)
             thread.engine = graph.engine
             run = _new_run(thread, graph.name, *encoded, request.idempotency)

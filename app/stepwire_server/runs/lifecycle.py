@@ -1,4 +1,4 @@
-"""The rules of a run's life, as changes to a thread that the transaction has locked.
+"""The rules of a run's life, as changes to a thread that a transaction has loaded.
 
 A thread has at most one *holder*: the run that is executing on it, or is about to. Its other open
 runs queue in the order in which they were accepted. A run's end, its thread's status and the

@@ -89,14 +89,14 @@ class Recorder:
         """The thread's latest."""
         return self._documents.latest
 
-    async def open(self) -> None:
+    async def open(self, thread: Thread) -> None:
         """Find the document that the thread's next one is to be a delta from."""
-        key, storage = self._run.thread_key, self._parts.storage
-        epoch, latest, _ = storage.heads.get(key)
-        if epoch != self._fence.epoch - 1:
-            load = partial(load_document, thread_key=key, number=LATEST, known=latest)
-            latest = await patiently(partial(storage.database.read, load))
-        self._documents.latest = latest
+        storage = self._parts.storage
+        if head := storage.heads.after(thread, thread.epoch - 1):
+            self._documents.latest = head.document
+        else:
+            load = partial(load_document, thread_key=thread.key, number=LATEST)
+            self._documents.latest = await patiently(partial(storage.database.read, load))
 
     def save(self, records: Sequence[Record]) -> Future[None] | None:
         """From any thread."""

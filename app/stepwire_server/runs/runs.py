@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from stepwire_server.errors import NotFound
@@ -64,7 +64,7 @@ class Runs:
         """As JSON."""
         if run.output is None:
             return None
-        return await self._storage.document_reader(run.thread_key).unpack_output(run.output)
+        return await self._storage.document_reader(run).unpack_output(run.output)
 
     async def with_outputs(
         self, runs: Sequence[Run], *, wanted: bool
@@ -72,9 +72,9 @@ class Runs:
         """Read a few at a time, and those oldest first, each onward from its thread's last."""
         for start in range(0, len(runs), _OUTPUTS_AT_A_TIME):
             some = runs[start : start + _OUTPUTS_AT_A_TIME]
-            reader_for = cache(self._storage.document_reader)
+            readers = {run.thread_key: self._storage.document_reader(run) for run in some[::-1]}
             outputs = {
-                run.id: await reader_for(run.thread_key).unpack_output(run.output)
+                run.id: await readers[run.thread_key].unpack_output(run.output)
                 for run in sorted(some, key=lambda run: run.number)
                 if wanted and run.output
             }

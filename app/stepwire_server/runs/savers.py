@@ -13,22 +13,21 @@ from stepwire_server.runs.recorder import Recorder
 from stepwire_server.storage.bundle import Storage
 from stepwire_server.storage.database import Database, patiently
 from stepwire_server.storage.records import load_records, within
-from stepwire_server.storage.rows import Run
+from stepwire_server.storage.rows import Run, Thread
 
 _NEWEST = Span("", limit=1)
 
 
 class ThreadSaver(BaseCheckpointSaver):
-    """Reads a thread that is in the given epoch."""
+    """For reading. A claim begins an epoch, so a run names the one before."""
 
-    def __init__(self, storage: Storage, thread_key: int, epoch: int) -> None:
+    def __init__(self, storage: Storage, thread: Thread, epoch: int | None = None) -> None:
         self.recent = storage.states
-        head = storage.heads.get(thread_key)
-        known = head.records if head.epoch == epoch else None
-        self.newest = None if known is None else list(known)
+        head = storage.heads.after(thread, thread.epoch if epoch is None else epoch)
+        self.newest = None if head is None or head.records is None else list(head.records)
         """The records of the root graph's newest checkpoint, if they are known without a query."""
         self._storage = storage
-        self._thread_key = thread_key
+        self._thread_key = thread.key
 
     def load(self, thread_id: str, span: Span) -> Future[Sequence[Record]] | Sequence[Record]:
         if span == _NEWEST and self.newest is not None:
@@ -48,8 +47,8 @@ class ThreadSaver(BaseCheckpointSaver):
 class DraftSaver(ThreadSaver):
     """What it is given to save, it only keeps in `records`, and reads back."""
 
-    def __init__(self, storage: Storage, thread_key: int, epoch: int) -> None:
-        super().__init__(storage, thread_key, epoch)
+    def __init__(self, storage: Storage, thread: Thread) -> None:
+        super().__init__(storage, thread)
         self.records: list[Record] = []
 
     def save(self, thread_id: str, records: Sequence[Record]) -> None:
@@ -64,20 +63,14 @@ class DraftSaver(ThreadSaver):
 class RunSaver(ThreadSaver):
     """Hands what it saves to the attempt's recorder, and waits out an outage when it reads."""
 
-    def __init__(self, parts: Parts, run: Run, epoch: int, recorder: Recorder) -> None:
-        super().__init__(parts.storage, run.thread_key, epoch - 1)
+    def __init__(self, parts: Parts, thread: Thread, run: Run, recorder: Recorder) -> None:
+        super().__init__(parts.storage, thread, thread.epoch - 1)
         self.applied = False
         """Whether the run has changed its thread's state."""
         self._run = run
         self._recorder = recorder
         self._monitor = parts.monitor
-        self._is_first_epoch = epoch == 1
         self._last_step_at: float | None = None
-
-    def load(self, thread_id: str, span: Span) -> Future[Sequence[Record]] | Sequence[Record]:
-        if self._is_first_epoch and not self._recorder.saves:
-            return []
-        return super().load(thread_id, span)
 
     def save(self, thread_id: str, records: Sequence[Record]) -> Future[None] | None:
         if records and not records[0].ns:

@@ -143,7 +143,7 @@ class Threads:
         )
         if not ns:
             _check_updates(graph, [update for step in supersteps for update in step])
-        draft = DraftSaver(self._storage, thread.key, thread.epoch)
+        draft = DraftSaver(self._storage, thread)
         place = replace(self._place(thread, checkpoint_id, ns), saver=draft)
         with _as_refusals("The update can't be applied"):
             config = await graph.edit(place, supersteps)
@@ -163,7 +163,7 @@ class Threads:
 
     def _place(self, thread: Thread, checkpoint_id: str | None, ns: str) -> Place:
         _check_names(checkpoint_id or "", ns)
-        saver = ThreadSaver(self._storage, thread.key, thread.epoch)
+        saver = ThreadSaver(self._storage, thread)
         return Place(saver, self._storage.store(thread.owner), _config(thread, checkpoint_id, ns))
 
 

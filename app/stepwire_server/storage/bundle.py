@@ -16,6 +16,7 @@ from stepwire_server.storage.documents import DocumentReader
 from stepwire_server.storage.fence import Fence
 from stepwire_server.storage.heads import Heads
 from stepwire_server.storage.migrate import migrate
+from stepwire_server.storage.rows import Run
 from stepwire_server.storage.store import SqlStore
 
 _LOCK_SECONDS = 2
@@ -53,8 +54,9 @@ class Storage:
     def store(self, owner: str, fence: Fence | None = None) -> SqlStore:
         return SqlStore(self.background, owner, fence)
 
-    def document_reader(self, thread_key: int) -> DocumentReader:
-        return DocumentReader(self.database, thread_key, self.heads.get(thread_key).document)
+    def document_reader(self, run: Run) -> DocumentReader:
+        """For the run's thread."""
+        return DocumentReader(self.database, run.thread_key, self.heads.document_left_by(run))
 
     async def _lock(self, *, shared: bool) -> None:
         deadline = monotonic() + _LOCK_SECONDS

@@ -46,6 +46,9 @@ class Change:
     submitted_at: float = field(default_factory=monotonic)
 
 
+_NO_CHANGE = Change(lambda _: None, lambda *_: None, patient=True)
+
+
 class Observer:
     def before_commit(self, tx: Transaction) -> None:
         """Every change has been applied, and more may be added."""
@@ -53,14 +56,15 @@ class Observer:
     def after_commit(self, tx: Transaction, seconds: float) -> None:
         """It comes before those who asked for the changes hear of them."""
 
-    def in_doubt(self) -> None:
-        """A commit may or may not have been made."""
+    def after_outage(self, outage: Unavailable) -> None:
+        """A transaction has failed through no fault of its changes."""
 
 
 class Committer:
     def __init__(self, database: Database) -> None:
         self.observer = Observer()
         self.outage: Unavailable | None = None
+        """It lasts until a write succeeds, which is tried again and again."""
         self.known = KnownThreads()
         self._database = database
         self._queue: deque[Change] = deque()
@@ -122,9 +126,9 @@ class Committer:
             self._task = None
 
     async def _commit(self, batch: list[Change], tries: int = _TRIES_ALONE) -> None:
-        while batch:
+        while True:
             try:
-                await self._transact(batch)
+                await self._transact(batch, hopeful=tries == _TRIES_ALONE and not self.outage)
                 break
             except Unavailable as outage:
                 batch = await self._ride_out(outage, batch)
@@ -138,11 +142,10 @@ class Committer:
                 else:
                     batch[0].done(None, error)
                 break
-        self.outage = None
 
-    async def _transact(self, batch: list[Change]) -> None:
-        """First without locks, which is quicker, and then with them, which can't lose a race."""
-        if self.outage is None:
+    async def _transact(self, batch: list[Change], *, hopeful: bool) -> None:
+        """First on the threads as they are known, which is quicker, and then under their locks."""
+        if hopeful:
             with suppress(Outdated):
                 await self._try(batch, self.known)
                 return
@@ -163,12 +166,15 @@ class Committer:
                     outcomes.append((change.apply(tx), None))
                 except Refusal as refusal:
                     outcomes.append((None, refusal))
+            if self.outage:
+                tx.try_writing()
             self.observer.before_commit(tx)
             tx.send()
             return tx
 
         started = monotonic()
         tx = await self._database.write(apply)
+        self.outage = None
         # Nothing that goes wrong from here on may be taken for a failure of the commit.
         call_soon = asyncio.get_running_loop().call_soon
         call_soon(tx.remember, self.known)
@@ -184,8 +190,7 @@ class Committer:
             log.warning("The database is unavailable: %s", outage.cause)
         self.outage = outage
         self.known.clear()  # A standby that takes over may lack the last commits.
-        if outage.in_doubt:
-            self.observer.in_doubt()
+        self.observer.after_outage(outage)
         overdue = monotonic() - _CLIENT_RETRY_SECONDS
 
         def keep(change: Change, *, tried: bool) -> bool:
@@ -197,6 +202,6 @@ class Committer:
             return False
 
         self._queue = deque(change for change in self._queue if keep(change, tried=False))
-        if batch := [change for change in batch if keep(change, tried=True)]:
-            await asyncio.sleep(RETRY_SECONDS)
-        return batch
+        batch = [change for change in batch if keep(change, tried=True)]
+        await asyncio.sleep(RETRY_SECONDS)
+        return batch or [_NO_CHANGE]

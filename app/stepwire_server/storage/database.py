@@ -30,11 +30,18 @@ class Database(ABC):
 
     @abstractmethod
     async def read(self, query: Query[T]) -> T:
-        """Run a query outside any transaction. It is run again if its connection was dead."""
+        """Run a query outside any transaction. It must bear repeating, as on a dead connection."""
 
     @abstractmethod
     async def write(self, work: Callable[[Writer], T]) -> T:
         """Do the work, all or none, and return once it would survive a power loss."""
+
+    @abstractmethod
+    async def end_stray_writes(self) -> None:
+        """For a lone server: see each write to a thread that is under way committed or undone.
+
+        One whose process or connection was lost may still commit, or keep its locks for hours.
+        """
 
     @abstractmethod
     async def lock(self, *, shared: bool = False) -> bool:

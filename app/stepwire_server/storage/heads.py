@@ -1,4 +1,4 @@
-"""Where this process's attempts have left their threads, which spares the next reader a query."""
+"""Where this process's runs have left their threads, which spares the next reader a query."""
 
 from __future__ import annotations
 
@@ -8,30 +8,50 @@ from typing import NamedTuple
 from stepwire import Record
 from stepwire_server.storage.documents import NO_DOCUMENT, Document
 from stepwire_server.storage.recent import Recent
+from stepwire_server.storage.rows import Run, Thread
 
 _CAPACITY = 16 * 2**20
-_ENTRY_OVERHEAD = 1024
+_ENTRY_OVERHEAD = 1280
 
 
 class Head(NamedTuple):
-    """It is the thread's head for as long as the thread is in this epoch."""
-
-    epoch: int
     document: Document
     records: Sequence[Record] | None
     """Those of the root graph's newest checkpoint, if they are known."""
 
 
-_EMPTY = Head(0, NO_DOCUMENT, ())
+class _Entry(NamedTuple):
+    """An epoch alone can recur, once a failover or a restore has lost commits."""
+
+    run_id: str
+    ended_at: int | None
+    epoch: int
+    head: Head
+
+
+_EMPTY = Head(NO_DOCUMENT, ())
 
 
 class Heads:
     def __init__(self) -> None:
-        self._heads: Recent[int, Head] = Recent(_CAPACITY)
+        self._entries: Recent[int, _Entry] = Recent(_CAPACITY)
 
-    def get(self, thread_key: int) -> Head:
-        return self._heads.get(thread_key) or _EMPTY
-
-    def put(self, thread_key: int, head: Head) -> None:
+    def put(self, ended: Run, epoch: int, head: Head) -> None:
         size = len(head.document.text) + sum(len(record.data) for record in head.records or ())
-        self._heads.put(thread_key, head, size + _ENTRY_OVERHEAD)
+        entry = _Entry(ended.id, ended.ended_at, epoch, head)
+        self._entries.put(ended.thread_key, entry, size + _ENTRY_OVERHEAD)
+
+    def after(self, thread: Thread, epoch: int) -> Head | None:
+        """The thread's head at the end of that epoch, if it is known."""
+        if epoch == 0:
+            return _EMPTY
+        entry = self._entries.get(thread.key)
+        if entry and (entry.run_id, entry.epoch) == (thread.last_run, epoch):
+            return entry.head
+        return None
+
+    def document_left_by(self, run: Run) -> Document:
+        entry = self._entries.get(run.thread_key)
+        if entry and (entry.run_id, entry.ended_at) == (run.id, run.ended_at):
+            return entry.head.document
+        return NO_DOCUMENT

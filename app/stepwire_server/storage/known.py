@@ -1,4 +1,4 @@
-"""Threads as this process last committed them, which spares the next change a read.
+"""Threads as this process last read or wrote them, which spares the next change a read.
 
 An entry is a guess. A transaction that relies on one is refused if the thread has changed since.
 """

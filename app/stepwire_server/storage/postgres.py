@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from time import monotonic
 from typing import Any, TypeVar
 
 import asyncpg
 import sqlalchemy as sa
-from sqlalchemy.util import greenlet_spawn
+from sqlalchemy.util import await_, greenlet_spawn
 
 from stepwire_server.errors import Unavailable
-from stepwire_server.storage.database import Database, Query, printable
+from stepwire_server.storage.database import RETRY_SECONDS, Database, Query, printable
 from stepwire_server.storage.postgres_lock import ServerLock
 from stepwire_server.storage.postgres_writer import PLANNER_SETTINGS, PostgresWriter
+from stepwire_server.storage.tables import threads
 from stepwire_server.storage.writer import Outdated, Writer
 
 T = TypeVar("T")
 
 APPLICATION_NAME = "stepwire"
 """Marks our sessions in `pg_stat_activity`."""
+
+_WRITERS = sa.text(f"""
+    SELECT DISTINCT pid FROM pg_stat_activity JOIN pg_locks USING (pid)
+    WHERE datname = current_database() AND usename = session_user
+      AND application_name = '{APPLICATION_NAME}' AND xact_start < :since
+      AND relation = '{threads.name}'::regclass AND mode IN ('RowShareLock', 'RowExclusiveLock')
+""")
 
 
 class Postgres(Database):
@@ -28,9 +38,9 @@ class Postgres(Database):
     SQLAlchemy's `AsyncEngine` would take three greenlets and a task for that, and import the ORM.
     """
 
-    # SQLSTATE classes: connection, authorization, no such database, resources, operator
-    # intervention, system; then a read-only standby, and a transaction left idle for too long.
-    _OUTAGES = ("08", "28", "3D", "53", "55", "57", "58", "25006", "25P03")
+    # SQLSTATE classes: connection, authorization, no such database, deadlock, resources, locks,
+    # operator intervention, system; then a read-only standby, and a limit on idle transactions.
+    _OUTAGES = ("08", "28", "3D", "40", "53", "55", "57", "58", "25006", "25P03")
     # Hosted databases put these in their URLs for other clients. asyncpg would take them for
     # settings of the server, which refuses them.
     _IGNORED_PARAMETERS = (
@@ -44,6 +54,7 @@ class Postgres(Database):
         "pgbouncer",
     )
     _CONNECT_SECONDS = 5
+    _STRAY_SECONDS = 2
     _READ_SECONDS = 15
     _WRITE_SECONDS = 60
 
@@ -52,8 +63,7 @@ class Postgres(Database):
         self.direct_url = direct_url or url
         self._readers = self._engine(url, self._READ_SECONDS, connections=4)
         self._writers = self._engine(url, self._WRITE_SECONDS, connections=2)
-        if url == self.direct_url:  # A pooler would leave the settings to its other clients.
-            sa.event.listen(self._writers, "connect", _set_up_planner)
+        sa.event.listen(self._writers, "connect", _set_up_planner)
         self._lock = ServerLock(self._connect_directly, printable(self.direct_url))
 
     async def read(self, query: Query[T]) -> T:
@@ -67,6 +77,17 @@ class Postgres(Database):
 
     async def write(self, work: Callable[[Writer], T]) -> T:
         return await greenlet_spawn(self._write, work)
+
+    async def end_stray_writes(self) -> None:
+        def end(connection: sa.Connection) -> None:
+            since = {"since": connection.scalar(sa.select(sa.func.now()))}
+            deadline = monotonic() + self._STRAY_SECONDS
+            while pids := connection.scalars(_WRITERS, since).all():
+                for pid in pids if monotonic() > deadline else ():
+                    connection.execute(sa.select(sa.func.pg_terminate_backend(pid)))
+                await_(asyncio.sleep(RETRY_SECONDS))
+
+        await self.read(end)
 
     async def lock(self, *, shared: bool = False) -> bool:
         with self._translated():
@@ -122,7 +143,7 @@ class Postgres(Database):
 
     def _engine(self, url: sa.URL, seconds: float, connections: int) -> sa.Engine:
         arguments = self._connect_arguments(url) | {"command_timeout": seconds}
-        if url != self.direct_url:
+        if url != self.direct_url or url.query.get("pgbouncer") == "true":
             # A pooler may run each transaction on another connection, where a named statement
             # would be unknown, and leave it behind on the last one.
             arguments |= {
@@ -159,4 +180,5 @@ class Postgres(Database):
 
 
 def _set_up_planner(connection: Any, _: object) -> None:
-    connection.run_async(lambda driver: driver.execute(PLANNER_SETTINGS))
+    statement = PLANNER_SETTINGS.format(pid=connection.driver_connection.get_server_pid())
+    connection.run_async(lambda driver: driver.execute(statement))

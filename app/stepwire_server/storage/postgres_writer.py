@@ -17,11 +17,14 @@ T = TypeVar("T")
 
 NEWS_CHANNEL = "stepwire_news"
 
-# Planning such a statement costs more than running it, so its first plan is kept. That must still
-# suit a table that has grown since.
-PLANNER_SETTINGS = (
-    "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off"
-)
+# Planning such a statement costs more than running it, so its first plan is kept, and that must not
+# read a whole table, however small. Through a pooler, whose process id is not the database's, the
+# settings would be left to its other clients.
+PLANNER_SETTINGS = """
+    SELECT set_config('plan_cache_mode', 'force_generic_plan', false),
+        set_config('enable_seqscan', 'off', false), set_config('jit', 'off', false)
+    WHERE pg_backend_pid() = {pid}
+"""
 
 # It locks in the same order as a `Lookup` does.
 _UNCHANGED = f"""
@@ -76,15 +79,15 @@ class PostgresWriter(Writer):
         if not await_(self._driver.fetchval(statement, keys, versions, writes.news, *rows)):
             raise Outdated
 
-    def outwait_others(self) -> None:
-        self.begin().exec_driver_sql(f"LOCK {threads.name} IN EXCLUSIVE MODE")
-
 
 @cache
 def _select(how: Lookup) -> str:
     wanted = " OR ".join(f"{name} = ANY(${at})" for at, name in enumerate(how.by, start=1))
-    locking = f" ORDER BY {how.by[0]} FOR UPDATE" if how.locks else ""
-    return f"SELECT {', '.join(how.columns)} FROM {how.table} WHERE {wanted}{locking}"
+    if how.locks:  # Ordering by a column tempts the planner to read its whole index.
+        first = how.by[0]
+        found = f"SELECT {first} FROM {how.table} WHERE {wanted}"
+        wanted = f"{first} = ANY(ARRAY({found})) ORDER BY {first} FOR UPDATE"
+    return f"SELECT {', '.join(how.columns)} FROM {how.table} WHERE {wanted}"
 
 
 @cache

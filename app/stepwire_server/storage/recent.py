@@ -13,7 +13,7 @@ class Recent(Generic[K, V]):
     """Forgets what was put in longest ago, once the sizes add up to more than `capacity`."""
 
     def __init__(self, capacity: int) -> None:
-        self._room = capacity
+        self._capacity = self._room = capacity
         self._entries: OrderedDict[K, tuple[V, int]] = OrderedDict()
 
     def get(self, key: K) -> V | None:
@@ -22,6 +22,8 @@ class Recent(Generic[K, V]):
 
     def put(self, key: K, value: V, size: int) -> None:
         self.forget(key)
+        if size > self._capacity:
+            return
         self._entries[key] = value, size
         self._room -= size
         while self._room < 0:

@@ -21,6 +21,8 @@ Rest: TypeAlias = Literal["idle", "interrupted", "drained", "cancelled", "error"
 ThreadStatus: TypeAlias = Literal["busy", "idle", "interrupted", "drained", "cancelled", "error"]
 
 OPEN: tuple[RunStatus, ...] = ("pending", "running")
+RETURNED: tuple[RunStatus, ...] = ("success", "interrupted")
+"""The graph came to its end or to a pause, as opposed to failing or being stopped."""
 
 SELECT_THREADS = sa.select(threads)
 SELECT_RUNS = sa.select(*(column for column in runs.c if column.name != "input"))
@@ -62,7 +64,7 @@ class Thread:
     key: int = field(default_factory=_new_key)
     """What the thread's rows refer to. A thread that is deleted and made again has another."""
     version: int = 0
-    """Rises with every change to it or to one of its runs."""
+    """Rises with every change to it or to one of its open runs."""
     owner: str
     address: str
     graph: str | None = None

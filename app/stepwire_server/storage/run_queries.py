@@ -63,9 +63,9 @@ def list_runs(connection: sa.Connection, owner: str, wanted: RunFilter, page: Pa
     """Newest first."""
     query = page.of(SELECT_RUNS)
     if wanted.thread_id is None:
-        query = query.where(runs.c.owner == owner).order_by(runs.c.id.desc())
+        query, order = query.where(runs.c.owner == owner), "id"
     elif thread := get_thread(connection, owner, wanted.thread_id):
-        query = query.where(runs.c.thread_key == thread.key).order_by(runs.c.number.desc())
+        query, order = query.where(runs.c.thread_key == thread.key), "number"
     else:
         return []
     if wanted.graph:
@@ -73,8 +73,10 @@ def list_runs(connection: sa.Connection, owner: str, wanted: RunFilter, page: Pa
     if wanted.statuses is not None:
         query = query.where(runs.c.status.in_(wanted.statuses))
     if wanted.before:
-        query = query.where(runs.c.id < wanted.before)
-    return list(map(run_from, connection.execute(query)))
+        last = runs.alias()
+        its_number = sa.select(last.c.number).where(last.c.id == wanted.before).scalar_subquery()
+        query = query.where(runs.c[order] < (wanted.before if order == "id" else its_number))
+    return list(map(run_from, connection.execute(query.order_by(runs.c[order].desc()))))
 
 
 def list_holders(connection: sa.Connection) -> list[Run]:

@@ -15,7 +15,7 @@ from stepwire_server.storage.background import BackgroundDatabase
 from stepwire_server.storage.committer import Change, Committer
 from stepwire_server.storage.migrate import migrate
 from stepwire_server.storage.records import load_records
-from stepwire_server.storage.rows import Thread, address_of
+from stepwire_server.storage.rows import Thread, address_of, now
 from stepwire_server.storage.thread_queries import get_thread
 from stepwire_server.storage.transaction import Transaction
 
@@ -32,6 +32,7 @@ class SqlSaver(BaseCheckpointSaver):
     def __init__(self, url: str) -> None:
         self._background = BackgroundDatabase(url)
         self._committer = Committer(self._background.database)
+        self._receipts: set[Future[None]] = set()
         self._broken: set[str] = set()
         """Threads that have lost a save. Later ones would build on it, until the thread is read."""
         try:
@@ -47,7 +48,7 @@ class SqlSaver(BaseCheckpointSaver):
             if (thread := tx.thread(_address(thread_id))) is None:
                 thread = Thread(owner=_LIBRARY_OWNER, address=_address(thread_id))
                 tx.add_thread(thread)
-            thread.epoch += 1
+            thread.epoch, thread.updated_at = thread.epoch + 1, now()
             tx.touch(thread)
             tx.add_records(thread, records)
 
@@ -70,6 +71,8 @@ class SqlSaver(BaseCheckpointSaver):
     def close(self) -> None:
         self._background.submit(lambda _: self._committer.close()).result()
         self._background.close()
+        while self._receipts:
+            self._receipts.pop().set_exception(Unavailable("the saver was closed", in_doubt=True))
 
     def __enter__(self) -> Self:
         return self
@@ -87,8 +90,10 @@ class SqlSaver(BaseCheckpointSaver):
     def _change(self, thread_id: str, apply: Callable[[Transaction], None]) -> Future[None]:
         receipt: Future[None] = Future()
         receipt.set_running_or_notify_cancel()  # A caller who stops waiting can't take it back.
+        self._receipts.add(receipt)
 
         def done(_: None, error: Exception | None) -> None:
+            self._receipts.discard(receipt)
             if error is None:
                 receipt.set_result(None)
             else:

@@ -47,8 +47,9 @@ class Sqlite(Database):
             "sqlite://", creator=self._connect, poolclass=sa.NullPool, hide_parameters=True
         )
         self._connections: dict[str, sa.Connection] = {}
-        self._committer = ThreadPoolExecutor(1, "stepwire-commit")
+        self._syncer = ThreadPoolExecutor(1, "stepwire-commit")
         self._writing = asyncio.Lock()
+        self._last_commit: asyncio.Future[None] | None = None
         self._server_lock: sqlite3.Connection | None = None
 
     async def read(self, query: Query[T]) -> T:
@@ -57,6 +58,8 @@ class Sqlite(Database):
 
     async def write(self, work: Callable[[Writer], T]) -> T:
         async with self._writing:
+            if self._last_commit and not self._last_commit.done():  # Its writer was cancelled.
+                await asyncio.wait([self._last_commit])
             with self._translated():
                 writer = SqliteWriter(self._connection("writer"))
                 try:
@@ -67,8 +70,13 @@ class Sqlite(Database):
                     raise
             with self._translated(in_doubt=True):
                 loop = asyncio.get_running_loop()
-                await loop.run_in_executor(self._committer, self._commit, writer.driver)
+                self._last_commit = loop.run_in_executor(self._syncer, self._commit, writer.driver)
+                # A commit that was dropped would leave the whole database locked.
+                await asyncio.shield(self._last_commit)
             return result
+
+    async def end_stray_writes(self) -> None:
+        """None outlives its process, or is ever out of its reach."""
 
     async def lock(self, *, shared: bool = False) -> bool:
         # An open transaction on a file of its own is a portable lock that dies with the process.
@@ -84,7 +92,7 @@ class Sqlite(Database):
         return True
 
     async def close(self) -> None:
-        self._committer.shutdown()
+        self._syncer.shutdown()
         for connection in (*self._connections.values(), self._server_lock):
             if connection is not None:
                 connection.close()

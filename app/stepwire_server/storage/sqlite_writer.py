@@ -35,9 +35,6 @@ class SqliteWriter(Writer):
         for how, rows in writes.rows.items():
             self.driver.executemany(_change(how), rows)
 
-    def outwait_others(self) -> None:
-        pass
-
 
 @cache
 def _select(how: Lookup) -> str:

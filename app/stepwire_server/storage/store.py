@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
@@ -137,17 +138,18 @@ def _encoded(op: PutOp) -> bytes | None:
 
 
 def _write(writer: Writer, changes: list[Row], versions: dict[int, int]) -> None:
-    if deletions := [row for row in changes if row["value"] is None]:
-        writer.begin().execute(_DELETE, deletions)
+    """It locks the thread and then the items, each in one order, which avoids deadlocks."""
     # A microsecond apart, so that they are found in the order in which they were put.
-    puts = [
-        row | {"created_at": time, "updated_at": time}
-        for time, row in enumerate(changes, start=now())
-        if row["value"] is not None
-    ]
+    timed = (row | {"created_at": at, "updated_at": at} for at, row in enumerate(changes, now()))
+    rows = sorted(timed, key=itemgetter("namespace", "key"))
+    deletions = [row for row in rows if row["value"] is None]
+    if deletions:
+        writer.begin()
     writes = Writes(versions=versions)
-    writes.add(_PUT, puts)
+    writes.add(_PUT, (row for row in rows if row["value"] is not None))
     writer.send(writes)
+    if deletions:
+        writer.connection.execute(_DELETE, deletions)
 
 
 def _path(namespace: tuple[str, ...]) -> str:

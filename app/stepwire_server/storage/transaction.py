@@ -3,8 +3,8 @@
 A transaction loads the threads that it needs, rules change them as plain objects, and all rows are
 then sent together. So its cost hardly grows with the number of runs in it.
 
-The database settles every race. Each change to a thread or to one of its runs raises the thread's
-version, and a transaction writes only if every thread that it loaded still has the version it saw.
+The database settles every race. Each change to a thread or to one of its open runs raises the
+thread's version, and a transaction writes only if the threads it loaded still have the same ones.
 """
 
 from __future__ import annotations
@@ -167,6 +167,12 @@ class Transaction:
     def announce(self, news: Sequence[str]) -> None:
         """Notify those who listen to PostgreSQL, if the transaction commits."""
         self._unsent.news = news
+
+    def try_writing(self) -> None:
+        """Fail unless the database takes writes, even if there is nothing else to write."""
+        labels = tables.labels
+        self._unsent.add(statements.INSERT_LABELS, [{"thread_key": 0, "digest": 0}])
+        self.connection().execute(labels.delete().where(labels.c.thread_key == 0))
 
     def delete_records(self, thread: Thread, since_epoch: int) -> None:
         records = tables.records

@@ -23,7 +23,7 @@ class Lookup:
     columns: Sequence[str]
     by: Sequence[str]
     locks: bool = False
-    """In the order of the first column, so that no two servers each hold what the other needs."""
+    """In the order of the first of those, so that two servers can't deadlock."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +84,3 @@ class Writer(ABC):
     @abstractmethod
     def send(self, writes: Writes) -> None:
         """Raises `Outdated` if a thread's version is not the one given."""
-
-    @abstractmethod
-    def outwait_others(self) -> None:
-        """Wait for every write to a thread that is under way, even one whose sender is gone."""

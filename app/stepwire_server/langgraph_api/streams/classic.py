@@ -19,7 +19,7 @@ from stepwire_server.runs.following import EventFilter
 from stepwire_server.runs.requests import Caller
 from stepwire_server.service import Service
 from stepwire_server.storage.events import END, RESTART, Event
-from stepwire_server.storage.rows import Run
+from stepwire_server.storage.rows import RETURNED, Run
 
 BEFORE_START = -1
 """The position of a client that has had nothing. The opening `metadata` frame has the id 0."""
@@ -137,7 +137,7 @@ class RunFrames:
 async def ended_run(service: Service, run: Run, end: Event) -> Run:
     """The run as it ended. It is read again only if its `end` event doesn't say enough."""
     outcome = loads(end.data)
-    if outcome["status"] in ("success", "interrupted"):
+    if outcome["status"] in RETURNED:
         interrupts = dumps(outcome["interrupts"])
         return replace(run, status=outcome["status"], interrupts=interrupts, end_id=end.id)
     return await service.runs.get(Caller(run.owner), run.id)

@@ -12,11 +12,13 @@ from stepwire_server.storage.database import patiently
 
 log = logging.getLogger(__name__)
 
+_SECONDS_AFTER_FAILURE = 5
+
 
 class Chore:
-    """Done at once, whenever it is asked for, and otherwise every so many seconds."""
+    """Done at once, whenever it is asked for, and otherwise every so many seconds, if given."""
 
-    def __init__(self, work: Callable[[], Awaitable[object]], seconds: float) -> None:
+    def __init__(self, work: Callable[[], Awaitable[object]], seconds: float | None = None) -> None:
         self._work = work
         self._seconds = seconds
         self._asked = asyncio.Event()
@@ -28,13 +30,15 @@ class Chore:
     async def run(self) -> NoReturn:
         while True:
             self._asked.clear()
+            seconds = self._seconds
             try:
                 async with self._working:
                     await patiently(self._work)
             except Exception:
-                log.exception("The cluster's upkeep failed, and will be tried again.")
+                log.exception("Upkeep failed, and will be tried again.")
+                seconds = seconds or _SECONDS_AFTER_FAILURE
             with suppress(TimeoutError):
-                async with asyncio.timeout(self._seconds):
+                async with asyncio.timeout(seconds):
                     await self._asked.wait()
 
     async def idle(self, seconds: float) -> None:
