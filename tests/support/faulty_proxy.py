@@ -14,7 +14,8 @@ class FaultyProxy:
         self._lingering = set()
         self._silenced = set()
         self._fatal_word = None
-        Thread(target=self._accept, daemon=True).start()
+        self._accepting = Thread(target=self._accept, daemon=True)
+        self._accepting.start()
 
     def lose_the_answer_to(self, word):
         """The next statement that has this word reaches the database, and its answer nobody."""
@@ -31,6 +32,8 @@ class FaultyProxy:
         self._silenced.update(end for link in self._links for end in link)
 
     def close(self):
+        _shut(self._listener)
+        self._accepting.join()  # A connection that is just being made must not get away.
         for connection in (self._listener, *(end for link in self._links for end in link)):
             _shut(connection)
             connection.close()
