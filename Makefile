@@ -1,5 +1,5 @@
 PYTHON ?= python3
-# Arguments for `stepwire serve` or for pytest: make run ARGS="--port 8001"
+# Arguments for `stepwire serve`, pytest or the service's benchmark: make run ARGS="--port 8001"
 ARGS ?=
 
 RUN := .venv
@@ -25,7 +25,7 @@ openapi: $(DEV)/installed
 # Aegra needs Python 3.12, so every side gets that: make benchmark PYTHON=python3.12
 benchmark: .venv-benchmarks/installed .venv-aegra/installed .venv-langgraph-dev/installed
 	.venv-benchmarks/bin/python -m benchmarks.engine
-	.venv-benchmarks/bin/python -m benchmarks.service
+	.venv-benchmarks/bin/python -m benchmarks.service $(ARGS)
 
 $(RUN)/installed: pyproject.toml requirements/constraints.txt
 	$(PYTHON) -m venv $(RUN)

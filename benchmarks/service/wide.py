@@ -130,12 +130,11 @@ class Cases:
         request = self.client.request
         for size, run in threads.items():
             path, edit = f"/threads/{run['thread_id']}", {"values": {"count": 10_000}}
-            first = (await request("GET", f"{path}/history?limit=1000"))["checkpoints"][-1][
-                "checkpoint_id"
-            ]
+            page = await request("GET", f"{path}/history?limit=1000")
+            earlier = page["checkpoints"][-1]["checkpoint_id"]
             yield f"Get a run, {size}", lambda run=run: request("GET", f"/runs/{run['run_id']}")
             yield f"Get the state, {size}", lambda path=path: request("GET", f"{path}/state")
-            past = f"{path}/state?checkpoint_id={first}"
+            past = f"{path}/state?checkpoint_id={earlier}"
             yield f"Get a past state, {size}", lambda past=past: request("GET", past)
             yield f"A page of history, {size}", lambda path=path: request("GET", f"{path}/history")
             yield (
@@ -155,6 +154,26 @@ class Cases:
             "Search 100 store items",
             lambda: request("POST", "/langgraph/store/items/search", search),
         )
+
+    async def langgraph(self):
+        def request(method, path, body=None):
+            return lambda: self.client.request(method, f"/langgraph{path}", body)
+
+        async def tokens():
+            body = {"assistant_id": "tokens", "input": {"count": 1000}}
+            body["stream_mode"] = ["messages-tuple"]
+            assert await self.count("messages", "POST", "/langgraph/runs/stream", body) >= 1000
+
+        for _ in range(100):
+            await self.run("five_steps", ZERO, metadata={"listed": True})
+        search = {"metadata": {"listed": True}, "limit": 100}
+        yield "/langgraph: search 100 threads", request("POST", "/threads/search", search)
+        yield "/langgraph: stream 1,000 tokens", tokens
+        for size, input in (("small thread", ZERO), ("1 MB state", ZERO | {"text": MEGABYTE})):
+            path = f"/threads/{(await self.run('five_steps', input))['thread_id']}"
+            yield f"/langgraph: get the state, {size}", request("GET", f"{path}/state")
+            yield f"/langgraph: history, {size}", request("POST", f"{path}/history", {})
+            yield f"/langgraph: list runs, {size}", request("GET", f"{path}/runs")
 
     async def interfaces(self):
         def command(*arguments):
@@ -185,7 +204,13 @@ async def measure(launch):
     with launch.start() as server:
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
             cases = Cases(NativeClient(session, server.url))
-            for group in (cases.runs, cases.streams, cases.reads, cases.interfaces):
+            for group in (
+                cases.runs,
+                cases.streams,
+                cases.reads,
+                cases.langgraph,
+                cases.interfaces,
+            ):
                 async for title, *calls in group():
                     figures[title] = await timed(*calls)
     return figures
