@@ -16,6 +16,9 @@ _NEVER = 2**31 - 1
 # A full collection takes as long as the heap is large, so it is spaced out in proportion.
 _SECONDS_PER_BLOCK = 1e-4
 _LONGEST_INTERVAL = 300
+# So is one of new objects, of which many open streams always have thousands.
+_REST_PER_SECOND_SPENT = 100
+_LONGEST_REST = 1
 
 
 class Collector:
@@ -24,15 +27,18 @@ class Collector:
         gc.set_threshold(_OBJECTS_AT_MOST, 10, _NEVER)
         gc.enable()
         self._frozen_blocks = sys.getallocatedblocks()
-        self._last_full = monotonic()
+        self._last_full = self._rests_until = monotonic()
 
     def collect_if_due(self) -> None:
         """Call it often. New objects are cheap to look through, and old ones only now and then."""
-        if gc.get_count()[0] < _OBJECTS_AT_LEAST:
+        began = monotonic()
+        if gc.get_count()[0] < _OBJECTS_AT_LEAST or began < self._rests_until:
             return
         blocks = sys.getallocatedblocks() - self._frozen_blocks
-        if monotonic() - self._last_full < min(blocks * _SECONDS_PER_BLOCK, _LONGEST_INTERVAL):
+        if began - self._last_full < min(blocks * _SECONDS_PER_BLOCK, _LONGEST_INTERVAL):
             gc.collect(1)
         else:
             gc.collect()
             self._last_full = monotonic()
+        rest = (monotonic() - began) * _REST_PER_SECOND_SPENT
+        self._rests_until = began + min(rest, _LONGEST_REST)

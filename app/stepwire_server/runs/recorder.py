@@ -38,6 +38,8 @@ from stepwire_server.storage.writer import Row
 LastChange: TypeAlias = Callable[[Transaction, Thread, Run, bytes | None], None]
 """Ends an attempt, given its output as it is to be stored."""
 
+_BEATS_PER_DELAY = 10
+
 
 class _Receipt(Future[None]):
     def __init__(self, loop_thread: int) -> None:
@@ -110,7 +112,9 @@ class Recorder:
         if self._log.backlog >= BATCH_BYTES:
             self._add(())
         elif self._timer is None:
-            self._timer = self._loop.call_later(seconds, self._on_timer)
+            # On a beat that all runs share, so that many of them share a commit.
+            past_beat = self._loop.time() % (seconds / _BEATS_PER_DELAY)
+            self._timer = self._loop.call_later(seconds - past_beat, self._on_timer)
 
     async def flush(self) -> None:
         """Wait until all that was saved has been stored, or has failed to be."""
