@@ -26,6 +26,10 @@ class InMemorySaver(BaseCheckpointSaver):
         self._lock = Lock()
 
     def save(self, thread_id: str, records: Sequence[Record]) -> None:
+        # One more outcome of a step is one assignment. A fan-out's threads would queue for a lock.
+        if len(records) == 1 and (step := self._step_of(thread_id, records[0])):
+            step[records[0].task_id] = records[0].data
+            return
         with self._lock:
             thread = self._threads.get(thread_id) or self._threads.setdefault(thread_id, {})
             for ns, checkpoint_id, task_id, data in records:
@@ -49,7 +53,7 @@ class InMemorySaver(BaseCheckpointSaver):
             return [
                 Record(span.ns, checkpoint_id, task_id, space.records[checkpoint_id][task_id])
                 for checkpoint_id in ids[start:end]
-                for task_id in (space.records[checkpoint_id] if span.with_steps else ("",))
+                for task_id in (list(space.records[checkpoint_id]) if span.with_steps else ("",))
             ]
 
     def delete_thread(self, thread_id: str) -> None:
@@ -58,3 +62,7 @@ class InMemorySaver(BaseCheckpointSaver):
 
     async def adelete_thread(self, thread_id: str) -> None:
         self.delete_thread(thread_id)
+
+    def _step_of(self, thread_id: str, record: Record) -> dict[str, bytes] | None:
+        space = self._threads.get(thread_id, {}).get(record.ns)
+        return space.records.get(record.checkpoint_id) if space else None
