@@ -87,16 +87,16 @@ def threads(client):
         return prepare
 
     def chat(length):
-        """Eight turns fill a page of history. The first brings the rest of the messages."""
+        """Eight turns fill a page of small states. The first brings the rest of the messages."""
         said = [{"role": "user", "content": prose(number)} for number in range(length - 8)]
         return address("chat", {"messages": said[7:]}, *({"messages": [one]} for one in said[:7]))
 
     for title, thread, count, last in [
         ("5 steps", address("five_steps", ZERO), 7, -1),
-        ("a 1 MB state", address("five_steps", *[ZERO | {"text": MEGABYTE}] * 3), 20, 0),
+        ("a 1 MB state", address("five_steps", *[ZERO | {"text": MEGABYTE}] * 3), 5, 15),
         ("10,000 checkpoints", address("loop", ZERO | {"until": 9998}), 20, 9979),
         ("a chat of 400 messages", chat(400), 20, 3),
-        ("a chat of 4,000 messages", chat(4000), 20, 3),
+        ("a chat of 4,000 messages", chat(4000), 3, 20),
     ]:
         yield Case(f"Open a thread: {title}", thread, ".step-number", str(last), count)
 
