@@ -4,6 +4,7 @@ from stepwire.checkpoints.ids import is_interrupt_id
 from stepwire.checkpoints.journal import Journal
 from stepwire.checkpoints.model import Checkpoint, Outcome
 from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
+from stepwire.checkpoints.recent import Recent
 from stepwire.constants import SENDS
 from stepwire.json_schemas import schema_of_channels, schema_of_type
 from stepwire.scheduling import BLOCKING, AsyncioScheduler, Scheduler, finish, iterate
@@ -16,6 +17,7 @@ __all__ = [
     "Checkpoint",
     "Journal",
     "Outcome",
+    "Recent",
     "Scheduler",
     "StoredCheckpoint",
     "ThreadReader",

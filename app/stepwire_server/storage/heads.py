@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stepwire import Record
+from stepwire.hosting import Recent
 from stepwire_server.storage.documents import NO_DOCUMENT, Document
-from stepwire_server.storage.recent import Recent
 from stepwire_server.storage.rows import Run, Thread
 
 _CAPACITY = 16 * 2**20

@@ -5,7 +5,7 @@ An entry is a guess. A transaction that relies on one is refused if the thread h
 
 from __future__ import annotations
 
-from stepwire_server.storage.recent import Recent
+from stepwire.hosting import Recent
 from stepwire_server.storage.rows import Run, Thread
 
 _CAPACITY = 8 * 2**20

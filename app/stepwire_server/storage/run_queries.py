@@ -72,10 +72,12 @@ def list_runs(connection: sa.Connection, owner: str, wanted: RunFilter, page: Pa
         query = query.where(runs.c.graph == wanted.graph)
     if wanted.statuses is not None:
         query = query.where(runs.c.status.in_(wanted.statuses))
-    if wanted.before:
+    if wanted.before and order == "id":
+        query = query.where(runs.c.id < wanted.before)
+    elif wanted.before:
         last = runs.alias()
         its_number = sa.select(last.c.number).where(last.c.id == wanted.before).scalar_subquery()
-        query = query.where(runs.c[order] < (wanted.before if order == "id" else its_number))
+        query = query.where(runs.c.number < its_number)
     return list(map(run_from, connection.execute(query.order_by(runs.c[order].desc()))))
 
 
