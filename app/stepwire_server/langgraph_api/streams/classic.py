@@ -18,7 +18,7 @@ from stepwire_server.langgraph_api.streams.replies import Message, Reply
 from stepwire_server.runs.following import EventFilter
 from stepwire_server.runs.requests import Caller
 from stepwire_server.service import Service
-from stepwire_server.storage.events import END, RESTART, Event
+from stepwire_server.storage.events import END, IDS_PER_ATTEMPT, RESTART, Event
 from stepwire_server.storage.rows import RETURNED, Run
 
 BEFORE_START = -1
@@ -139,7 +139,9 @@ async def ended_run(service: Service, run: Run, end: Event) -> Run:
     outcome = loads(end.data)
     if outcome["status"] in RETURNED:
         interrupts = dumps(outcome["interrupts"])
-        return replace(run, status=outcome["status"], interrupts=interrupts, end_id=end.id)
+        attempt = end.id // IDS_PER_ATTEMPT + 1  # It may have been recovered since it was read.
+        status = outcome["status"]
+        return replace(run, status=status, attempt=attempt, interrupts=interrupts, end_id=end.id)
     return await service.runs.get(Caller(run.owner), run.id)
 
 
