@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stepwire_server.app import create_app
-    from stepwire_server.runs.requests import Caller
+    from stepwire_server.model import Caller
     from stepwire_server.settings import Settings
     from stepwire_server.storage.sql_saver import SqlSaver
 
 __all__ = ["Caller", "Settings", "SqlSaver", "create_app"]
 
 _HOMES = {
-    "Caller": "runs.requests",
+    "Caller": "model",
     "Settings": "settings",
     "SqlSaver": "storage.sql_saver",
     "create_app": "app",

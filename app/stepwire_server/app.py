@@ -15,11 +15,11 @@ from stepwire_server.access.policy import Authenticate, Policy
 from stepwire_server.access.spec import SecuredApp
 from stepwire_server.api import graphs as graph_routes
 from stepwire_server.api import health, runs, threads
-from stepwire_server.api.problems import handle_errors
 from stepwire_server.service import Service
 from stepwire_server.settings import Settings
 from stepwire_server.telemetry import routes as telemetry_routes
 from stepwire_server.telemetry.monitor import Telemetry
+from stepwire_server.web.problems import handle_errors
 
 _PROBES = ("/health", "/ready", "/metrics")
 

@@ -11,7 +11,7 @@ class DatabaseInUse(StartupError):
     pass
 
 
-class Refusal(Exception):
+class RequestError(Exception):
     """A request that had no effect. `code` is stable, and `detail` names the cause and the fix."""
 
     def __init__(self, code: str, detail: str) -> None:
@@ -20,51 +20,51 @@ class Refusal(Exception):
         self.detail = detail
 
 
-class Malformed(Refusal):
+class Malformed(RequestError):
     """The body is not JSON."""
 
 
-class Unauthenticated(Refusal):
+class Unauthenticated(RequestError):
     pass
 
 
-class Forbidden(Refusal):
+class Forbidden(RequestError):
     pass
 
 
-class NotFound(Refusal):
+class NotFound(RequestError):
     """It doesn't exist, or it is another owner's."""
 
 
-class Conflict(Refusal):
+class Conflict(RequestError):
     """The request is sound, but doesn't fit the present state of its thread or run."""
 
 
-class Gone(Refusal):
+class Gone(RequestError):
     pass
 
 
-class TooLarge(Refusal):
+class TooLarge(RequestError):
     pass
 
 
-class WrongMediaType(Refusal):
+class WrongMediaType(RequestError):
     pass
 
 
-class Invalid(Refusal):
+class Invalid(RequestError):
     """The request could never succeed."""
 
 
-class Overloaded(Refusal):
+class Overloaded(RequestError):
     pass
 
 
-class Unsupported(Refusal):
+class Unsupported(RequestError):
     pass
 
 
-class Unavailable(Refusal):
+class Unavailable(RequestError):
     """The database can't be reached or written. If `in_doubt`, the write may have been made."""
 
     def __init__(self, cause: str, *, in_doubt: bool = False) -> None:

@@ -13,8 +13,8 @@ import uvicorn
 from sse_starlette.sse import AppStatus
 
 from stepwire_server.app import create_app
-from stepwire_server.collector import Collector
 from stepwire_server.errors import DatabaseInUse, StartupError
+from stepwire_server.gc_tuning import TimedCollector
 from stepwire_server.graphs.exits import run_despite_exits
 from stepwire_server.service import Service
 from stepwire_server.settings import Settings
@@ -57,10 +57,10 @@ def serve(settings: Settings) -> None:
         service: Service = app.state.service
         run_despite_exits(runner.get_loop(), _Server(config, service).serve([listener]))
         # All is stored. Python would now wait for any node that outlasted the grace period.
-        deadline = Timer(_EXIT_SECONDS, os._exit, [int(service.ousted)])
+        deadline = Timer(_EXIT_SECONDS, os._exit, [int(service.lost_database_lock)])
         deadline.daemon = True
         deadline.start()
-    if service.ousted:
+    if service.lost_database_lock:
         raise DatabaseInUse("Another server has taken the database.")
 
 
@@ -74,7 +74,7 @@ class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         service = await self._service.__aenter__()
         set_up_exporter()
-        self._collector = Collector()
+        self._collector = TimedCollector()
         await super().startup(sockets)
         host, port = (sockets or [])[0].getsockname()[:2]
         graphs = ", ".join(f"{name} ({graph.engine})" for name, graph in service.graphs.items())
@@ -90,7 +90,7 @@ class _Server(uvicorn.Server):
 
     async def on_tick(self, counter: int) -> bool:
         self._collector.collect_if_due()
-        return await super().on_tick(counter) or self._service.ousted
+        return await super().on_tick(counter) or self._service.lost_database_lock
 
     def handle_exit(self, sig: int, frame: object) -> None:
         if self.should_exit:

@@ -8,19 +8,19 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from stepwire_server.dispatch.dispatcher import Dispatcher
+from stepwire_server.dispatch.local import LocalDispatcher
 from stepwire_server.errors import StartupError, Unavailable
 from stepwire_server.graphs.loading import load_graphs, serve_graph
 from stepwire_server.graphs.served import ServedGraph
-from stepwire_server.runs.dispatch import Dispatcher
-from stepwire_server.runs.intake import Intake
-from stepwire_server.runs.local_dispatch import LocalDispatcher
+from stepwire_server.runs.admission import RunAdmission
 from stepwire_server.runs.monitor import Monitor
 from stepwire_server.runs.parts import Parts
 from stepwire_server.runs.retention import expire_forever
 from stepwire_server.runs.runs import Runs
 from stepwire_server.runs.threads import Threads
 from stepwire_server.settings import Settings
-from stepwire_server.storage.bundle import Storage
+from stepwire_server.storage.storage import Storage
 from stepwire_server.storage.thread_queries import ping
 
 log = logging.getLogger(__name__)
@@ -42,11 +42,11 @@ class Service:
         self.storage = Storage(settings.database_url, settings.direct_database_url)
         self.parts = parts = Parts(settings, self.storage, self.graphs, monitor)
         self.dispatcher = _choose_dispatcher(parts)
-        self.worker = self.dispatcher.worker
+        self.attempts = self.dispatcher.attempts
         self.threads = Threads(parts)
-        self.runs = Runs(parts, self.worker)
-        self.intake = Intake(parts, self.dispatcher, self.threads, self.runs)
-        self.ousted = False
+        self.runs = Runs(parts, self.attempts)
+        self.admission = RunAdmission(parts, self.dispatcher, self.threads, self.runs)
+        self.lost_database_lock = False
         """Another server took the database while this one was cut off from it."""
         self._sources = graphs
         self._chores: list[asyncio.Task[None]] = []
@@ -92,7 +92,7 @@ class Service:
 
     async def _drain(self) -> None:
         await self.dispatcher.stop()
-        self.parts.board.close()
+        self.parts.hub.close()
 
     async def _keep_lock(self) -> None:
         """The lock goes with its connection, so it is taken again after the database restarts."""
@@ -101,7 +101,7 @@ class Service:
             with suppress(Unavailable):
                 if not await self.storage.database.lock(shared=self.dispatcher.shares_database):
                     log.error("Another server has taken the database, so this one stops working.")
-                    self.ousted = True
+                    self.lost_database_lock = True
                     await self.drain()
                     return
 
@@ -115,6 +115,6 @@ def _choose_dispatcher(parts: Parts) -> Dispatcher:
             f"A cluster needs PostgreSQL, and the database is {database}. Give every server and "
             "worker the same --database-url postgresql://user@host/database."
         )
-    from stepwire_server.cluster.dispatcher import ClusterDispatcher
+    from stepwire_server.dispatch.cluster.dispatcher import ClusterDispatcher
 
     return ClusterDispatcher(parts)

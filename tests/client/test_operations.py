@@ -16,8 +16,8 @@ from pydantic import BaseModel
 import stepwire
 import stepwire_client
 from stepwire_client import AsyncClient, Client, ClientError, Event, RunError
+from stepwire_server import model
 from stepwire_server.api import bodies, responses
-from stepwire_server.storage import rows
 
 
 async def collect(items):
@@ -202,7 +202,7 @@ def test_options_and_names_are_the_servers():
     )
     assert start == {"graph", "input", "idempotency_key"}
     assert resume == {"resume", "answers", "idempotency_key"}
-    for home, name in ((stepwire, "StreamMode"), (rows, "RunStatus"), (rows, "ThreadStatus")):
+    for home, name in ((stepwire, "StreamMode"), (model, "RunStatus"), (model, "ThreadStatus")):
         assert set(get_args(getattr(stepwire_client, name))) == set(get_args(getattr(home, name)))
 
 

@@ -1,4 +1,4 @@
-from stepwire_server.cluster.news import News
+from stepwire_server.dispatch.cluster.news import News
 
 
 def test_news_is_split_into_notifications_that_postgresql_accepts():

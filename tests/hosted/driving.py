@@ -1,11 +1,13 @@
 """Drives a served graph as the service does, without a server."""
 
 from stepwire import InMemoryStore, RunControl, ServerInfo
-from stepwire_server.graphs.served import Invocation, Place
+from stepwire_server.graphs.served import GraphStorage, Invocation
 
 
 def place(saver, **address):
-    return Place(saver, InMemoryStore(), {"configurable": {"thread_id": "thread", **address}})
+    return GraphStorage(
+        saver, InMemoryStore(), {"configurable": {"thread_id": "thread", **address}}
+    )
 
 
 async def run(graph, saver, input, *, address=None, **options):

@@ -7,7 +7,7 @@ import pytest
 from stepwire import message_to_wire
 from stepwire.messages import CHUNK
 from stepwire_server.json_text import dumps, loads
-from stepwire_server.langgraph_api.bodies import Subscription
+from stepwire_server.langgraph_api.bodies import SubscriptionQuery
 from stepwire_server.langgraph_api.messages import wire_json, wire_message
 from stepwire_server.langgraph_api.streams.classic import RunFrames
 from stepwire_server.langgraph_api.streams.notes import Note
@@ -79,7 +79,7 @@ def test_a_task_ends_its_own_subgraphs_innermost_first():
 
 
 def test_any_name_stays_text_in_a_frame():
-    name, subscriber = '100%d "é"\n', Subscriber(Subscription(channels=["updates"]), "run")
+    name, subscriber = '100%d "é"\n', Subscriber(SubscriptionQuery(channels=["updates"]), "run")
     _, data, own = subscriber.frame(Note("updates", (name,), name, name), 7).strip().split(b"\n")
     event = loads(data.removeprefix(b"data: "))
     del event["params"]["timestamp"]

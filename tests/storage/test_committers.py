@@ -5,10 +5,10 @@ import asyncio
 import pytest
 
 from stepwire_server.errors import Conflict
+from stepwire_server.model import Run, Thread
 from stepwire_server.storage.committer import Committer
 from stepwire_server.storage.database import Database
 from stepwire_server.storage.migrate import migrate
-from stepwire_server.storage.rows import Run, Thread
 from stepwire_server.storage.thread_queries import get_thread
 
 ADDRESS = "owner/chat"
@@ -51,7 +51,7 @@ def count(tx):
 
 async def test_no_change_is_lost_or_made_twice(committers, databases):
     async def count_often(committer):
-        return [await committer.change(count, ADDRESS, patient=True) for _ in range(30)]
+        return [await committer.change(count, ADDRESS, retry=True) for _ in range(30)]
 
     counted = await asyncio.gather(*map(count_often, committers * 2))
     assert sorted(number for numbers in counted for number in numbers) == list(range(1, 121))

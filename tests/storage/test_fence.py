@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from stepwire_server.storage.bundle import Storage
+from stepwire_server.model import Run, Thread
 from stepwire_server.storage.fence import Fence, Superseded
-from stepwire_server.storage.rows import Run, Thread
+from stepwire_server.storage.storage import Storage
 
 NOTES = ("notes",)
 

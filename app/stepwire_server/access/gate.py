@@ -9,9 +9,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from stepwire_server.access.policy import Policy
-from stepwire_server.api.problems import bare_detail, problem, refuse
-from stepwire_server.api.reading import CALLER
-from stepwire_server.errors import Refusal
+from stepwire_server.errors import RequestError
+from stepwire_server.web.problems import bare_detail, problem, refuse
+from stepwire_server.web.reading import CALLER
 
 _EXPOSED_HEADERS = (
     "content-location",
@@ -24,11 +24,11 @@ _EXPOSED_HEADERS = (
 
 def guard(app: FastAPI, policy: Policy) -> None:
     app.add_middleware(Gate, policy)
-    if policy.sites.origins:
+    if policy.origin_policy.origins:
         # Outside the gate: a preflight has no credentials, and a page must be able to read a 401.
         app.add_middleware(
             CORSMiddleware,
-            allow_origins=policy.sites.origins,
+            allow_origins=policy.origin_policy.origins,
             allow_methods=["*"],
             allow_headers=["*"],
             allow_private_network=True,
@@ -47,11 +47,11 @@ class Gate:
             path = scope["path"].removeprefix(scope.get("root_path", ""))
             try:
                 scope[CALLER] = await self._policy.admit(HTTPConnection(scope), path)
-            except Refusal as refusal:
+            except RequestError as refusal:
                 app = _answer(refusal, path) if scope["type"] == "http" else WebSocketClose()
         await app(scope, receive, send)
 
 
-def _answer(refusal: Refusal, path: str) -> Response:
+def _answer(refusal: RequestError, path: str) -> Response:
     """In the form of the API that was called."""
     return refuse(refusal, bare_detail if path.startswith("/langgraph/") else problem)

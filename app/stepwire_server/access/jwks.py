@@ -11,7 +11,7 @@ from time import monotonic
 import httpx
 from jwt import PyJWK, PyJWKSet, PyJWTError
 
-from stepwire_server.errors import Refusal, StartupError, Unavailable
+from stepwire_server.errors import RequestError, StartupError, Unavailable
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ _TIMEOUT_SECONDS = 5
 
 class NoPublicKeys(Unavailable):
     def __init__(self) -> None:
-        Refusal.__init__(
+        RequestError.__init__(
             self,
             "unavailable",
             "The identity provider's keys can't be fetched, so no token can be checked. The "

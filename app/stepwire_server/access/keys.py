@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from hashlib import sha256
 
 from stepwire_server.errors import StartupError
-from stepwire_server.runs.requests import Caller
+from stepwire_server.model import Caller
 
 DEFAULT_OWNER = "default"
 

@@ -9,10 +9,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 
 from stepwire_server.access.keys import ApiKeys
+from stepwire_server.access.origins import HOW_TO_OPEN, OriginPolicy, is_loopback
 from stepwire_server.access.owners import LONGEST_NAME, identity
-from stepwire_server.access.sites import HOW_TO_OPEN, Sites, is_loopback
 from stepwire_server.errors import Forbidden, StartupError, Unauthenticated
-from stepwire_server.runs.requests import Caller
+from stepwire_server.model import Caller
 from stepwire_server.settings import Settings
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Policy:
     """Raises `StartupError` for settings that are unsafe, or that contradict each other."""
 
     def __init__(self, settings: Settings, authenticate: Authenticate | None = None) -> None:
-        self.sites = Sites(settings)
+        self.origin_policy = OriginPolicy(settings)
         self._settings = settings
         self._keys = ApiKeys(settings.api_keys)
         self._tokens = _tokens(settings)
@@ -40,7 +40,7 @@ class Policy:
         self.asks_credentials = bool(settings.api_keys or self._tokens or authenticate)
         if self.asks_credentials and settings.no_auth:
             raise StartupError("--no-auth is given, and so are credentials. Leave one of them out.")
-        if "*" in self.sites.origins and not (self.asks_credentials or settings.no_auth):
+        if "*" in self.origin_policy.origins and not (self.asks_credentials or settings.no_auth):
             raise StartupError(
                 "With STEPWIRE_CORS_ORIGINS=* and no credentials, any web page could drive this "
                 f"server. List the origins instead. Or: {HOW_TO_OPEN}"
@@ -55,11 +55,11 @@ class Policy:
             )
 
     async def admit(self, request: HTTPConnection, path: str) -> Caller | None:
-        """The caller, or None at a public path. Raises a `Refusal` to keep the request out."""
+        """The caller, or None at a public path. Raises a `RequestError` to keep the request out."""
         if not self.asks_credentials:
             # A key isn't even read: SDKs send one that is meant for another service, by habit.
-            self.sites.check_peer_and_host(request)
-            self.sites.check_origin(request)
+            self.origin_policy.check_peer_and_host(request)
+            self.origin_policy.check_origin(request)
             return _ANYONE
         if _is_public(request, path):
             return None
@@ -76,7 +76,7 @@ class Policy:
             return await self._tokens.caller(credential)
         if self._authenticate:
             # It may go by a cookie, which a browser also sends on behalf of other sites' pages.
-            self.sites.check_origin(request)
+            self.origin_policy.check_origin(request)
             if caller := await _ask(self._authenticate, request):
                 return caller
         if credential:

@@ -11,7 +11,7 @@ import jwt
 
 from stepwire_server.access.owners import LONGEST_NAME, identity
 from stepwire_server.errors import StartupError, Unauthenticated
-from stepwire_server.runs.requests import Caller
+from stepwire_server.model import Caller
 from stepwire_server.settings import Settings
 
 if TYPE_CHECKING:

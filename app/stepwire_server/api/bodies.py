@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from stepwire import MISSING, Durability, Send, StreamMode
-from stepwire_server.runs.checks import THREAD_ID
-from stepwire_server.runs.requests import IfBusy
+from stepwire_server.model import IfBusy
+from stepwire_server.runs.validation import THREAD_ID
 
 Count: TypeAlias = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Seconds: TypeAlias = Annotated[float, Field(gt=0, le=10**8)]

@@ -7,9 +7,10 @@ from typing import Annotated, TypeAlias
 from fastapi import APIRouter, Query, Request, Response
 
 from stepwire_server.api import responses
-from stepwire_server.api.reading import service_of
-from stepwire_server.api.rendering import graph_json, json_response
+from stepwire_server.api.rendering import graph_json
 from stepwire_server.errors import NotFound
+from stepwire_server.web.reading import service_of
+from stepwire_server.web.rendering import json_response
 
 router = APIRouter(tags=["Graphs"], responses=responses.PROBLEMS)
 

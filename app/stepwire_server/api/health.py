@@ -5,9 +5,9 @@ from __future__ import annotations
 from fastapi import APIRouter, Request, Response
 
 from stepwire_server.api import responses
-from stepwire_server.api.problems import problem
-from stepwire_server.api.reading import service_of
-from stepwire_server.api.rendering import json_response
+from stepwire_server.web.problems import problem
+from stepwire_server.web.reading import service_of
+from stepwire_server.web.rendering import json_response
 
 router = APIRouter(tags=["Health"], responses=responses.PROBLEMS)
 

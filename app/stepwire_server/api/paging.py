@@ -6,8 +6,8 @@ from typing import Annotated, Any, TypeAlias
 
 from fastapi import Query, Response
 
-from stepwire_server.api.rendering import json_response
 from stepwire_server.json_text import Fragment, dumps
+from stepwire_server.web.rendering import json_response
 
 Limit: TypeAlias = Annotated[
     int, Query(ge=1, le=1000, description="A page also ends once it holds 4 MiB.")

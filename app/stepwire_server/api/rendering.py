@@ -2,31 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime, timedelta
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
-
-from fastapi import Response
 
 from stepwire import PregelTask, StateSnapshot
 from stepwire_server.graphs.served import ServedGraph
 from stepwire_server.json_text import Fragment, dumps
-from stepwire_server.runs.requests import RunOptions
+from stepwire_server.model import Run, RunOptions, Thread
 from stepwire_server.storage.events import END, RESTART, Event
-from stepwire_server.storage.rows import Run, Thread
-
-_EPOCH = datetime.fromtimestamp(0, UTC)
-
-
-def json_response(
-    body: Any, status: int = 200, headers: Mapping[str, str] | None = None
-) -> Response:
-    return Response(dumps(body), status, headers, "application/json")
-
-
-def moment(microseconds: int | None) -> datetime | None:
-    return None if microseconds is None else _EPOCH + timedelta(microseconds=microseconds)
+from stepwire_server.web.rendering import moment
 
 
 def run_json(run: Run, output: bytes | None) -> dict[str, Any]:

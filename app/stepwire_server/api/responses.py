@@ -8,8 +8,8 @@ from typing import Any, Literal, get_args
 from pydantic import BaseModel, ConfigDict
 
 from stepwire import StreamMode
-from stepwire_server.api.problems import PROBLEM_JSON
-from stepwire_server.storage.rows import RunStatus, ThreadStatus
+from stepwire_server.model import RunStatus, ThreadStatus
+from stepwire_server.web.problems import PROBLEM_JSON
 
 _RUN_ID = "01a2f3c4-5d6e-7123-8456-789abcdef012"
 _INTERRUPT = {"id": "5f1c0e9a7b3d4c2e8a6f0b1d2c3e4f50", "value": "Send it?"}

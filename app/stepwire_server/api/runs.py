@@ -11,15 +11,16 @@ from stepwire import StreamMode
 from stepwire_server.api import responses
 from stepwire_server.api.bodies import CancelRequest, DrainRequest, ResumeRequest, RunRequest
 from stepwire_server.api.paging import Cursor, Limit, Listing
-from stepwire_server.api.reading import JsonRoute, caller_of, idempotency_of, service_of
-from stepwire_server.api.rendering import frames, json_response, run_json
-from stepwire_server.api.streaming import event_stream
+from stepwire_server.api.rendering import frames, run_json
 from stepwire_server.errors import Invalid
-from stepwire_server.runs.following import EventFilter, check_not_expired
-from stepwire_server.runs.requests import NewRun, Resume, RunOptions
+from stepwire_server.events.follower import EventFilter, check_not_expired
+from stepwire_server.model import Run, RunOptions, RunStatus
+from stepwire_server.runs.requests import NewRun, Resume
 from stepwire_server.storage.paging import Page
-from stepwire_server.storage.rows import Run, RunStatus
 from stepwire_server.storage.run_queries import RunFilter
+from stepwire_server.web.reading import JsonRoute, caller_of, idempotency_of, service_of
+from stepwire_server.web.rendering import json_response
+from stepwire_server.web.streaming import event_stream
 
 router = APIRouter(tags=["Runs"], route_class=JsonRoute, responses=responses.PROBLEMS)
 
@@ -68,7 +69,7 @@ async def start_run(request: Request, body: RunRequest, wait: Wait = 0) -> Respo
         idempotency=await idempotency_of(request),
     )
     return await _started(
-        request, await service_of(request).intake.submit(caller_of(request), new), wait
+        request, await service_of(request).admission.submit(caller_of(request), new), wait
     )
 
 
@@ -87,7 +88,7 @@ async def resume_thread(
         thread_metadata=body.metadata or {},
         idempotency=await idempotency_of(request, thread_id),
     )
-    run = await service_of(request).intake.resume(caller_of(request), thread_id, resume)
+    run = await service_of(request).admission.resume(caller_of(request), thread_id, resume)
     return await _started(request, run, wait)
 
 

@@ -11,13 +11,14 @@ from stepwire import StateUpdate
 from stepwire_server.api import responses
 from stepwire_server.api.bodies import EditRequest
 from stepwire_server.api.paging import Cursor, Limit, Listing
-from stepwire_server.api.reading import JsonRoute, caller_of, service_of
-from stepwire_server.api.rendering import json_response, state_json, thread_json
+from stepwire_server.api.rendering import state_json, thread_json
 from stepwire_server.errors import Invalid
 from stepwire_server.json_text import parse
+from stepwire_server.model import Thread, ThreadStatus
 from stepwire_server.storage.paging import Page
-from stepwire_server.storage.rows import Thread, ThreadStatus
 from stepwire_server.storage.thread_queries import ThreadFilter
+from stepwire_server.web.reading import JsonRoute, caller_of, service_of
+from stepwire_server.web.rendering import json_response
 
 router = APIRouter(tags=["Threads"], route_class=JsonRoute, responses=responses.PROBLEMS)
 

@@ -13,7 +13,7 @@ from itertools import count
 from threading import Thread
 
 from stepwire_server.cli.connecting import Need
-from stepwire_server.cli.presence import Holder, Presence
+from stepwire_server.cli.lock_file import Holder, ServerLockFile
 from stepwire_server.cli.serving import read_settings
 from stepwire_server.cli.terminal import CommandError, inert, reserve_stdout, say
 from stepwire_server.errors import DatabaseInUse
@@ -34,18 +34,18 @@ def project_url(need: Need, graph: str | None) -> Iterator[tuple[str, bool]]:
     settings = read_settings({"host": "127.0.0.1", "serve_api": True})
     if settings.cluster:
         raise CommandError("The database belongs to a cluster. Give one of its servers as --url.")
-    presence = Presence(settings.database_url)
-    if presence.file and not presence.file.exists():
-        _check_may_create(settings, presence, graph)
+    lock_file = ServerLockFile(settings.database_url)
+    if lock_file.file and not lock_file.file.exists():
+        _check_may_create(settings, lock_file, graph)
     for turn in count():
-        with presence.claim() as claimed:
+        with lock_file.claim() as claimed:
             if claimed:
-                with _serving(settings, presence, need) as url:
+                with _serving(settings, lock_file, need) as url:
                     yield url, need is not Need.LOOK
                 return
         # A command's own server goes when that command ends, and would take our run with it.
-        if (holder := presence.holder()) and (holder.lasting or need in (Need.LOOK, Need.FOLLOW)):
-            say(f"Database: {presence.file}, served at {holder.url}", "bright_black")
+        if (holder := lock_file.holder()) and (holder.lasting or need in (Need.LOOK, Need.FOLLOW)):
+            say(f"Database: {lock_file.file}, served at {holder.url}", "bright_black")
             yield holder.url, True
             return
         if turn == _TURNS_IN_SILENCE:
@@ -53,10 +53,10 @@ def project_url(need: Need, graph: str | None) -> Iterator[tuple[str, bool]]:
         time.sleep(_TURN_SECONDS)
 
 
-def _check_may_create(settings: Settings, presence: Presence, graph: str | None) -> None:
+def _check_may_create(settings: Settings, lock_file: ServerLockFile, graph: str | None) -> None:
     advice = "Go to your project's folder, or give a server's --url."
     if graph is None:
-        raise CommandError(f"There is no database {presence.file}. {advice}")
+        raise CommandError(f"There is no database {lock_file.file}. {advice}")
     from stepwire_server.graphs.loading import EXAMPLES
 
     if not (find_config(settings.config) or graph in EXAMPLES):
@@ -67,7 +67,7 @@ def _check_may_create(settings: Settings, presence: Presence, graph: str | None)
 
 
 @contextmanager
-def _serving(settings: Settings, presence: Presence, need: Need) -> Iterator[str]:
+def _serving(settings: Settings, lock_file: ServerLockFile, need: Need) -> Iterator[str]:
     if need is Need.DETACH:
         raise CommandError("--detach needs a server. Start `stepwire serve`, or give a --url.")
     reserve_stdout()
@@ -78,9 +78,9 @@ def _serving(settings: Settings, presence: Presence, need: Need) -> Iterator[str
         url = f"http://{settings.host}:{listener.getsockname()[1]}"
         server = _BackgroundServer(settings, listener, executes=need is not Need.LOOK)
         server.start()
-        say(f"Database: {presence.file or server.service.storage.database}", "bright_black")
+        say(f"Database: {lock_file.file or server.service.storage.database}", "bright_black")
         if need is not Need.LOOK:
-            presence.announce(Holder(url, lasting=False))
+            lock_file.announce(Holder(url, lasting=False))
         try:
             yield url
         finally:
@@ -144,7 +144,7 @@ class _BackgroundServer:
 
     async def _serve(self) -> None:
         if not self._executes:  # A worker carries on the runs that it finds unfinished.
-            await self.service.worker.stop()
+            await self.service.attempts.stop()
         async with self.service:
             answering = asyncio.create_task(self._http.serve([self._listener]))
             self._started.set_result(None)

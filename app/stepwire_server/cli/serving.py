@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 from sqlalchemy.exc import DBAPIError
 
-from stepwire_server.cli.presence import Holder, Presence
+from stepwire_server.cli.lock_file import Holder, ServerLockFile
 from stepwire_server.cli.terminal import CommandError, emit
 from stepwire_server.errors import Unavailable
 from stepwire_server.settings import Settings
@@ -43,14 +43,14 @@ def serve(settings: Settings, *, announce: bool = True) -> None:
 @contextmanager
 def announced(settings: Settings) -> Iterator[None]:
     """Lead the commands that want this database to the server that is about to start."""
-    presence = Presence(settings.database_url)
+    lock_file = ServerLockFile(settings.database_url)
     if not (settings.port and settings.serve_api and _is_free(settings)):
         yield
         return
     host = _EVERY_ADDRESS.get(settings.host, settings.host)
     url = f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
-    with presence.claim(_CLAIM_SECONDS):
-        presence.announce(Holder(url, lasting=True))
+    with lock_file.claim(_CLAIM_SECONDS):
+        lock_file.announce(Holder(url, lasting=True))
         yield
 
 

@@ -20,7 +20,7 @@ from stepwire import (
     StateUpdate,
 )
 from stepwire_server.graphs.context import ContextShape
-from stepwire_server.graphs.served import Invocation, Place, ServedGraph
+from stepwire_server.graphs.served import GraphStorage, Invocation, ServedGraph
 from stepwire_server.graphs.shape import InputShape, mark_reducers, shape_of
 
 
@@ -40,7 +40,7 @@ class NativeGraph(ServedGraph):
             self.input_shape = self._shape(keys, builder.input_schema)
             self.state_shape = self._shape(graph.stream_channels, builder.state_schema)
 
-    async def run(self, place: Place, invocation: Invocation) -> RunResult:
+    async def run(self, place: GraphStorage, invocation: Invocation) -> RunResult:
         return await self._at(place).arun(
             invocation.input,
             place.run_config,
@@ -55,11 +55,15 @@ class NativeGraph(ServedGraph):
             host_settles=True,
         )
 
-    async def state(self, place: Place, *, subgraphs: bool = False) -> StateSnapshot:
+    async def state(self, place: GraphStorage, *, subgraphs: bool = False) -> StateSnapshot:
         return await self._at(place).aget_state(place.config, subgraphs=subgraphs)
 
     async def history(
-        self, place: Place, limit: int, before: str | None, metadata: Mapping[str, Any] | None
+        self,
+        place: GraphStorage,
+        limit: int,
+        before: str | None,
+        metadata: Mapping[str, Any] | None,
     ) -> list[StateSnapshot]:
         cursor = {"configurable": {"checkpoint_id": before}} if before else None
         states = self._at(place).aget_state_history(
@@ -67,7 +71,9 @@ class NativeGraph(ServedGraph):
         )
         return [state async for state in states]
 
-    async def edit(self, place: Place, supersteps: Sequence[Sequence[StateUpdate]]) -> Config:
+    async def edit(
+        self, place: GraphStorage, supersteps: Sequence[Sequence[StateUpdate]]
+    ) -> Config:
         return await self._at(place).abulk_update_state(place.config, supersteps)
 
     def drawing(self, xray: bool | int = False) -> Any:
@@ -86,7 +92,7 @@ class NativeGraph(ServedGraph):
             "context": graph.get_context_jsonschema(),
         }
 
-    def _at(self, place: Place) -> Pregel:
+    def _at(self, place: GraphStorage) -> Pregel:
         return self._graph.copy({"checkpointer": place.saver, "store": place.store})
 
     def _shape(self, keys: str | Sequence[str], schema: Any = Any) -> InputShape:

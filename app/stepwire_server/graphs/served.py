@@ -30,7 +30,7 @@ SUPPLIED_KEY = re.compile(r"(thread|run|graph|assistant)_id$|checkpoint_|langgra
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class GraphStorage:
     """Where a graph's state is kept, and the config that names a thread or a checkpoint there."""
 
     saver: BaseCheckpointSaver
@@ -70,22 +70,28 @@ class ServedGraph(ABC):
     context_shape: ContextShape
 
     @abstractmethod
-    async def run(self, place: Place, invocation: Invocation) -> RunResult:
+    async def run(self, place: GraphStorage, invocation: Invocation) -> RunResult:
         """Run to the end or to a pause. A drain raises `GraphDrained`.
 
         The first save that has a record of the root namespace must hold all that the input does.
         """
 
     @abstractmethod
-    async def state(self, place: Place, *, subgraphs: bool = False) -> StateSnapshot: ...
+    async def state(self, place: GraphStorage, *, subgraphs: bool = False) -> StateSnapshot: ...
 
     @abstractmethod
     async def history(
-        self, place: Place, limit: int, before: str | None, metadata: Mapping[str, Any] | None
+        self,
+        place: GraphStorage,
+        limit: int,
+        before: str | None,
+        metadata: Mapping[str, Any] | None,
     ) -> list[StateSnapshot]: ...
 
     @abstractmethod
-    async def edit(self, place: Place, supersteps: Sequence[Sequence[StateUpdate]]) -> Config: ...
+    async def edit(
+        self, place: GraphStorage, supersteps: Sequence[Sequence[StateUpdate]]
+    ) -> Config: ...
 
     @abstractmethod
     def drawing(self, xray: bool | int = False) -> Any:

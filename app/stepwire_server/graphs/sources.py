@@ -13,7 +13,7 @@ from stepwire import Config, Pregel, RunResult, StateGraph, StateSnapshot, State
 from stepwire_server.errors import StartupError
 from stepwire_server.graphs.context import is_required
 from stepwire_server.graphs.native import NativeGraph
-from stepwire_server.graphs.served import Invocation, Place, ServedGraph
+from stepwire_server.graphs.served import GraphStorage, Invocation, ServedGraph
 
 INSTALL_EXTRA = "To serve LangGraph's graphs, run: pip install 'stepwire[langgraph]'"
 
@@ -108,7 +108,7 @@ class RebuiltGraph(ServedGraph):
         self.input_shape, self.state_shape = model.input_shape, model.state_shape
         self.context_shape = model.context_shape
 
-    async def run(self, place: Place, invocation: Invocation) -> RunResult:
+    async def run(self, place: GraphStorage, invocation: Invocation) -> RunResult:
         config = {key: value for key, value in place.config.items() if value is not None}
         config["configurable"] = config["configurable"] | {"graph_id": self.name}
         async with self._factory.build(config) as built:
@@ -120,15 +120,21 @@ class RebuiltGraph(ServedGraph):
                 )
             return await graph.run(place, invocation)
 
-    async def state(self, place: Place, *, subgraphs: bool = False) -> StateSnapshot:
+    async def state(self, place: GraphStorage, *, subgraphs: bool = False) -> StateSnapshot:
         return await self._model.state(place, subgraphs=subgraphs)
 
     async def history(
-        self, place: Place, limit: int, before: str | None, metadata: Mapping[str, Any] | None
+        self,
+        place: GraphStorage,
+        limit: int,
+        before: str | None,
+        metadata: Mapping[str, Any] | None,
     ) -> list[StateSnapshot]:
         return await self._model.history(place, limit, before, metadata)
 
-    async def edit(self, place: Place, supersteps: Sequence[Sequence[StateUpdate]]) -> Config:
+    async def edit(
+        self, place: GraphStorage, supersteps: Sequence[Sequence[StateUpdate]]
+    ) -> Config:
         return await self._model.edit(place, supersteps)
 
     def drawing(self, xray: bool | int = False) -> Any:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from fastapi import FastAPI
 
-from stepwire_server.api.problems import bare_detail, handle_errors
 from stepwire_server.langgraph_api.routes import (
     assistants,
     following,
@@ -14,6 +13,7 @@ from stepwire_server.langgraph_api.routes import (
     unsupported,
 )
 from stepwire_server.service import Service
+from stepwire_server.web.problems import bare_detail, handle_errors
 
 
 def create_app(service: Service) -> FastAPI:

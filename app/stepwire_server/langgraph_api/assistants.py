@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cache
 from uuid import UUID, uuid5
 
-from stepwire_server.errors import Refusal
+from stepwire_server.errors import RequestError
 from stepwire_server.graphs.served import ServedGraph
 
 # It gives a graph the id that it has on LangGraph's server, so ids that clients keep stay valid.
@@ -18,7 +18,9 @@ def assistant_id(graph_name: str) -> str:
     return str(uuid5(_NAMESPACE, graph_name))
 
 
-def find_graph(graphs: Mapping[str, ServedGraph], name: str, refusal: type[Refusal]) -> ServedGraph:
+def find_graph(
+    graphs: Mapping[str, ServedGraph], name: str, refusal: type[RequestError]
+) -> ServedGraph:
     if name in graphs:
         return graphs[name]
     for graph in graphs.values():

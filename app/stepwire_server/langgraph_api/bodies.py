@@ -10,7 +10,7 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, model_vali
 from stepwire import MISSING, Durability
 from stepwire_server.api.bodies import Count
 from stepwire_server.errors import Unsupported
-from stepwire_server.runs.requests import IfBusy
+from stepwire_server.model import IfBusy
 from stepwire_server.storage.paging import Page
 
 
@@ -264,7 +264,7 @@ class Respond(RunSettings, Steering):
 _CHANNEL = r"^(values|updates|messages|tools|lifecycle|input|checkpoints|tasks|custom(:.+)?)$"
 
 
-class Subscription(Body):
+class SubscriptionQuery(Body):
     channels: Annotated[
         list[Annotated[str, Field(pattern=_CHANNEL)]], Field(min_length=1, max_length=1000)
     ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from stepwire_server.runs.requests import RunOptions
+from stepwire_server.model import RunOptions
 
 EVENT_PROTOCOL_MODES = ("values", "updates", "messages-tuple", "custom", "tasks", "checkpoints")
 """A subscription may ask for any channel at any time, so such a run records all that they need."""

@@ -7,16 +7,15 @@ from typing import Any
 from urllib.parse import quote
 
 from stepwire import MISSING, Command, Config, PregelTask, Send, StateSnapshot
-from stepwire_server.api.rendering import moment
 from stepwire_server.errors import Invalid
 from stepwire_server.graphs.served import CHECKPOINT_KEYS
 from stepwire_server.json_text import Fragment, dumps, loads
 from stepwire_server.langgraph_api.assistants import assistant_id
 from stepwire_server.langgraph_api.messages import wire_json, wire_state
 from stepwire_server.langgraph_api.modes import requested_modes
-from stepwire_server.runs.requests import RunOptions
+from stepwire_server.model import Run, RunOptions, RunStatus, Thread, ThreadStatus
 from stepwire_server.storage.paging import Page
-from stepwire_server.storage.rows import Run, RunStatus, Thread, ThreadStatus
+from stepwire_server.web.rendering import moment
 
 RUN_STATUSES: Mapping[RunStatus, str] = {
     "pending": "pending",

@@ -13,9 +13,9 @@ from stepwire_server.graphs.served import CHECKPOINT_KEYS, SUPPLIED_KEY, ServedG
 from stepwire_server.langgraph_api.assistants import assistant_id
 from stepwire_server.langgraph_api.bodies import RunConfig, RunSettings, Steering
 from stepwire_server.langgraph_api.modes import modes_to_record
-from stepwire_server.runs.requests import Caller, Idempotency, NewRun, Resume, RunOptions
+from stepwire_server.model import Caller, Run, RunOptions
+from stepwire_server.runs.requests import Idempotency, NewRun, Resume
 from stepwire_server.service import Service
-from stepwire_server.storage.rows import Run
 
 _NO_CONFIG = RunConfig()
 _ADDRESS_KEYS = frozenset({"thread_id", "run_id", "graph_id", "assistant_id", *CHECKPOINT_KEYS})
@@ -93,7 +93,7 @@ class Starter:
             create_thread=create_thread or self.thread_id is None,
             idempotency=self.idempotency,
         )
-        return await self.service.intake.submit(self.caller, new)
+        return await self.service.admission.submit(self.caller, new)
 
     async def resume(self, graph: ServedGraph | None, resume: Resume) -> Run:
         if self.thread_id is None:
@@ -106,7 +106,7 @@ class Starter:
             )
         graph = graph or self.service.threads.graph_of(thread)
         if thread.holder and self.options.if_busy != "reject":
-            resume = await self.service.intake.outwait_asker(thread, resume)
+            resume = await self.service.admission.wait_for_interrupting_run(thread, resume)
         # What may hold credentials is kept from the run that stopped, unless it is given again.
         overrides = {
             name: value
@@ -114,7 +114,7 @@ class Starter:
             if name != "claims" and (value or name not in ("configurable", "context"))
         }
         resume = replace(resume, overrides=overrides, idempotency=self.idempotency)
-        return await self.service.intake.resume(self.caller, thread.id, resume)
+        return await self.service.admission.resume(self.caller, thread.id, resume)
 
     async def _holds_back_runs(self, thread_id: str) -> bool:
         """Whether runs are queued behind a breakpoint, so that going on must come before them."""

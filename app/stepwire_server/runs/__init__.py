@@ -1,1 +1,1 @@
-"""A run's life: accepted, ordered on its thread, dispatched, executed, recorded and followed."""
+"""The rules of runs and threads. Nothing here executes a graph."""

@@ -12,12 +12,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from stepwire_server.errors import Conflict
+from stepwire_server.executor.failures import error_json
 from stepwire_server.json_text import dumps, loads
-from stepwire_server.runs.checks import check_metadata
-from stepwire_server.runs.failures import error_json
-from stepwire_server.runs.requests import IfBusy
+from stepwire_server.model import IfBusy, Rest, Run, RunStatus, Thread, now
+from stepwire_server.runs.validation import check_metadata
 from stepwire_server.storage.events import first_id
-from stepwire_server.storage.rows import Rest, Run, RunStatus, Thread, now
 from stepwire_server.storage.transaction import Transaction
 
 TRANSITIONS: Mapping[RunStatus, frozenset[RunStatus]] = {
@@ -40,7 +39,7 @@ _RESTS: Mapping[RunStatus, Rest] = {
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Ending:
+class RunOutcome:
     status: RunStatus
     applied: bool
     """Whether the run got as far as changing its thread's state."""
@@ -134,12 +133,12 @@ def suspend(tx: Transaction, thread: Thread, run: Run) -> None:
     tx.mark_ready(run)
 
 
-def finish(tx: Transaction, thread: Thread, run: Run, ending: Ending) -> None:
+def finish(tx: Transaction, thread: Thread, run: Run, ending: RunOutcome) -> None:
     """End a run, settle its thread, and release the next run unless this one asked a question."""
     if run.cancel == "rollback":
         if run.first_epoch:
             tx.delete_records(thread, since_epoch=run.first_epoch)
-        ending = Ending(status="cancelled", applied=False, end_id=ending.end_id)
+        ending = RunOutcome(status="cancelled", applied=False, end_id=ending.end_id)
     _move(run, ending.status)
     run.output, run.error = ending.output, ending.error
     run.interrupts = ending.interrupts if ending.status == "interrupted" else None
@@ -191,8 +190,10 @@ def cancel(tx: Transaction, thread: Thread, run: Run, *, rollback: bool) -> None
         finish(tx, thread, run, _cut_short(tx, run, "cancelled"))
 
 
-def _cut_short(tx: Transaction, run: Run, status: RunStatus, error: bytes | None = None) -> Ending:
-    return Ending(status=status, applied=tx.has_written(run), error=error)
+def _cut_short(
+    tx: Transaction, run: Run, status: RunStatus, error: bytes | None = None
+) -> RunOutcome:
+    return RunOutcome(status=status, applied=tx.has_written(run), error=error)
 
 
 def _add(tx: Transaction, thread: Thread, run: Run) -> None:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Protocol
 
 from stepwire import Listener
-from stepwire_server.storage.rows import Run
+from stepwire_server.model import Run
 
 
 class Monitor(Protocol):

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from stepwire_server.errors import Conflict, Invalid
+from stepwire_server.events.hub import EventHub
+from stepwire_server.executor.watchdog import Watchdog
 from stepwire_server.graphs.served import ServedGraph
-from stepwire_server.runs.board import Board
+from stepwire_server.model import Thread
 from stepwire_server.runs.monitor import Monitor
-from stepwire_server.runs.watchdog import Watchdog
 from stepwire_server.settings import Settings
-from stepwire_server.storage.bundle import Storage
-from stepwire_server.storage.rows import Thread
+from stepwire_server.storage.storage import Storage
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Parts:
     storage: Storage
     graphs: Mapping[str, ServedGraph]
     monitor: Monitor
-    board: Board = field(default_factory=Board)
+    hub: EventHub = field(default_factory=EventHub)
     watchdog: Watchdog = field(default_factory=Watchdog)
     event_delay: float = 1
     """How long an event may go unstored, in seconds. Followers on other servers wait that long."""

@@ -6,11 +6,11 @@ import asyncio
 import logging
 from functools import partial
 
+from stepwire_server.model import now
 from stepwire_server.runs import lifecycle
 from stepwire_server.runs.parts import Parts
 from stepwire_server.storage import expiry
-from stepwire_server.storage.bundle import Storage
-from stepwire_server.storage.rows import now
+from stepwire_server.storage.storage import Storage
 from stepwire_server.storage.transaction import Transaction
 
 log = logging.getLogger(__name__)

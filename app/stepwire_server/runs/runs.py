@@ -8,15 +8,15 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from stepwire_server.dispatch.attempts import Attempts
 from stepwire_server.errors import NotFound
-from stepwire_server.runs import checks, lifecycle
-from stepwire_server.runs.following import EventFilter, Follower
+from stepwire_server.events.follower import EventFilter, Follower
+from stepwire_server.model import Caller, Run, Thread
+from stepwire_server.runs import lifecycle, validation
 from stepwire_server.runs.parts import Parts
-from stepwire_server.runs.requests import Caller
-from stepwire_server.runs.worker import Worker
 from stepwire_server.storage.events import Event
 from stepwire_server.storage.paging import Page
-from stepwire_server.storage.rows import Run, Thread, unpack_input
+from stepwire_server.storage.rows import unpack_input
 from stepwire_server.storage.run_queries import RunFilter, get_input, get_run, list_runs
 from stepwire_server.storage.transaction import Transaction
 
@@ -24,20 +24,20 @@ _OUTPUTS_AT_A_TIME = 24
 
 
 class Runs:
-    def __init__(self, parts: Parts, worker: Worker) -> None:
+    def __init__(self, parts: Parts, attempts: Attempts) -> None:
         self._parts = parts
-        self._worker = worker
+        self._attempts = attempts
         self._storage = parts.storage
 
     async def get(self, caller: Caller, run_id: str) -> Run:
-        execution = self._worker.executions.get(run_id)
+        execution = self._attempts.active.get(run_id)
         if execution and execution.run.owner == caller.identity and not execution.events.closed:
             return execution.run
         return await self._read(caller.identity, run_id)
 
     async def search(self, caller: Caller, wanted: RunFilter, page: Page) -> list[Run]:
         names = (wanted.thread_id, wanted.graph, wanted.before)
-        if not all(checks.is_storable(name or "") for name in names):
+        if not all(validation.is_storable(name or "") for name in names):
             return []
         read = partial(list_runs, owner=caller.identity, wanted=wanted, page=page)
         return await self._storage.database.read(read)
@@ -46,25 +46,25 @@ class Runs:
         """The run once it has ended, or as it is when the time is up or the server stops."""
         if run.ended or seconds == 0:
             return run
-        board, executions = self._parts.board, self._worker.executions
-        with board.watch(run.id) as watch, suppress(TimeoutError):
+        hub, active = self._parts.hub, self._attempts.active
+        with hub.subscribe(run.id) as subscription, suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                while not watch.ended_run:
-                    execution = executions.get(run.id)
+                while not subscription.ended_run:
+                    execution = active.get(run.id)
                     run = execution.run if execution else await self._read(run.owner, run.id)
-                    if run.ended or board.closed:
+                    if run.ended or hub.closed:
                         break
-                    await watch.wait(poll=execution is None)
-        return watch.ended_run or run
+                    await subscription.wait(poll=execution is None)
+        return subscription.ended_run or run
 
     def follow(self, run: Run, after: int, wanted: EventFilter) -> AsyncGenerator[list[Event]]:
-        return Follower(self._parts, self._worker, run, after, wanted).batches()
+        return Follower(self._parts, self._attempts, run, after, wanted).batches()
 
     async def output(self, run: Run) -> bytes | None:
         """As JSON."""
         if run.output is None:
             return None
-        return await self._storage.document_reader(run).unpack_output(run.output)
+        return await self._storage.state_json_reader(run).unpack_output(run.output)
 
     async def with_outputs(
         self, runs: Sequence[Run], *, wanted: bool
@@ -72,7 +72,7 @@ class Runs:
         """Read a few at a time, and those oldest first, each onward from its thread's last."""
         for start in range(0, len(runs), _OUTPUTS_AT_A_TIME):
             some = runs[start : start + _OUTPUTS_AT_A_TIME]
-            readers = {run.thread_key: self._storage.document_reader(run) for run in some[::-1]}
+            readers = {run.thread_key: self._storage.state_json_reader(run) for run in some[::-1]}
             outputs = {
                 run.id: await readers[run.thread_key].unpack_output(run.output)
                 for run in sorted(some, key=lambda run: run.number)
@@ -105,7 +105,7 @@ class Runs:
 
     async def _read(self, owner: str, run_id: str) -> Run:
         read = partial(get_run, owner=owner, run_id=run_id)
-        if checks.is_storable(run_id) and (run := await self._storage.database.read(read)):
+        if validation.is_storable(run_id) and (run := await self._storage.database.read(read)):
             return run
         raise _no_such_run(run_id)
 

@@ -8,12 +8,12 @@ from functools import partial
 from time import monotonic
 
 from stepwire import BaseCheckpointSaver, Record, Span
+from stepwire_server.dispatch.recorder import Recorder
+from stepwire_server.model import Run, Thread
 from stepwire_server.runs.parts import Parts
-from stepwire_server.runs.recorder import Recorder
-from stepwire_server.storage.bundle import Storage
-from stepwire_server.storage.database import Database, patiently
+from stepwire_server.storage.database import Database, retry_while_unavailable
 from stepwire_server.storage.records import load_records, within
-from stepwire_server.storage.rows import Run, Thread
+from stepwire_server.storage.storage import Storage
 
 _NEWEST = Span("", limit=1)
 
@@ -23,7 +23,7 @@ class ThreadSaver(BaseCheckpointSaver):
 
     def __init__(self, storage: Storage, thread: Thread, epoch: int | None = None) -> None:
         self.recent = storage.states
-        head = storage.heads.after(thread, thread.epoch if epoch is None else epoch)
+        head = storage.latest.after(thread, thread.epoch if epoch is None else epoch)
         self.newest = None if head is None or head.records is None else list(head.records)
         """The records of the root graph's newest checkpoint, if they are known without a query."""
         self._storage = storage
@@ -82,7 +82,9 @@ class RunSaver(ThreadSaver):
         return self._recorder.save(records)
 
     async def _read(self, span: Span, database: Database) -> Sequence[Record]:
-        found: Sequence[Record] = await patiently(partial(super()._read, span, database))
+        found: Sequence[Record] = await retry_while_unavailable(
+            partial(super()._read, span, database)
+        )
         if span == _NEWEST and not self._recorder.saves:
             self.newest = list(found)
         return found

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator
 from functools import partial
 
+from stepwire_server.model import Caller, Run, Thread, address_of
 from stepwire_server.runs.parts import Parts
-from stepwire_server.runs.requests import Caller
-from stepwire_server.storage.rows import Run, Thread, address_of
 from stepwire_server.storage.run_queries import run_started_after, run_started_by
 from stepwire_server.storage.thread_queries import get_thread
 
@@ -21,16 +20,16 @@ async def runs_in_order(
     while queued never starts. The first is the run that had the given epoch, or with None the
     latest. The thread need not exist yet. This ends when it is deleted, or the server stops.
     """
-    board, read = parts.board, parts.storage.database.read
+    hub, read = parts.hub, parts.storage.database.read
     look = partial(get_thread, owner=caller.identity, thread_id=thread_id)
-    with board.watch(address_of(caller.identity, thread_id)) as watch:
+    with hub.subscribe(address_of(caller.identity, thread_id)) as subscription:
         thread = await read(look)
         key, position = thread and thread.key, 0
         if thread:
             position = thread.epoch if epoch is None else min(thread.epoch, epoch)
             if run := await read(partial(run_started_by, thread=thread, epoch=position)):
                 yield thread, run
-        while not board.closed:
+        while not hub.closed:
             thread = await read(look)
             if key is not None and (thread is None or thread.key != key):
                 return
@@ -41,4 +40,4 @@ async def runs_in_order(
                 if run:
                     yield thread, run
                     continue
-            await watch.wait()
+            await subscription.wait()

@@ -9,15 +9,14 @@ from functools import partial
 from typing import Any
 
 from stepwire import START, CheckpointNotFoundError, CodecError, Config, StateSnapshot, StateUpdate
-from stepwire_server.errors import Conflict, Invalid, NotFound, Refusal
-from stepwire_server.graphs.served import Place, ServedGraph
+from stepwire_server.errors import Conflict, Invalid, NotFound, RequestError
+from stepwire_server.graphs.served import GraphStorage, ServedGraph
 from stepwire_server.json_text import dumps
-from stepwire_server.runs import checks, lifecycle
+from stepwire_server.model import Caller, Rest, Thread, address_of, new_id
+from stepwire_server.runs import lifecycle, validation
 from stepwire_server.runs.parts import Parts
-from stepwire_server.runs.requests import Caller
 from stepwire_server.runs.savers import DraftSaver, ThreadSaver
 from stepwire_server.storage.paging import Page
-from stepwire_server.storage.rows import Rest, Thread, address_of, new_id
 from stepwire_server.storage.thread_queries import (
     ThreadFilter,
     count_threads,
@@ -41,7 +40,9 @@ class Threads:
 
     async def get(self, caller: Caller, thread_id: str) -> Thread:
         read = partial(get_thread, owner=caller.identity, thread_id=thread_id)
-        if checks.is_thread_id(thread_id) and (thread := await self._storage.database.read(read)):
+        if validation.is_thread_id(thread_id) and (
+            thread := await self._storage.database.read(read)
+        ):
             return thread
         raise no_such_thread(thread_id)
 
@@ -57,7 +58,7 @@ class Threads:
         self, caller: Caller, thread_id: str | None, metadata: Mapping[str, Any], *, exist_ok: bool
     ) -> Thread:
         if thread_id is not None:
-            checks.check_thread_id(thread_id)
+            validation.check_thread_id(thread_id)
         address = address_of(caller.identity, thread_id or new_id())
 
         def create(tx: Transaction) -> Thread:
@@ -161,18 +162,20 @@ class Threads:
         await self._storage.committer.change(store, thread.key)
         return config
 
-    def _place(self, thread: Thread, checkpoint_id: str | None, ns: str) -> Place:
+    def _place(self, thread: Thread, checkpoint_id: str | None, ns: str) -> GraphStorage:
         _check_names(checkpoint_id or "", ns)
         saver = ThreadSaver(self._storage, thread)
-        return Place(saver, self._storage.store(thread.owner), _config(thread, checkpoint_id, ns))
+        return GraphStorage(
+            saver, self._storage.store(thread.owner), _config(thread, checkpoint_id, ns)
+        )
 
 
 def _checked(wanted: ThreadFilter) -> ThreadFilter:
     """Without the names that no thread can have, and that the database might refuse."""
-    checks.check_metadata_filter(wanted.metadata)
-    if not checks.is_storable(wanted.graph or ""):
+    validation.check_metadata_filter(wanted.metadata)
+    if not validation.is_storable(wanted.graph or ""):
         return ThreadFilter(ids=())
-    return replace(wanted, ids=wanted.ids and list(filter(checks.is_thread_id, wanted.ids)))
+    return replace(wanted, ids=wanted.ids and list(filter(validation.is_thread_id, wanted.ids)))
 
 
 def _config(thread: Thread, checkpoint_id: str | None, ns: str) -> Config:
@@ -188,7 +191,7 @@ def _current(tx: Transaction, thread: Thread) -> Thread:
 
 
 def _check_names(*names: str) -> None:
-    if not all(map(checks.is_storable, names)):
+    if not all(map(validation.is_storable, names)):
         raise NotFound("checkpoint_not_found", "No checkpoint has such an id or namespace.")
 
 
@@ -197,7 +200,7 @@ def _check_updates(graph: ServedGraph, updates: Sequence[StateUpdate]) -> None:
         if values is not None:
             graph.state_shape.check(values, "values")
         if as_node not in (None, START, "__end__", "__input__", "__copy__"):
-            checks.check_nodes(graph, "as_node", [as_node])
+            validation.check_nodes(graph, "as_node", [as_node])
 
 
 def _rest_after(thread: Thread, state: StateSnapshot) -> Rest:
@@ -211,7 +214,7 @@ def _as_refusals(otherwise: str = "The state can't be read") -> Iterator[None]:
     """Reducers, routers and validators are the user's code, and may raise anything."""
     try:
         yield
-    except Refusal:
+    except RequestError:
         raise
     except CheckpointNotFoundError as error:
         raise NotFound("checkpoint_not_found", str(error)) from error

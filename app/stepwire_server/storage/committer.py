@@ -17,11 +17,11 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any, TypeVar
 
-from stepwire_server.errors import Refusal, Unavailable
+from stepwire_server.errors import RequestError, Unavailable
 from stepwire_server.storage.database import RETRY_SECONDS, Database
-from stepwire_server.storage.known import KnownThreads
+from stepwire_server.storage.thread_cache import ThreadCache
 from stepwire_server.storage.transaction import Transaction
-from stepwire_server.storage.writer import Outdated, Writer
+from stepwire_server.storage.writer import VersionConflict, Writer
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -36,17 +36,17 @@ _TRIES_ALONE = 3
 @dataclass(slots=True)
 class Change:
     apply: Callable[[Transaction], Any]
-    """May run more than once. It raises a `Refusal` only before it has changed anything."""
+    """May run more than once. It raises a `RequestError` only before it has changed anything."""
     done: Callable[[Any, Exception | None], None]
     thread: int | str | None = None
     """The key or address of the thread to load for it."""
     run_id: str | None = None
     idempotency_key: str | None = None
-    patient: bool = False
+    retry: bool = False
     submitted_at: float = field(default_factory=monotonic)
 
 
-_NO_CHANGE = Change(lambda _: None, lambda *_: None, patient=True)
+_NO_CHANGE = Change(lambda _: None, lambda *_: None, retry=True)
 
 
 class Observer:
@@ -65,7 +65,7 @@ class Committer:
         self.observer = Observer()
         self.outage: Unavailable | None = None
         """It lasts until a write succeeds, which is tried again and again."""
-        self.known = KnownThreads()
+        self.thread_cache = ThreadCache()
         self._database = database
         self._queue: deque[Change] = deque()
         self._task: asyncio.Task[None] | None = None
@@ -82,7 +82,7 @@ class Committer:
         run_id: str | None = None,
         *,
         idempotency_key: str | None = None,
-        patient: bool = False,
+        retry: bool = False,
     ) -> T:
         """Apply a change, and return its result once it is committed."""
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
@@ -91,16 +91,16 @@ class Committer:
             if not future.done():
                 future.set_result(result) if error is None else future.set_exception(error)
 
-        self.submit(Change(apply, done, thread, run_id, idempotency_key, patient))
+        self.submit(Change(apply, done, thread, run_id, idempotency_key, retry))
         try:
-            async with asyncio.timeout(None if patient else _CLIENT_WAIT_SECONDS):
+            async with asyncio.timeout(None if retry else _CLIENT_WAIT_SECONDS):
                 return await future
         except TimeoutError:
             raise Unavailable("it does not answer", in_doubt=True) from None
 
-    async def catch_up(self, *, patient: bool = False) -> None:
+    async def catch_up(self, *, retry: bool = False) -> None:
         """Wait until all that was submitted before has been committed or refused."""
-        await self.change(lambda _: None, None, patient=patient)
+        await self.change(lambda _: None, None, retry=retry)
 
     async def idle(self, seconds: float) -> None:
         """Wait until all that is queued has been committed, or the time is up."""
@@ -128,10 +128,10 @@ class Committer:
     async def _commit(self, batch: list[Change], tries: int = _TRIES_ALONE) -> None:
         while True:
             try:
-                await self._transact(batch, hopeful=tries == _TRIES_ALONE and not self.outage)
+                await self._transact(batch, optimistic=tries == _TRIES_ALONE and not self.outage)
                 break
             except Unavailable as outage:
-                batch = await self._ride_out(outage, batch)
+                batch = await self._wait_for_database(outage, batch)
             except Exception as error:
                 if len(batch) > 1:
                     for change in batch:
@@ -143,19 +143,19 @@ class Committer:
                     batch[0].done(None, error)
                 break
 
-    async def _transact(self, batch: list[Change], *, hopeful: bool) -> None:
+    async def _transact(self, batch: list[Change], *, optimistic: bool) -> None:
         """First on the threads as they are known, which is quicker, and then under their locks."""
-        if hopeful:
-            with suppress(Outdated):
-                await self._try(batch, self.known)
+        if optimistic:
+            with suppress(VersionConflict):
+                await self._try(batch, self.thread_cache)
                 return
         await self._try(batch, None)
 
-    async def _try(self, batch: list[Change], known: KnownThreads | None) -> None:
+    async def _try(self, batch: list[Change], cache: ThreadCache | None) -> None:
         outcomes: list[tuple[Any, Exception | None]] = []
 
         def apply(writer: Writer) -> Transaction:
-            tx = Transaction(writer, known)
+            tx = Transaction(writer, cache)
             tx.load(
                 {change.thread for change in batch if change.thread is not None},
                 {change.run_id for change in batch if change.run_id},
@@ -164,7 +164,7 @@ class Committer:
             for change in batch:
                 try:
                     outcomes.append((change.apply(tx), None))
-                except Refusal as refusal:
+                except RequestError as refusal:
                     outcomes.append((None, refusal))
             if self.outage:
                 tx.try_writing()
@@ -177,26 +177,24 @@ class Committer:
         self.outage = None
         # Nothing that goes wrong from here on may be taken for a failure of the commit.
         call_soon = asyncio.get_running_loop().call_soon
-        call_soon(tx.remember, self.known)
+        call_soon(tx.remember, self.thread_cache)
         for callback in tx.after_commit:
             call_soon(callback)
         call_soon(self.observer.after_commit, tx, monotonic() - started)
         for change, (result, error) in zip(batch, outcomes, strict=True):
             call_soon(change.done, result, error)
 
-    async def _ride_out(self, outage: Unavailable, batch: list[Change]) -> list[Change]:
+    async def _wait_for_database(self, outage: Unavailable, batch: list[Change]) -> list[Change]:
         """Refuse the clients' changes that can't be tried again, wait, and return the others."""
         if self.outage is None:
             log.warning("The database is unavailable: %s", outage.cause)
         self.outage = outage
-        self.known.clear()  # A standby that takes over may lack the last commits.
+        self.thread_cache.clear()  # A standby that takes over may lack the last commits.
         self.observer.after_outage(outage)
         overdue = monotonic() - _CLIENT_RETRY_SECONDS
 
         def keep(change: Change, *, tried: bool) -> bool:
-            if change.patient or (
-                change.submitted_at > overdue and not (tried and outage.in_doubt)
-            ):
+            if change.retry or (change.submitted_at > overdue and not (tried and outage.in_doubt)):
                 return True
             change.done(None, outage)
             return False

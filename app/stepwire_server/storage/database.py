@@ -89,7 +89,7 @@ def parse_url(text: str) -> sa.URL:
     )
 
 
-async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
+async def retry_while_unavailable(attempt: Callable[[], Awaitable[T]]) -> T:
     """Await `attempt()` again and again, until the database is there for it."""
     while True:
         with suppress(Unavailable):

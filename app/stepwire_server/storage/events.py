@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import sqlalchemy as sa
 
+from stepwire_server.model import Run
 from stepwire_server.storage.database import Database
-from stepwire_server.storage.documents import DocumentReader, DocumentWriter
 from stepwire_server.storage.packing import pack, unpack
-from stepwire_server.storage.rows import Run
+from stepwire_server.storage.state_json import StateJsonReader, StateJsonWriter
 from stepwire_server.storage.tables import events
 from stepwire_server.storage.writer import Row
 
@@ -62,7 +62,7 @@ new_event: Callable[[tuple[Any, ...]], Event] = partial(tuple.__new__, Event)
 """From a tuple of all its fields, in half the time that `Event(...)` takes."""
 
 
-def pack_events(run: Run, batch: Iterable[Event], documents: DocumentWriter) -> Iterator[Row]:
+def pack_events(run: Run, batch: Iterable[Event], documents: StateJsonWriter) -> Iterator[Row]:
     """Rows for consecutive events."""
     items: list[Any] = []
     size = 0
@@ -118,7 +118,7 @@ _ROWS = _rows_query()
 class EventReader:
     """Reads one run's stored events. It holds no connection between calls."""
 
-    def __init__(self, database: Database, run: Run, documents: DocumentReader) -> None:
+    def __init__(self, database: Database, run: Run, documents: StateJsonReader) -> None:
         self._database = database
         self._run = run
         self._documents = documents

@@ -8,11 +8,11 @@ from typing import TypeVar
 import sqlalchemy as sa
 
 from stepwire_server.errors import Conflict
+from stepwire_server.model import RETURNED, Run, Thread
 from stepwire_server.storage.database import Database
-from stepwire_server.storage.rows import RETURNED, Run, Thread
 from stepwire_server.storage.run_queries import get_run
 from stepwire_server.storage.thread_queries import get_thread_by_key
-from stepwire_server.storage.writer import Outdated, Writer
+from stepwire_server.storage.writer import VersionConflict, Writer
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ class Fence:
         while True:
             try:
                 return await database.write(lambda writer: work(writer, self._versions))
-            except Outdated:
+            except VersionConflict:
                 self._versions = await database.read(self._current_versions)
 
     def _holds(self, thread: Thread) -> bool:

@@ -17,7 +17,7 @@ from stepwire_server.storage.database import RETRY_SECONDS, Database, Query, pri
 from stepwire_server.storage.postgres_lock import ServerLock
 from stepwire_server.storage.postgres_writer import PLANNER_SETTINGS, PostgresWriter
 from stepwire_server.storage.tables import threads
-from stepwire_server.storage.writer import Outdated, Writer
+from stepwire_server.storage.writer import VersionConflict, Writer
 
 T = TypeVar("T")
 
@@ -125,7 +125,7 @@ class Postgres(Database):
                 with self._translated():
                     return writer.perform(work)
             except BaseException as error:
-                if not isinstance(error, Outdated):
+                if not isinstance(error, VersionConflict):
                     connection.invalidate()  # That undoes a transaction, in whatever state.
                 if isinstance(error, Unavailable):
                     error.in_doubt = writer.may_have_committed

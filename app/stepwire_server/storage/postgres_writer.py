@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.util import await_
 
 from stepwire_server.storage.tables import threads
-from stepwire_server.storage.writer import Insert, Lookup, Outdated, Update, Writer, Writes
+from stepwire_server.storage.writer import Insert, Lookup, Update, VersionConflict, Writer, Writes
 
 T = TypeVar("T")
 
@@ -49,7 +49,7 @@ class PostgresWriter(Writer):
     def perform(self, work: Callable[[Writer], T]) -> T:
         try:
             result = work(self)
-        except Outdated:
+        except VersionConflict:
             if self._has_begun:
                 await_(self._driver.execute("ROLLBACK"))
             raise
@@ -77,7 +77,7 @@ class PostgresWriter(Writer):
         self.may_have_committed = not self._has_begun and not self._driver.is_closed()
         statement = _change_all(kinds)
         if not await_(self._driver.fetchval(statement, keys, versions, writes.news, *rows)):
-            raise Outdated
+            raise VersionConflict
 
 
 @cache

@@ -9,8 +9,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from stepwire import Record, Span
+from stepwire_server.model import Run
 from stepwire_server.storage.packing import pack, unpack
-from stepwire_server.storage.rows import Run
 from stepwire_server.storage.tables import records
 
 _AFTER_EVERY_ID = "~"

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from stepwire_server.model import OPEN, Run, RunStatus, Thread
 from stepwire_server.storage.paging import Page
-from stepwire_server.storage.rows import OPEN, SELECT_RUNS, Run, RunStatus, Thread, run_from
+from stepwire_server.storage.rows import SELECT_RUNS, run_from
 from stepwire_server.storage.tables import runs, threads
 from stepwire_server.storage.thread_queries import get_thread
 

@@ -11,11 +11,11 @@ import sqlalchemy as sa
 
 from stepwire import BaseCheckpointSaver, Record, Span
 from stepwire_server.errors import Unavailable
+from stepwire_server.model import Thread, address_of, now
 from stepwire_server.storage.background import BackgroundDatabase
 from stepwire_server.storage.committer import Change, Committer
 from stepwire_server.storage.migrate import migrate
 from stepwire_server.storage.records import load_records
-from stepwire_server.storage.rows import Thread, address_of, now
 from stepwire_server.storage.thread_queries import get_thread
 from stepwire_server.storage.transaction import Transaction
 

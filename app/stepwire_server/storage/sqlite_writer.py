@@ -11,7 +11,7 @@ from typing import Any, cast
 import sqlalchemy as sa
 
 from stepwire_server.storage.tables import threads
-from stepwire_server.storage.writer import Insert, Lookup, Outdated, Update, Writer, Writes
+from stepwire_server.storage.writer import Insert, Lookup, Update, VersionConflict, Writer, Writes
 
 _VERSION = f"SELECT version FROM {threads.name} WHERE key = ?"
 
@@ -31,7 +31,7 @@ class SqliteWriter(Writer):
     def send(self, writes: Writes) -> None:
         for key, version in writes.versions.items():
             if self.driver.execute(_VERSION, (key,)).fetchall() != [(version,)]:
-                raise Outdated
+                raise VersionConflict
         for how, rows in writes.rows.items():
             self.driver.executemany(_change(how), rows)
 

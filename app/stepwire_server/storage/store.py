@@ -28,10 +28,10 @@ from stepwire.store import (
     matches_filter,
     select_namespaces,
 )
+from stepwire_server.model import now
 from stepwire_server.storage.background import BackgroundDatabase
-from stepwire_server.storage.database import Database, patiently
+from stepwire_server.storage.database import Database, retry_while_unavailable
 from stepwire_server.storage.fence import Fence
-from stepwire_server.storage.rows import now
 from stepwire_server.storage.tables import items
 from stepwire_server.storage.writer import Insert, Row, Writer, Writes
 
@@ -88,7 +88,9 @@ class SqlStore(BaseStore):
             return await database.write(partial(write, versions={}))
 
         if self._fence:
-            return self._database.submit(lambda database: patiently(partial(attempt, database)))
+            return self._database.submit(
+                lambda database: retry_while_unavailable(partial(attempt, database))
+            )
         return self._database.submit(attempt)
 
     def _read(self, connection: sa.Connection, op: Op) -> Result:

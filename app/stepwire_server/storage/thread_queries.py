@@ -8,15 +8,10 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
+from stepwire_server.model import Thread, ThreadStatus, address_of
 from stepwire_server.storage.labels import label_digests
 from stepwire_server.storage.paging import Page
-from stepwire_server.storage.rows import (
-    SELECT_THREADS,
-    Thread,
-    ThreadStatus,
-    address_of,
-    thread_from,
-)
+from stepwire_server.storage.rows import SELECT_THREADS, thread_from
 from stepwire_server.storage.tables import labels, threads
 
 _AT_ADDRESS = SELECT_THREADS.where(threads.c.address == sa.bindparam("address"))

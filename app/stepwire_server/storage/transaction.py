@@ -15,30 +15,25 @@ from typing import Any
 import sqlalchemy as sa
 
 from stepwire import Record
+from stepwire_server.model import Run, Thread
 from stepwire_server.storage import statements, tables
-from stepwire_server.storage.known import KnownThreads
 from stepwire_server.storage.labels import label_digests
 from stepwire_server.storage.records import latest_checkpoint, pack_records
-from stepwire_server.storage.rows import (
-    SELECT_RUNS,
-    Run,
-    Thread,
-    run_from,
-    thread_from,
-)
+from stepwire_server.storage.rows import SELECT_RUNS, run_from, thread_from
 from stepwire_server.storage.tables import runs
+from stepwire_server.storage.thread_cache import ThreadCache
 from stepwire_server.storage.writer import Row, Writer, Writes
 
 _OWNED_BY_THREADS = (tables.records, tables.events, tables.documents, tables.labels, runs)
 
 
 class Transaction:
-    """With `known`, it locks nothing until it writes, and may then raise `Outdated`.
+    """With `cache`, it locks nothing until it writes, and may then raise `VersionConflict`.
 
     Without, it locks its threads as it loads them.
     """
 
-    def __init__(self, writer: Writer, known: KnownThreads | None = None) -> None:
+    def __init__(self, writer: Writer, cache: ThreadCache | None = None) -> None:
         self.changed_runs: dict[str, Run] = {}
         self.changed_threads: dict[int, Thread] = {}
         self.deleted_runs: list[str] = []
@@ -46,7 +41,7 @@ class Transaction:
         self.runs_with_events: set[str] = set()
         self.after_commit: list[Callable[[], object]] = []
         self._writer = writer
-        self._known = known
+        self._cache = cache
         self._threads: dict[int | str, Thread] = {}
         self._read_threads: dict[int, Thread] = {}
         self._runs: dict[str, Run] = {}
@@ -66,12 +61,12 @@ class Transaction:
     ) -> None:
         """Threads by key or by address, runs that belong to them, and runs that used a key."""
         look_up = self._writer.look_up
-        if self._known is None:
+        if self._cache is None:
             self._writer.begin()
         if unknown := [own for own in threads if not self._recall(own)]:
             keys = [own for own in unknown if isinstance(own, int)]
             addresses = [own for own in unknown if isinstance(own, str)]
-            how = statements.LOOK_UP_THREADS if self._known else statements.LOCK_THREADS
+            how = statements.LOOK_UP_THREADS if self._cache else statements.LOCK_THREADS
             for thread in map(thread_from, look_up(how, keys, addresses)):
                 self._admit(self._read_threads.setdefault(thread.key, thread))
         # After the threads, so that their versions vouch for the runs.
@@ -209,16 +204,16 @@ class Transaction:
         if writes:
             self._writer.send(writes)
 
-    def remember(self, known: KnownThreads) -> None:
+    def remember(self, cache: ThreadCache) -> None:
         """Once it is committed."""
         for key, thread in (self._read_threads | self.changed_threads).items():
             if key in self._threads:
-                known.put(thread, self._runs.get(thread.holder or ""))
+                cache.put(thread, self._runs.get(thread.holder or ""))
             else:
-                known.forget(thread.address)
+                cache.forget(thread.address)
 
     def _recall(self, key_or_address: int | str) -> bool:
-        entry = self._known.get(key_or_address) if self._known else None
+        entry = self._cache.get(key_or_address) if self._cache else None
         if entry:
             self._admit(*entry)
         return entry is not None
@@ -230,7 +225,7 @@ class Transaction:
         self._threads[thread.key] = self._threads[thread.address] = thread
         if holder:
             self._runs[holder.id] = holder
-        if self._known:
+        if self._cache:
             self._unsent.versions[thread.key] = thread.version
 
     def _admit_runs(self, rows: Iterable[Sequence[Any]]) -> list[Run]:

@@ -63,7 +63,7 @@ class Writes:
         return bool(self.rows or self.versions or self.news)
 
 
-class Outdated(Exception):
+class VersionConflict(Exception):
     """A thread has changed since it was read, so nothing was written."""
 
 
@@ -83,4 +83,4 @@ class Writer(ABC):
 
     @abstractmethod
     def send(self, writes: Writes) -> None:
-        """Raises `Outdated` if a thread's version is not the one given."""
+        """Raises `VersionConflict` if a thread's version is not the one given."""

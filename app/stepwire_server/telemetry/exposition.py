@@ -11,8 +11,8 @@ from typing import TypeAlias, get_args
 from prometheus_client import PROCESS_COLLECTOR, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
+from stepwire_server.model import OPEN, RunStatus, now
 from stepwire_server.service import Service
-from stepwire_server.storage.rows import OPEN, RunStatus, now
 from stepwire_server.storage.run_queries import OpenRuns
 from stepwire_server.telemetry.tally import BOUNDS, Durations, Tally
 
@@ -54,7 +54,7 @@ class Scrape:
         yield GaugeMetricFamily(
             "stepwire_runs_executing",
             "Runs that this process is executing.",
-            len(self.service.worker.executions),
+            len(self.service.attempts.active),
         )
         yield GaugeMetricFamily(
             "stepwire_open_streams", "Streams that are following a run.", tally.open_streams

@@ -8,8 +8,8 @@ import re
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
+from stepwire_server.model import Run
 from stepwire_server.settings import Settings
-from stepwire_server.storage.rows import Run
 
 current_run: ContextVar[Run | None] = ContextVar("current_run", default=None)
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from stepwire import Listener
+from stepwire_server.model import Run
 from stepwire_server.runs.monitor import Monitor
-from stepwire_server.storage.rows import Run
 from stepwire_server.telemetry.logs import current_run
 from stepwire_server.telemetry.tally import Tally
 from stepwire_server.telemetry.tracing import Tracing

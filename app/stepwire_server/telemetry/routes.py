@@ -8,9 +8,9 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from stepwire_server.api import responses
-from stepwire_server.api.reading import service_of
 from stepwire_server.errors import Unavailable
 from stepwire_server.storage.run_queries import count_open_runs
+from stepwire_server.web.reading import service_of
 
 router = APIRouter(tags=["Health"], responses=responses.PROBLEMS)
 

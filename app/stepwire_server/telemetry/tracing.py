@@ -13,7 +13,7 @@ from opentelemetry.trace import Span, StatusCode
 
 from stepwire import Listener
 from stepwire_server.json_text import loads
-from stepwire_server.storage.rows import Run
+from stepwire_server.model import Run
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from langgraph.pregel import Pregel
 
 from stepwire import CheckpointNotFoundError, Config, RunResult, StateSnapshot, StateUpdate
 from stepwire.hosting import AsyncioScheduler, schema_of_channels, schema_of_type
-from stepwire_server.errors import Refusal
+from stepwire_server.errors import RequestError
 from stepwire_server.graphs.context import ContextShape
 from stepwire_server.graphs.hosted import translation
 from stepwire_server.graphs.hosted.breakpoints import AnyGraph, Breakpoints
@@ -26,7 +26,7 @@ from stepwire_server.graphs.hosted.run import HostedRun
 from stepwire_server.graphs.hosted.run_checkpointer import Notes
 from stepwire_server.graphs.hosted.store import Store
 from stepwire_server.graphs.hosted.tips import config_of
-from stepwire_server.graphs.served import Invocation, Place, ServedGraph
+from stepwire_server.graphs.served import GraphStorage, Invocation, ServedGraph
 from stepwire_server.graphs.shape import InputShape, mark_reducers, shape_of
 
 
@@ -52,7 +52,7 @@ class HostedGraph(ServedGraph):
             self.input_shape = self._schema_shape(builder, builder.input_schema)
             self.state_shape = self._shape(graph.stream_channels_asis, builder.state_schema)
 
-    async def run(self, place: Place, invocation: Invocation) -> RunResult:
+    async def run(self, place: GraphStorage, invocation: Invocation) -> RunResult:
         if invocation.context is None:
             invocation = replace(invocation, context=self.context_shape.fitted({}))
         run = HostedRun(self._graph, self._breakpoints, place, invocation)
@@ -60,13 +60,13 @@ class HostedGraph(ServedGraph):
         # LangGraph's, only let its queue grow. In a task, events go on to the listeners' own limit.
         return await asyncio.create_task(run.complete())
 
-    async def state(self, place: Place, *, subgraphs: bool = False) -> StateSnapshot:
+    async def state(self, place: GraphStorage, *, subgraphs: bool = False) -> StateSnapshot:
         saver, config = Checkpointer(place.saver), translation.their_config(place.config)
         address = config["configurable"]
         read = partial(self._at(place, saver).aget_state, subgraphs=subgraphs)
         try:
             state = await read(config)
-        except Refusal:
+        except RequestError:
             raise
         except Exception:
             # LangGraph applies the writes of a step that failed, even those that a reducer
@@ -88,7 +88,11 @@ class HostedGraph(ServedGraph):
         return translation.our_snapshot(state)
 
     async def history(
-        self, place: Place, limit: int, before: str | None, metadata: Mapping[str, Any] | None
+        self,
+        place: GraphStorage,
+        limit: int,
+        before: str | None,
+        metadata: Mapping[str, Any] | None,
     ) -> list[StateSnapshot]:
         states = self._at(place).aget_state_history(
             translation.their_config(place.config),
@@ -98,7 +102,9 @@ class HostedGraph(ServedGraph):
         )
         return [translation.our_snapshot(state) async for state in states]
 
-    async def edit(self, place: Place, supersteps: Sequence[Sequence[StateUpdate]]) -> Config:
+    async def edit(
+        self, place: GraphStorage, supersteps: Sequence[Sequence[StateUpdate]]
+    ) -> Config:
         before = await self.state(place)  # It refuses an unknown checkpoint, and LangGraph doesn't.
         theirs = [[lg.StateUpdate(*update) for update in step] for step in supersteps]
         saver = Checkpointer(place.saver)
@@ -130,7 +136,7 @@ class HostedGraph(ServedGraph):
         context = schema_of_type(graph.context_schema) if graph.context_schema else None
         return {"input": input, "output": output, "state": state, "context": context}
 
-    def _at(self, place: Place, saver: Checkpointer | None = None) -> AnyGraph:
+    def _at(self, place: GraphStorage, saver: Checkpointer | None = None) -> AnyGraph:
         saver = saver or Checkpointer(place.saver)
         return self._graph.copy({"checkpointer": saver, "store": Store(place.store)})
 

@@ -21,7 +21,7 @@ from stepwire_server.graphs.hosted.breakpoints import AnyGraph, Breakpoints
 from stepwire_server.graphs.hosted.run_checkpointer import Notes, RunCheckpointer
 from stepwire_server.graphs.hosted.store import Store
 from stepwire_server.graphs.hosted.tips import config_of, header_of
-from stepwire_server.graphs.served import CHECKPOINT_KEYS, Invocation, Place
+from stepwire_server.graphs.served import CHECKPOINT_KEYS, GraphStorage, Invocation
 
 _TOLERATED_SKEW = 5
 """In seconds."""
@@ -29,7 +29,7 @@ _TOLERATED_SKEW = 5
 
 class HostedRun:
     def __init__(
-        self, graph: AnyGraph, breakpoints: Breakpoints, place: Place, invocation: Invocation
+        self, graph: AnyGraph, breakpoints: Breakpoints, place: GraphStorage, invocation: Invocation
     ) -> None:
         self._thread_id: str = place.config["configurable"]["thread_id"]
         self._saver = RunCheckpointer(place.saver, self._thread_id, invocation.durability)

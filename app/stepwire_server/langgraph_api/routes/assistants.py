@@ -9,13 +9,13 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from stepwire_server.api.reading import JsonRoute, service_of
-from stepwire_server.api.rendering import json_response
 from stepwire_server.errors import NotFound
 from stepwire_server.graphs.served import ServedGraph
 from stepwire_server.langgraph_api.assistants import assistant_id, find_graph
 from stepwire_server.langgraph_api.bodies import AssistantQuery, Offset
 from stepwire_server.langgraph_api.objects import pagination, selected
+from stepwire_server.web.reading import JsonRoute, service_of
+from stepwire_server.web.rendering import json_response
 
 router = APIRouter(route_class=JsonRoute)
 

@@ -8,17 +8,14 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from pydantic import ValidationError
 
-from stepwire_server.api.reading import JsonRoute, caller_of, idempotency_of, service_of
-from stepwire_server.api.rendering import json_response
-from stepwire_server.api.streaming import event_stream
-from stepwire_server.errors import Conflict, Invalid, NotFound, Refusal, Unsupported
+from stepwire_server.errors import Conflict, Invalid, NotFound, RequestError, Unsupported
 from stepwire_server.langgraph_api.assistants import find_graph
 from stepwire_server.langgraph_api.bodies import (
     Envelope,
     Respond,
     RunSettings,
     RunStart,
-    Subscription,
+    SubscriptionQuery,
     unsupported,
 )
 from stepwire_server.langgraph_api.modes import EVENT_PROTOCOL_MODES
@@ -29,9 +26,12 @@ from stepwire_server.langgraph_api.starting import Starter, as_command, run_opti
 from stepwire_server.langgraph_api.streams.classic import BEFORE_START
 from stepwire_server.langgraph_api.streams.protocol import SEQS_PER_EPOCH
 from stepwire_server.langgraph_api.streams.threads import AFTER_END, classic_frames, protocol_frames
-from stepwire_server.runs.checks import check_thread_id
+from stepwire_server.model import Run, Thread
 from stepwire_server.runs.requests import Resume
-from stepwire_server.storage.rows import Run, Thread
+from stepwire_server.runs.validation import check_thread_id
+from stepwire_server.web.reading import JsonRoute, caller_of, idempotency_of, service_of
+from stepwire_server.web.rendering import json_response
+from stepwire_server.web.streaming import event_stream
 
 router = APIRouter(route_class=JsonRoute)
 
@@ -59,7 +59,7 @@ async def follow_thread(request: Request) -> Response:
 
 
 @router.post("/threads/{thread_id}/stream/events")
-async def subscribe(request: Request, thread_id: str, body: Subscription) -> Response:
+async def subscribe(request: Request, thread_id: str, body: SubscriptionQuery) -> Response:
     check_thread_id(thread_id)
     chunks = protocol_frames(service_of(request), caller_of(request), thread_id, body)
     return event_stream(request, chunks, bytes)
@@ -115,7 +115,7 @@ def _answers(respond: Respond) -> dict[str, Any]:
     return answers
 
 
-def _failure(command: Envelope, refusal: Refusal) -> Response:
+def _failure(command: Envelope, refusal: RequestError) -> Response:
     code = _ERROR_CODES.get(refusal.code, "invalid_argument")
     return json_response(
         {"type": "error", "id": command.id, "error": code, "message": refusal.detail}

@@ -10,10 +10,7 @@ from fastapi import APIRouter, Query, Request, Response
 from sse_starlette import EventSourceResponse
 
 from stepwire import MISSING, Command
-from stepwire_server.api.reading import JsonRoute, caller_of, idempotency_of, service_of
-from stepwire_server.api.rendering import json_response
-from stepwire_server.api.streaming import event_stream
-from stepwire_server.errors import Invalid, NotFound, Refusal
+from stepwire_server.errors import Invalid, NotFound, RequestError
 from stepwire_server.json_text import dumps
 from stepwire_server.langgraph_api.assistants import find_graph
 from stepwire_server.langgraph_api.bodies import (
@@ -35,10 +32,12 @@ from stepwire_server.langgraph_api.objects import (
 from stepwire_server.langgraph_api.routes.parameters import listed
 from stepwire_server.langgraph_api.starting import Starter, as_command, as_resume, run_options
 from stepwire_server.langgraph_api.streams.classic import BEFORE_START, RunFrames, frame
-from stepwire_server.runs.requests import RunOptions
+from stepwire_server.model import Run, RunOptions
 from stepwire_server.storage.paging import Page
-from stepwire_server.storage.rows import Run
 from stepwire_server.storage.run_queries import RunFilter
+from stepwire_server.web.reading import JsonRoute, caller_of, idempotency_of, service_of
+from stepwire_server.web.rendering import json_response
+from stepwire_server.web.streaming import event_stream
 
 router = APIRouter(route_class=JsonRoute)
 
@@ -190,7 +189,7 @@ async def _result(request: Request, run: Run, cancel: bool) -> Response:
                 yield result_json(ended, await runs.output(ended))
                 return
             kind, detail = "ServerStopping", f"Run {run.id} goes on after the restart: join it."
-        except Refusal as refusal:
+        except RequestError as refusal:
             kind, detail = type(refusal).__name__, refusal.detail
         yield dumps({"__error__": {"error": kind, "message": detail}})
 
@@ -212,8 +211,8 @@ def _canceller(request: Request, run: Run) -> Callable[[Any], Awaitable[None]]:
     service = service_of(request)
 
     async def cancel(_: Any) -> None:
-        if not service.parts.board.closed:  # Then it is the server that left.
-            with suppress(Refusal):
+        if not service.parts.hub.closed:  # Then it is the server that left.
+            with suppress(RequestError):
                 await service.runs.cancel(run, rollback=False)
 
     return cancel

@@ -7,10 +7,10 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from stepwire.store import GetOp, ListNamespacesOp, MatchCondition, Op, PutOp, SearchOp
-from stepwire_server.api.reading import JsonRoute, caller_of, service_of
-from stepwire_server.api.rendering import json_response
 from stepwire_server.errors import Invalid
 from stepwire_server.langgraph_api.bodies import ItemName, ItemQuery, NamespaceQuery, NewItem
+from stepwire_server.web.reading import JsonRoute, caller_of, service_of
+from stepwire_server.web.rendering import json_response
 
 router = APIRouter(route_class=JsonRoute)
 

@@ -9,9 +9,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from stepwire import StateSnapshot, StateUpdate
-from stepwire_server.api.reading import JsonRoute, caller_of, service_of
-from stepwire_server.api.rendering import json_response
-from stepwire_server.errors import Conflict, Invalid, Refusal
+from stepwire_server.errors import Conflict, Invalid, RequestError
 from stepwire_server.json_text import Fragment, dumps, loads
 from stepwire_server.langgraph_api.bodies import (
     HistoryQuery,
@@ -31,8 +29,10 @@ from stepwire_server.langgraph_api.objects import (
     thread_json,
 )
 from stepwire_server.langgraph_api.routes.parameters import listed
-from stepwire_server.storage.rows import Thread
+from stepwire_server.model import Thread
 from stepwire_server.storage.thread_queries import ThreadFilter
+from stepwire_server.web.reading import JsonRoute, caller_of, service_of
+from stepwire_server.web.rendering import json_response
 
 router = APIRouter(route_class=JsonRoute)
 
@@ -169,7 +169,7 @@ async def _fill(request: Request, thread: Thread, supersteps: list[Superstep]) -
         if not (graph_id := _graph_id(thread)):
             raise Invalid("invalid_request", "supersteps: Name their graph in metadata.graph_id.")
         await threads.edit(thread, steps, graph_name=graph_id)
-    except Refusal:
+    except RequestError:
         await threads.delete(thread)
         raise
     return await threads.get(caller_of(request), thread.id)

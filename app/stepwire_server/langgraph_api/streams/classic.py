@@ -10,16 +10,15 @@ from typing import Any
 
 from stepwire.messages import CHUNK
 from stepwire_server.errors import Gone
+from stepwire_server.events.follower import EventFilter
 from stepwire_server.json_text import Fragment, dumps, loads
 from stepwire_server.langgraph_api.messages import wire_json, wire_message
 from stepwire_server.langgraph_api.modes import recorded_as
 from stepwire_server.langgraph_api.objects import failure_of
 from stepwire_server.langgraph_api.streams.replies import Message, Reply
-from stepwire_server.runs.following import EventFilter
-from stepwire_server.runs.requests import Caller
+from stepwire_server.model import RETURNED, Caller, Run
 from stepwire_server.service import Service
 from stepwire_server.storage.events import END, IDS_PER_ATTEMPT, RESTART, Event
-from stepwire_server.storage.rows import RETURNED, Run
 
 BEFORE_START = -1
 """The position of a client that has had nothing. The opening `metadata` frame has the id 0."""

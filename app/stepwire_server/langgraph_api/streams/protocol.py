@@ -12,7 +12,7 @@ from typing import Any
 
 from stepwire import Command
 from stepwire_server.json_text import loads
-from stepwire_server.langgraph_api.bodies import Subscription
+from stepwire_server.langgraph_api.bodies import SubscriptionQuery
 from stepwire_server.langgraph_api.messages import read_wired
 from stepwire_server.langgraph_api.objects import failure_of
 from stepwire_server.langgraph_api.streams.notes import Note
@@ -20,8 +20,8 @@ from stepwire_server.langgraph_api.streams.replies import Reply
 from stepwire_server.langgraph_api.streams.speakers import Speakers
 from stepwire_server.langgraph_api.streams.subgraphs import Subgraphs
 from stepwire_server.langgraph_api.streams.subscribers import Subscriber
+from stepwire_server.model import Run
 from stepwire_server.storage.events import RESTART, Event
-from stepwire_server.storage.rows import Run
 
 SEQS_PER_EPOCH = 2**32
 
@@ -34,7 +34,7 @@ class RunEvents:
     """One subscription's view of one run. `orphans` are those of the run before it."""
 
     def __init__(
-        self, run: Run, subscription: Subscription, orphans: list[Reply], *, forks: bool
+        self, run: Run, subscription: SubscriptionQuery, orphans: list[Reply], *, forks: bool
     ) -> None:
         self.orphans = orphans
         """Replies that were streamed, but whose step never reached the state."""

@@ -6,14 +6,14 @@ from functools import lru_cache, partial
 from time import time_ns
 
 from stepwire_server.json_text import Fragment, dumps, loads
-from stepwire_server.langgraph_api.bodies import Subscription
+from stepwire_server.langgraph_api.bodies import SubscriptionQuery
 from stepwire_server.langgraph_api.messages import wire_json
 from stepwire_server.langgraph_api.streams.notes import Namespace, Note
 from stepwire_server.storage.events import Event
 
 
 class Subscriber:
-    def __init__(self, subscription: Subscription, run_id: str) -> None:
+    def __init__(self, subscription: SubscriptionQuery, run_id: str) -> None:
         self._since = subscription.since
         self._channels = frozenset(subscription.channels)
         self._by_name = any(channel.startswith("custom:") for channel in self._channels)
@@ -37,7 +37,7 @@ class Subscriber:
 
 
 def _template(
-    subscription: Subscription, run_id: str, method: str, ns: Namespace, node: str | None
+    subscription: SubscriptionQuery, run_id: str, method: str, ns: Namespace, node: str | None
 ) -> bytes | None:
     """What the frames from one source have in common, or None if its namespace is not wanted."""
     depth = subscription.depth

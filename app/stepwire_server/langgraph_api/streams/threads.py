@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from stepwire_server.langgraph_api.bodies import Subscription
+from stepwire_server.events.follower import EventFilter
+from stepwire_server.langgraph_api.bodies import SubscriptionQuery
 from stepwire_server.langgraph_api.modes import requested_modes
 from stepwire_server.langgraph_api.streams.classic import BEFORE_START, RunFrames, ended_run
 from stepwire_server.langgraph_api.streams.protocol import SEQS_PER_EPOCH, RunEvents, last_epoch
 from stepwire_server.langgraph_api.streams.replies import Reply
-from stepwire_server.runs.following import EventFilter
-from stepwire_server.runs.requests import Caller, RunOptions
+from stepwire_server.model import Caller, Run, RunOptions, Thread
 from stepwire_server.runs.succession import runs_in_order
 from stepwire_server.service import Service
 from stepwire_server.storage.events import END
-from stepwire_server.storage.rows import Run, Thread
 
 AFTER_END = 2**62
 """The position within a run of a client that has had all of it."""
@@ -46,7 +45,7 @@ async def classic_frames(
 
 
 async def protocol_frames(
-    service: Service, caller: Caller, thread_id: str, subscription: Subscription
+    service: Service, caller: Caller, thread_id: str, subscription: SubscriptionQuery
 ) -> AsyncGenerator[bytes]:
     """A new stream replays the latest run. All that earlier ones left is in that run's state."""
     epoch = subscription.since // SEQS_PER_EPOCH if subscription.since else None

@@ -1,0 +1,63 @@
+"""Lets commands find the process that is serving a SQLite file.
+
+That process holds a lock beside the file, which dies with it, and leaves its URL there. The URL is
+believed only while the lock is held, so it can't lead to whatever has the port after a crash.
+"""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from stepwire_server.storage.database import parse_url
+
+
+class Holder(NamedTuple):
+    url: str
+    lasting: bool
+    """A server, as opposed to a command that stops serving when its own run has ended."""
+
+
+class ServerLockFile:
+    """For PostgreSQL, or where no file can be made, every claim succeeds and nobody is found."""
+
+    def __init__(self, database_url: str) -> None:
+        url = parse_url(database_url)
+        is_file = url.get_backend_name() == "sqlite"
+        self.file = Path(url.database or "").expanduser().resolve() if is_file else None
+        self._note: Path | None = None
+
+    @contextmanager
+    def claim(self, seconds: float = 0) -> Iterator[bool]:
+        """Hold the database for the block, if nobody else does. Says which."""
+        with ExitStack() as held:
+            yield self.file is None or self._lock(held, seconds)
+        self._note = None
+
+    def announce(self, holder: Holder) -> None:
+        if self._note:
+            self._note.write_text(json.dumps(holder))
+
+    def holder(self) -> Holder | None:
+        """Ask after a claim has failed. None means that the holder is not taking requests."""
+        with suppress(OSError, ValueError):
+            return Holder(*json.loads(Path(f"{self.file}-url").read_bytes()))
+        return None
+
+    def _lock(self, held: ExitStack, seconds: float) -> bool:
+        try:
+            lock = held.enter_context(
+                closing(sqlite3.connect(f"{self.file}-holder", timeout=seconds))
+            )
+            lock.executescript("PRAGMA journal_mode = OFF; BEGIN IMMEDIATE")
+        except sqlite3.Error as error:
+            # Opening the database itself will report any other trouble, in better words.
+            return error.sqlite_errorcode != sqlite3.SQLITE_BUSY
+        self._note = Path(f"{self.file}-url")
+        self._note.unlink(missing_ok=True)
+        held.callback(self._note.unlink, missing_ok=True)
+        return True

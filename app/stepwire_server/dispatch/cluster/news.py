@@ -1,0 +1,72 @@
+"""Tells every process what a commit has changed, through PostgreSQL's notifications.
+
+News names runs and threads and says nothing about them: whoever cares reads the database. So news
+that is lost, late or repeated can do no more than delay.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from stepwire_server.storage.postgres import Postgres
+from stepwire_server.storage.postgres_writer import NEWS_CHANNEL
+
+_TOPIC_BYTES = 3900
+"""For each of its two lists, as a notification must be shorter than 8000 bytes."""
+_PING_SECONDS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class News:
+    sender: str
+    has_jobs: bool
+    topics: Sequence[str] = ()
+    """Those of the `EventHub`: ids of runs, and addresses of threads."""
+    streams: Sequence[str] = ()
+    """Ids of runs that have new events, and are otherwise as they were."""
+
+    def encoded(self) -> list[str]:
+        parts = zip_longest(_parts(self.topics), _parts(self.streams), fillvalue=())
+        return [json.dumps([self.sender, self.has_jobs, *part]) for part in parts]
+
+    @staticmethod
+    def decoded(payload: str) -> News:
+        return News(*json.loads(payload))
+
+
+async def listen(
+    database: Postgres, on_news: Callable[[News], None], on_gap: Callable[[], None]
+) -> None:
+    """Until it is cut off. `on_gap` is called as it begins, since news may have been lost."""
+    closed = asyncio.Event()
+    async with database.direct_connection() as connection:
+        connection.add_termination_listener(lambda _: closed.set())
+        await connection.add_listener(NEWS_CHANNEL, lambda *heard: on_news(News.decoded(heard[-1])))
+        on_gap()
+        while not closed.is_set():
+            # A connection that only listens would never notice that its network path is gone.
+            await connection.execute("SELECT", timeout=_PING_SECONDS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_PING_SECONDS):
+                    await closed.wait()
+
+
+def _parts(topics: Iterable[str]) -> Iterator[list[str]]:
+    """A topic too long for any notification is left to its watchers' polling."""
+    part: list[str] = []
+    room = _TOPIC_BYTES
+    for topic in topics:
+        size = len(json.dumps(topic)) + len(", ")
+        if size > _TOPIC_BYTES:
+            continue
+        if size > room:
+            yield part
+            part, room = [], _TOPIC_BYTES
+        part.append(topic)
+        room -= size
+    yield part

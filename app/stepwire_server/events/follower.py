@@ -1,0 +1,143 @@
+"""Follows a run's events from any id: from memory while keeping up, from the database if not."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator, Collection
+from dataclasses import dataclass
+from functools import partial
+
+from stepwire_server.dispatch.attempts import Attempts
+from stepwire_server.errors import Gone, Invalid
+from stepwire_server.events.buffer import EventBuffer
+from stepwire_server.events.hub import Subscription
+from stepwire_server.json_text import Fragment, dumps
+from stepwire_server.model import Run, RunOptions
+from stepwire_server.runs.parts import Parts
+from stepwire_server.storage.events import END, RESTART, Event, EventReader, last_id_of
+from stepwire_server.storage.run_queries import get_run
+
+
+@dataclass(frozen=True, slots=True)
+class EventFilter:
+    modes: Collection[str]
+    subgraphs: bool
+
+    def __call__(self, mode: str, ns: tuple[str, ...]) -> bool:
+        return (mode in self.modes and (self.subgraphs or not ns)) or mode == RESTART
+
+    @staticmethod
+    def among_recorded(
+        run: Run, modes: Collection[str] | None, subgraphs: bool | None
+    ) -> EventFilter:
+        """By default, what the run's request named, or else its `values`."""
+        options = RunOptions.decoded(run.options)
+        if missing := sorted(set(modes or ()) - options.recorded_modes):
+            raise Invalid(
+                "not_recorded",
+                f"This run records {sorted(options.recorded_modes)}. To follow {missing}, name "
+                "them in stream_mode when posting the run.",
+            )
+        if subgraphs and not options.subgraphs:
+            raise Invalid(
+                "not_recorded",
+                'This run records no events of subgraphs. Post it with "subgraphs": true.',
+            )
+        shown = frozenset(modes or options.stream_mode or ["values"])
+        return EventFilter(shown, options.subgraphs if subgraphs is None else subgraphs)
+
+
+def check_not_expired(run: Run) -> None:
+    if run.events_expired:
+        raise Gone(
+            "events_expired", f"The events of run {run.id} have expired. Its outcome is kept."
+        )
+
+
+class Follower:
+    def __init__(
+        self, parts: Parts, attempts: Attempts, run: Run, after: int, wanted: EventFilter
+    ) -> None:
+        self._parts = parts
+        self._attempts = attempts
+        self._run = run
+        self._position = after
+        self._wanted = wanted
+        self._live: EventBuffer | None = None
+        storage = parts.storage
+        self._stored = EventReader(storage.database, run, storage.state_json_reader(run))
+
+    async def batches(self) -> AsyncGenerator[list[Event]]:
+        """Every wanted event, once and in order, and then `end`.
+
+        At a shutdown it stops without `end`. If events are gone, it raises rather than skip them.
+        """
+        hub, wanted = self._parts.hub, self._wanted
+        with (
+            hub.subscribe(self._run.id, hears_events=True) as subscription,
+            self._parts.monitor.following(),
+        ):
+            while True:
+                # The run is looked at first, so that all events of an ended run are then found.
+                if subscription.stale:
+                    await self._look_at_run(subscription)
+                if self._run.ended and self._position >= (self._run.end_id or 0) - 1:
+                    break
+                start = self._position
+                events = self._live.after(start) if self._live else None
+                if events:
+                    self._position = events[-1].id
+                    if batch := [event for event in events if wanted(event.mode, event.ns)]:
+                        yield batch
+                elif events is None:
+                    async for batch in self._stored_batches():
+                        yield batch
+                if self._position != start:
+                    continue
+                if self._run.ended:
+                    self._check_complete()
+                    break
+                if hub.closed:
+                    return
+                await subscription.wait(poll=self._live is None)
+        yield [_end_event(self._run)]
+
+    async def _look_at_run(self, subscription: Subscription) -> None:
+        """Bring the run up to date, and the log from which its newest events can be had."""
+        subscription.stale = False
+        self._run = subscription.ended_run or self._run
+        if execution := self._attempts.active.get(self._run.id):
+            self._live = execution.events
+            return
+        if not self._run.ended:
+            read = partial(get_run, owner=self._run.owner, run_id=self._run.id)
+            if (run := await self._parts.storage.database.read(read)) is None:
+                raise Gone("thread_deleted", "The run's thread was deleted.")
+            self._run = run
+        if self._live and self._run.end_id != self._live.last_id + 1:
+            self._live = None  # That attempt didn't end the run, so its log is not the whole rest.
+
+    async def _stored_batches(self) -> AsyncGenerator[list[Event]]:
+        start = self._position
+        async for position, batch in self._stored.batches(start, self._wanted):
+            self._position = position
+            if batch:
+                yield batch
+            await asyncio.sleep(0)  # Reading SQLite never suspends, and others must have turns.
+        if self._live and self._position == start:  # Earlier attempts have no more.
+            self._position = max(start, self._live.start_id)
+
+    def _check_complete(self) -> None:
+        """For an ended run of which no more events are found."""
+        if self._position < (last_id_of(self._run) or 0):
+            raise Gone("events_expired", "The run's events were deleted while being read.")
+
+
+def _end_event(run: Run) -> Event:
+    outcome = {
+        "run_id": run.id,
+        "status": run.status,
+        "interrupts": Fragment(run.interrupts or b"[]"),
+        "error": Fragment(run.error or b"null"),
+    }
+    return Event(run.end_id or 0, END, (), dumps(outcome))

@@ -1,0 +1,170 @@
+"""Threads, runs and their options. A field that is `bytes` is JSON, unless it says not.
+
+The fields of `Thread` and `Run` are the columns of their tables, so they can't be renamed.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from time import time_ns
+from typing import Any, Literal, TypeAlias
+
+from stepwire import Durability
+from stepwire.codec import decode, encode
+
+RunStatus: TypeAlias = Literal[
+    "pending", "running", "success", "interrupted", "drained", "cancelled", "error"
+]
+Rest: TypeAlias = Literal["idle", "interrupted", "drained", "cancelled", "error"]
+ThreadStatus: TypeAlias = Literal["busy", "idle", "interrupted", "drained", "cancelled", "error"]
+IfBusy: TypeAlias = Literal["enqueue", "reject", "interrupt", "rollback"]
+
+OPEN: tuple[RunStatus, ...] = ("pending", "running")
+RETURNED: tuple[RunStatus, ...] = ("success", "interrupted")
+"""The graph came to its end or to a pause, as opposed to failing or being stopped."""
+DEFAULT_MODES = ("values", "updates", "messages", "custom")
+
+
+def now() -> int:
+    return time_ns() // 1000
+
+
+def new_id() -> str:
+    """A version 7 UUID, so that ids sort by age."""
+    milliseconds, nanoseconds = divmod(time_ns(), 1_000_000)
+    time, random = f"{milliseconds:012x}{nanoseconds >> 8:03x}", os.urandom(8).hex()
+    return f"{time[:8]}-{time[8:12]}-7{time[12:]}-8{random[1:4]}-{random[4:]}"
+
+
+def address_of(owner: str, thread_id: str) -> str:
+    """A thread's unique name. Each owner has ids of their own, and an id has no slash."""
+    return f"{owner}/{thread_id}"
+
+
+def _new_key() -> int:
+    # Sorts by age. The rare clash fails its transaction, whose retry draws another.
+    return now() << 10 | int.from_bytes(os.urandom(2)) >> 6
+
+
+@dataclass(kw_only=True)
+class Thread:
+    key: int = field(default_factory=_new_key)
+    """What the thread's rows refer to. A thread that is deleted and made again has another."""
+    version: int = 0
+    """Rises with every change to it or to one of its open runs."""
+    owner: str
+    address: str
+    graph: str | None = None
+    engine: str | None = None
+    status: ThreadStatus = "idle"
+    rest: Rest = "idle"
+    """Its status while no run holds it: how the last run that changed it ended."""
+    resumable: bool = False
+    holder: str | None = None
+    """The run that is executing on it, or is about to."""
+    last_run: str | None = None
+    epoch: int = 0
+    """Rises whenever the right to write changes hands. A write from an earlier epoch is refused."""
+    posted: int = 0
+    """How many runs it has had."""
+    queued: int = 0
+    """How many of them wait behind the holder, or behind a pause."""
+    created_at: int = field(default_factory=now)
+    updated_at: int = field(default_factory=now)
+    metadata: bytes = b"{}"
+    interrupts: bytes = b"[]"
+    error: bytes | None = None
+
+    @property
+    def id(self) -> str:
+        return self.address.rpartition("/")[2]
+
+
+@dataclass(kw_only=True)
+class Run:
+    id: str
+    owner: str
+    thread_key: int
+    thread_id: str
+    number: int
+    """Its place among its thread's runs, in the order in which they were accepted."""
+    graph: str
+    status: RunStatus = "pending"
+    attempt: int = 0
+    crashes: int = 0
+    """Attempts in a row that died without making progress."""
+    first_epoch: int | None = None
+    drain_reason: bytes | None = None
+    cancel: Literal["keep", "rollback"] | None = None
+    end_id: int | None = None
+    """The id of the event that closes its stream."""
+    events_expired: bool = False
+    idempotency_key: str | None = None
+    fingerprint: bytes | None = None
+    """A digest of the request that used the key."""
+    created_at: int = field(default_factory=now)
+    started_at: int | None = None
+    ended_at: int | None = None
+    options: bytes
+    """Encoded `RunOptions`."""
+    interrupts: bytes | None = None
+    error: bytes | None = None
+    output: bytes | None = None
+    """Packed by `documents`."""
+    input: bytes | None = None
+    """Made by `pack_input`. It is large and seldom needed, so a run is read without it."""
+
+    @property
+    def ended(self) -> bool:
+        return self.status not in OPEN
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who is asking. Nodes see it as `runtime.server_info.user`."""
+
+    identity: str = ""
+    """The owner of all that the caller makes. It is empty on a server without credentials."""
+    claims: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """How a run executes. A resume starts from the options of the run that it follows."""
+
+    stream_mode: list[str] | None = None
+    subgraphs: bool = False
+    recursion_limit: int | None = None
+    max_concurrency: int | None = None
+    configurable: dict[str, Any] = field(default_factory=dict)
+    tags: list[str] = field(default_factory=list)
+    context: Any = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    durability: Durability = "async"
+    interrupt_before: list[str] | Literal["*"] | None = None
+    interrupt_after: list[str] | Literal["*"] | None = None
+    timeout: float | None = None
+    checkpoint_id: str | None = None
+    checkpoint_ns: str = ""
+    if_busy: IfBusy = "enqueue"
+    claims: dict[str, Any] = field(default_factory=dict)
+    """The caller's."""
+    extra: dict[str, Any] = field(default_factory=dict)
+    """Whatever the API that took the request wants to remember of it."""
+
+    @property
+    def recorded_modes(self) -> frozenset[str]:
+        return frozenset(self.stream_mode or DEFAULT_MODES)
+
+    def encoded(self) -> bytes:
+        given = vars(self).items()
+        return encode({name: value for name, value in given if value != _DEFAULTS[name]})
+
+    @staticmethod
+    def decoded(data: bytes) -> RunOptions:
+        return RunOptions(**decode(data))
+
+
+_DEFAULTS = vars(RunOptions())

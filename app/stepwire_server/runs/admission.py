@@ -1,0 +1,215 @@
+"""Accepts runs and resumes. Each is checked, and then stored before it is acknowledged."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from stepwire import MISSING, Command, StateSnapshot
+from stepwire_server.dispatch.dispatcher import Dispatcher
+from stepwire_server.errors import Conflict, Invalid, Overloaded
+from stepwire_server.json_text import loads
+from stepwire_server.model import Caller, Run, RunOptions, Thread, address_of, new_id
+from stepwire_server.runs import lifecycle, validation
+from stepwire_server.runs.parts import Parts
+from stepwire_server.runs.requests import Idempotency, NewRun, Resume
+from stepwire_server.runs.runs import Runs
+from stepwire_server.runs.threads import Threads, no_such_thread
+from stepwire_server.storage.rows import pack_input
+from stepwire_server.storage.run_queries import get_run
+from stepwire_server.storage.transaction import Transaction
+
+_ASKER_SECONDS = 30
+
+
+class RunAdmission:
+    def __init__(self, parts: Parts, dispatcher: Dispatcher, threads: Threads, runs: Runs) -> None:
+        self._parts = parts
+        self._dispatcher = dispatcher
+        self._threads = threads
+        self._runs = runs
+
+    async def submit(self, caller: Caller, request: NewRun) -> Run:
+        graph = self._parts.graph(request.graph)
+        options = replace(request.options, claims=dict(caller.claims))
+        validation.check_input(graph, request.input)
+        validation.check_options(graph, options)
+        if request.thread_id is not None:
+            validation.check_thread_id(request.thread_id)
+        await self._fork_point(caller, request.thread_id, options)
+        address = address_of(caller.identity, request.thread_id or new_id())
+        encoded = options.encoded(), pack_input(request.input)
+
+        def accept(tx: Transaction) -> Run:
+            if earlier := _repeated(tx, caller, request.idempotency):
+                return earlier
+            existing = tx.thread(address)
+            thread = existing or Thread(owner=caller.identity, address=address)
+            self._admit(tx, thread, request, exists=existing is not None)
+            lifecycle.merge_metadata(tx, thread, request.thread_metadata)
+            if not existing:
+                tx.add_thread(thread)
+            thread.engine = graph.engine
+            run = _new_run(thread, graph.name, *encoded, request.idempotency)
+            lifecycle.enqueue(tx, thread, run, options.if_busy)
+            return run
+
+        return await self._commit(accept, request.thread_id and address, request.idempotency)
+
+    async def resume(self, caller: Caller, thread_id: str, request: Resume) -> Run:
+        """Go on from where the thread stopped. It is never queued, so of two answers one wins."""
+        seen = await self._threads.get(caller, thread_id)
+        graph = self._threads.graph_of(seen)
+        options = replace(
+            await self._inherited_options(seen), **request.overrides, claims=dict(caller.claims)
+        )
+        command: Command[Any] = Command(update=request.update, goto=request.goto)
+        validation.check_input(graph, command)
+        validation.check_options(graph, options)
+        fork = await self._fork_point(caller, thread_id, options)
+
+        def accept(tx: Transaction) -> Run:
+            if earlier := _repeated(tx, caller, request.idempotency):
+                return earlier
+            thread = tx.thread(seen.key)
+            if thread is None:
+                raise no_such_thread(thread_id)
+            lifecycle.refuse_if_busy(thread, "A resume is never queued: wait for that run to end.")
+            lifecycle.refuse_if_changed(thread, seen)
+            answers = _fork_answers(fork, request) if fork else _answers(thread, request)
+            lifecycle.merge_metadata(tx, thread, request.thread_metadata)
+            input = replace(command, resume=answers)
+            encoded = pack_input(None if input == Command() else input)
+            run = _new_run(thread, graph.name, options.encoded(), encoded, request.idempotency)
+            lifecycle.jump_queue(tx, thread, run)
+            return run
+
+        return await self._commit(accept, seen.key, request.idempotency)
+
+    async def wait_for_interrupting_run(self, busy: Thread, request: Resume) -> Resume:
+        """A stream shows a question before its run has ended, and some clients answer at once.
+
+        The answer is tied to the question that is open now, so that it can't reach a later one.
+        """
+        # The question was handed in for storing as it was streamed.
+        await self._parts.storage.committer.catch_up()
+        asked = [item.id for item in (await self._threads.state(busy)).interrupts]
+        if request.answer is not MISSING and len(asked) == 1:
+            request = replace(request, answer=MISSING, answers={asked[0]: request.answer})
+        if request.answers and request.answers.keys() <= set(asked):
+            holder = await self._runs.get(Caller(busy.owner), busy.holder or "")
+            await self._runs.wait(holder, _ASKER_SECONDS)
+        return request
+
+    async def _commit(
+        self,
+        accept: Callable[[Transaction], Run],
+        thread: int | str | None,
+        idempotency: Idempotency | None,
+    ) -> Run:
+        key = idempotency.key if idempotency else None
+        return await self._parts.storage.committer.change(accept, thread, idempotency_key=key)
+
+    def _admit(self, tx: Transaction, thread: Thread, request: NewRun, *, exists: bool) -> None:
+        if not exists and not request.create_thread:
+            raise no_such_thread(thread.id)
+        self._parts.graph_for(thread, request.graph)
+        if request.input is None and not thread.epoch and not thread.posted:
+            raise Invalid("invalid_input", "input: A thread's first run needs one.")
+        busy = lifecycle.is_busy(thread)
+        if busy and request.options.if_busy == "reject":
+            raise Conflict(
+                "thread_busy", f"Thread {thread.id!r} has a run under way, and if_busy is 'reject'."
+            )
+        limit = self._parts.settings.max_queued_runs
+        if (busy or not self._dispatcher.has_room) and tx.pending_runs() >= limit:
+            raise Overloaded("queue_full", f"{limit} runs are waiting already. Try again shortly.")
+
+    async def _inherited_options(self, thread: Thread) -> RunOptions:
+        read = partial(get_run, owner=thread.owner, run_id=thread.last_run or "")
+        stopped = await self._parts.storage.database.read(read)
+        options = RunOptions.decoded(stopped.options) if stopped else RunOptions()
+        return replace(options, checkpoint_id=None, checkpoint_ns="", if_busy="reject", extra={})
+
+    async def _fork_point(
+        self, caller: Caller, thread_id: str | None, options: RunOptions
+    ) -> StateSnapshot | None:
+        """Raises if the options name a checkpoint that isn't there."""
+        if options.checkpoint_id is None:
+            return None
+        if thread_id is None:
+            raise Invalid(
+                "invalid_request", "checkpoint_id: Give the thread_id that it belongs to."
+            )
+        thread = await self._threads.get(caller, thread_id)
+        return await self._threads.state(thread, options.checkpoint_id, options.checkpoint_ns)
+
+
+def _new_run(
+    thread: Thread, graph: str, options: bytes, input: bytes, idempotency: Idempotency | None
+) -> Run:
+    return Run(
+        id=new_id(),
+        owner=thread.owner,
+        thread_key=thread.key,
+        thread_id=thread.id,
+        number=0,
+        graph=graph,
+        options=options,
+        input=input,
+        idempotency_key=idempotency.key if idempotency else None,
+        fingerprint=idempotency.fingerprint if idempotency else None,
+    )
+
+
+def _repeated(tx: Transaction, caller: Caller, idempotency: Idempotency | None) -> Run | None:
+    if idempotency is None:
+        return None
+    earlier = tx.run_with_key(caller.identity, idempotency.key)
+    if earlier and earlier.fingerprint != idempotency.fingerprint:
+        raise Invalid(
+            "idempotency_key_reused",
+            f"This Idempotency-Key belongs to run {earlier.id}, which a different request started. "
+            "Use a new key.",
+        )
+    return earlier
+
+
+def _fork_answers(fork: StateSnapshot, request: Resume) -> Any:
+    return _matched(request, [item.id for item in fork.interrupts], can_go_on=True)
+
+
+def _answers(thread: Thread, request: Resume) -> Any:
+    waiting = [item["id"] for item in loads(thread.interrupts)]
+    answers = _matched(request, waiting, can_go_on=thread.resumable)
+    if answers is not MISSING:
+        return answers
+    if waiting and thread.rest == "interrupted" and request.update is None and not request.goto:
+        raise Conflict("answer_needed", f"The thread is waiting for an answer to {waiting}.")
+    if not thread.resumable and not request.goto:
+        raise Conflict("nothing_to_resume", "The thread has no work left. Post a new run.")
+    return MISSING
+
+
+def _matched(request: Resume, waiting: list[str], *, can_go_on: bool) -> Any:
+    """The answers by interrupt id, or `MISSING` if the request has none."""
+    if request.answers:
+        if stale := [own for own in request.answers if own not in waiting]:
+            raise Conflict(
+                "interrupt_not_open",
+                f"The interrupt {stale[0]!r} is already answered, or was never asked. The open "
+                f"ones are {waiting}.",
+            )
+        return dict(request.answers)
+    if request.answer is not MISSING:
+        if len(waiting) == 1:
+            return {waiting[0]: request.answer}
+        if waiting:
+            raise Conflict(
+                "ambiguous_answer", f"Several interrupts are open, so answer by id: {waiting}."
+            )
+        advice = " To go on, send no answer." if can_go_on else ""
+        raise Conflict("interrupt_not_open", f"The thread has no open interrupt.{advice}")
+    return MISSING
