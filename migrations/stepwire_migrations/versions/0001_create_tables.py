@@ -1,5 +1,7 @@
 """Create the tables."""
 
+from pathlib import Path
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -156,12 +158,8 @@ def _create_store() -> None:
 
 def _create_job_queue() -> None:
     """PgQueuer's tables, through which a cluster hands out runs."""
-    from pgqueuer.adapters.persistence.qb import DBSettings, Durability, QueryBuilderEnvironment
-
-    # Constructed, so that no environment variable can rename a table.
-    names = DBSettings.model_construct(prefix="stepwire_", durability=Durability.balanced)
-    script = QueryBuilderEnvironment(names).build_install_query()
+    script = Path(__file__).with_name("0001_job_queue.sql").read_text(encoding="utf-8")
     # A block makes the script one statement, which is all that the driver takes at a time.
     op.get_bind().exec_driver_sql(f"DO $install$ BEGIN {script} END $install$")
     # New jobs are announced with the rest of a commit's news.
-    op.execute(f"DROP FUNCTION {names.function} CASCADE")
+    op.execute("DROP FUNCTION stepwire_fn_pgqueuer_changed CASCADE")
