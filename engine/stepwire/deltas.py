@@ -17,7 +17,7 @@ Splice = tuple[int, int, bytes]
 
 _Gap = tuple[int, int, int, int]
 """A range of `old`, and the range of `new` that takes its place."""
-_Run = tuple[int, int, int]
+_Driver = tuple[int, int, int]
 """A length, and where that many equal bytes start in each of two strings."""
 
 _TINY = 64
@@ -94,7 +94,7 @@ def _narrow(old: bytes, new: bytes, whole: _Gap) -> list[_Gap]:
     return sorted(settled)
 
 
-def _find_run(old: bytes, new: bytes, gap: _Gap, beside: int) -> tuple[_Run, int]:
+def _find_run(old: bytes, new: bytes, gap: _Gap, beside: int) -> tuple[_Driver, int]:
     """Return a long run that both sides of a gap hold, and how many bytes were scanned for it."""
     i, i_end, j, j_end = gap
     size = i_end - i

@@ -13,7 +13,7 @@ from stepwire.cache import BaseCache
 from stepwire.channels import EphemeralValue, LastValue
 from stepwire.codec import register_types
 from stepwire.constants import END, PREVIOUS, RETURN, START, Write
-from stepwire.current import current_scope
+from stepwire.current import current_attempt
 from stepwire.graph.schemas import signature_hints
 from stepwire.policies import CachePolicy, Retries, Timeout, retry_policies, timeout_policy
 from stepwire.pregel.actions import INJECTED, Action, action_for, name_of
@@ -41,11 +41,11 @@ class TaskFunction:
         self._node = node
 
     def __call__(self, *args: Any, **kwargs: Any) -> Promise:
-        scope = current_scope(f"the task {self._node.name!r}")
-        if scope.runner is None:
+        attempt = current_attempt(f"the task {self._node.name!r}")
+        if attempt.runner is None:
             raise RuntimeError("A task can't be called while the state is being edited.")
-        scope.calls = scope.calls or Calls(scope, scope.runner)
-        return scope.calls.start(self._node, args, kwargs)
+        attempt.calls = attempt.calls or Calls(attempt, attempt.runner)
+        return attempt.calls.start(self._node, args, kwargs)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

@@ -4,10 +4,10 @@ from stepwire.checkpoints.ids import is_interrupt_id
 from stepwire.checkpoints.journal import Journal
 from stepwire.checkpoints.model import Checkpoint, Outcome
 from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
-from stepwire.checkpoints.recent import Recent
 from stepwire.constants import SENDS
 from stepwire.json_schemas import schema_of_channels, schema_of_type
-from stepwire.scheduling import BLOCKING, AsyncioScheduler, Scheduler, finish, iterate
+from stepwire.scheduling import BLOCKING, AsyncioScheduler, Scheduler, iterate, run_without_loop
+from stepwire.sized_cache import SizedCache
 from stepwire.tracebacks import blame
 
 __all__ = [
@@ -17,14 +17,14 @@ __all__ = [
     "Checkpoint",
     "Journal",
     "Outcome",
-    "Recent",
     "Scheduler",
+    "SizedCache",
     "StoredCheckpoint",
     "ThreadReader",
     "blame",
-    "finish",
     "is_interrupt_id",
     "iterate",
+    "run_without_loop",
     "schema_of_channels",
     "schema_of_type",
 ]

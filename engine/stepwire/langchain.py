@@ -22,16 +22,16 @@ from langsmith.utils import tracing_is_enabled
 
 from stepwire.constants import RETURN, Config, Write
 from stepwire.control import Command
-from stepwire.pregel.scope import CURRENT, Scope
 from stepwire.pregel.snapshots import task_result
+from stepwire.pregel.task_attempt import CURRENT, TaskAttempt
 from stepwire.streams.messages import NOSTREAM, sent_ids
 
 if TYPE_CHECKING:
     from stepwire.pregel.context import RunContext
-    from stepwire.pregel.run import Run
+    from stepwire.pregel.run import Driver
 
 T = TypeVar("T")
-Attempt = Callable[[Scope], Awaitable[list[Write]]]
+Perform = Callable[[TaskAttempt], Awaitable[list[Write]]]
 
 # A LangChain tool turns whatever it returns into text, unless that has this empty base class.
 Command.__bases__ += (ToolOutputMixin,)
@@ -50,30 +50,30 @@ class _CurrentConfig(Mapping[str, Any]):
         return len(self._config())
 
     def _config(self) -> Config:
-        scope = CURRENT.get()
-        return scope.config if scope else {}
+        attempt = CURRENT.get()
+        return attempt.config if attempt else {}
 
 
 _CURRENT_CONFIG = cast(RunnableConfig, _CurrentConfig())
 
 
-def attend(scope: Scope, attempt: Attempt) -> Awaitable[list[Write]]:
+def attend(attempt: TaskAttempt, perform: Perform) -> Awaitable[list[Write]]:
     """Make an attempt with the task's config as the one that LangChain uses when given none."""
-    if "callbacks" in scope.run.config:
-        return _trace_task(scope, attempt)
+    if "callbacks" in attempt.run.config:
+        return _trace_task(attempt, perform)
     var_child_runnable_config.set(_CURRENT_CONFIG)
-    return attempt(scope)
+    return perform(attempt)
 
 
-def task_callbacks(scope: Scope) -> Any:
+def task_callbacks(attempt: TaskAttempt) -> Any:
     """The callbacks of a task's config. Models stream if their tokens are wanted or are timed."""
-    timeout = (scope.part_of or scope).task.timeout
-    if "messages" not in scope.run.modes and not (timeout and timeout.idle_seconds):
-        return scope.callbacks
-    if scope.callbacks is None:
-        return [_TokenRelay(scope)]
-    manager = _without_relays(scope.callbacks)
-    manager.add_handler(_TokenRelay(scope), inherit=True)
+    timeout = (attempt.part_of or attempt).task.timeout
+    if "messages" not in attempt.run.modes and not (timeout and timeout.idle_seconds):
+        return attempt.callbacks
+    if attempt.callbacks is None:
+        return [_TokenRelay(attempt)]
+    manager = _without_relays(attempt.callbacks)
+    manager.add_handler(_TokenRelay(attempt), inherit=True)
     return manager
 
 
@@ -96,14 +96,14 @@ def adopt_callbacks(run: RunContext) -> bool:
 
 
 @asynccontextmanager
-async def trace_graph(run: Run, input: Any) -> AsyncIterator[None]:
-    context, config = run.context, run.context.config
-    own = {} if context.caller else config
+async def trace_graph(driver: Driver, input: Any) -> AsyncIterator[None]:
+    context, config = driver.context, driver.context.config
+    root_config = {} if context.caller else config
     manager = config["callbacks"]
     manager.add_metadata(config.get("metadata", {}))
     if context.thread_id is not None:
         manager.add_metadata({"thread_id": context.thread_id})
-    name, run_id = own.get("run_name") or context.graph.name, own.get("run_id")
+    name, run_id = root_config.get("run_name") or context.graph.name, root_config.get("run_id")
     run_id = UUID(run_id) if isinstance(run_id, str) else run_id
     span = await _awaited(manager.on_chain_start(None, input, run_id, name=name))
     config["callbacks"] = span.get_child()
@@ -112,23 +112,23 @@ async def trace_graph(run: Run, input: Any) -> AsyncIterator[None]:
     except BaseException as error:
         await _awaited(span.on_chain_error(error))
         raise
-    await _awaited(span.on_chain_end(run.result().values))
+    await _awaited(span.on_chain_end(driver.result().values))
 
 
-async def _trace_task(scope: Scope, attempt: Attempt) -> list[Write]:
-    run, task = scope.run, scope.task
-    scope.callbacks = (task.is_call and _ambient_callbacks()) or run.config["callbacks"]
+async def _trace_task(attempt: TaskAttempt, perform: Perform) -> list[Write]:
+    run, task = attempt.run, attempt.task
+    attempt.callbacks = (task.is_call and _ambient_callbacks()) or run.config["callbacks"]
     span = None
     if not task.node.hidden:
-        manager = _without_relays(_configure(run, scope.callbacks))
+        manager = _without_relays(_configure(run, attempt.callbacks))
         manager.add_tags([f"graph:step:{task.step}"], inherit=False)
-        manager.add_metadata(scope.metadata)
+        manager.add_metadata(attempt.metadata)
         span = await _awaited(manager.on_chain_start(None, task.read(), name=task.node.name))
-        scope.callbacks = span.get_child()
+        attempt.callbacks = span.get_child()
     outer = var_child_runnable_config.get()
-    var_child_runnable_config.set(cast(RunnableConfig, scope.config))
+    var_child_runnable_config.set(cast(RunnableConfig, attempt.config))
     try:
-        writes = await attempt(scope)
+        writes = await perform(attempt)
     except GeneratorExit:
         raise
     except BaseException as error:
@@ -175,23 +175,23 @@ class _TokenRelay(BaseCallbackHandler):
 
     run_inline = True
 
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
-        self._send = scope.sender("messages")
-        self._sent = sent_ids(scope.run)
+    def __init__(self, attempt: TaskAttempt) -> None:
+        self._attempt = attempt
+        self._send = attempt.sender("messages")
+        self._sent = sent_ids(attempt.run)
         self._calls: dict[UUID, _ModelCall] = {}
 
     def on_chat_model_start(self, *_: Any, run_id: UUID, **details: Any) -> None:
         tags = [tag for tag in details.get("tags") or () if not tag.startswith("seq:step:")]
         if NOSTREAM not in tags:
-            metadata = {**self._scope.metadata, **(details.get("metadata") or {})}
+            metadata = {**self._attempt.metadata, **(details.get("metadata") or {})}
             self._calls[run_id] = _ModelCall((metadata | {"tags": tags}) if tags else metadata)
 
     def on_llm_new_token(self, *_: Any, run_id: UUID, chunk: Any = None, **__: Any) -> None:
         call, message = self._calls.get(run_id), getattr(chunk, "message", None)
         if call is None or message is None:
-            if self._scope.events_are_progress:
-                self._scope.heartbeat()
+            if self._attempt.events_are_progress:
+                self._attempt.heartbeat()
             return
         if call.message_id is None:
             call.message_id = message.id or f"lc_run--{run_id}"

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from types import FrameType
 
-from stepwire.pregel.scope import Scope
+from stepwire.pregel.task_attempt import TaskAttempt
 
 
 def running_node(frame: FrameType | None) -> str | None:
     """The innermost node that `frame` is inside. Safe to call from another thread."""
     while frame is not None:
         if frame.f_globals.get("__package__") == "stepwire.pregel":
-            scope = frame.f_locals.get("scope")
-            if isinstance(scope, Scope):
-                return scope.task.node.name
+            attempt = frame.f_locals.get("attempt")
+            if isinstance(attempt, TaskAttempt):
+                return attempt.task.node.name
         frame = frame.f_back
     return None

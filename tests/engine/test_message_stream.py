@@ -106,8 +106,8 @@ async def test_a_real_client_streams_live_under_one_id_and_one_metadata():
 def test_a_reply_keeps_its_first_id_when_its_provider_names_it_late():
     class Late(type(model(""))):
         def _stream(self, *args, **kwargs):
-            for text, own in (("a", None), ("b", "late")):
-                yield ChatGenerationChunk(message=AIMessageChunk(text, id=own))
+            for text, chunk_id in (("a", None), ("b", "late")):
+                yield ChatGenerationChunk(message=AIMessageChunk(text, id=chunk_id))
 
     graph = chain(("agent", lambda _: {"messages": Late(messages=iter([])).invoke("x")}))
     *chunks, (_, update) = streamed(graph, HI, stream_mode=["messages", "updates"])
@@ -152,10 +152,10 @@ async def test_a_host_hears_parallel_nodes_each_under_its_own_name():
 
 def test_tokens_are_progress_for_an_idle_timeout_though_nobody_listens():
     def agent(state):
-        scope = stepwire.pregel.scope.CURRENT.get()
-        before = scope.progress_at
+        attempt = stepwire.pregel.task_attempt.CURRENT.get()
+        before = attempt.progress_at
         model("a b").invoke("x")
-        return {"messages": str(scope.progress_at > before)}
+        return {"messages": str(attempt.progress_at > before)}
 
     builder = stepwire.StateGraph(stepwire.MessagesState).set_entry_point("agent")
     graph = builder.add_node(agent, timeout=TimeoutPolicy(idle_timeout=60)).compile()

@@ -36,8 +36,8 @@ def either_form(request, monkeypatch):
 def asking(*calls):
     """A state whose last message calls tools: each `(name, arguments)`, or with an id after."""
     made = [
-        {"name": name, "args": args, "id": own[0] if own else f"c{index}"}
-        for index, (name, args, *own) in enumerate(calls)
+        {"name": name, "args": args, "id": given_id[0] if given_id else f"c{index}"}
+        for index, (name, args, *given_id) in enumerate(calls)
     ]
     return {"messages": [{"role": "assistant", "content": "", "id": "ai", "tool_calls": made}]}
 
@@ -67,9 +67,9 @@ def only_values(error: ValueError):
 def toolbox(engine):
     call_id = pytest.importorskip("langchain_core.tools").InjectedToolCallId
 
-    def update(own: Annotated[str, call_id]):
+    def update(tool_call_id: Annotated[str, call_id]):
         """Update."""
-        answer = {"role": "tool", "content": "updated", "tool_call_id": own}
+        answer = {"role": "tool", "content": "updated", "tool_call_id": tool_call_id}
         return engine.Command(update={"messages": [answer]}, goto="after")
 
     def unanswered():
@@ -191,21 +191,23 @@ def test_a_validation_error_inside_a_tool_is_not_the_models_fault(either_form):
 
 def remember(
     note: str,
-    own: Annotated[str, InjectedToolCallId],
+    tool_call_id: Annotated[str, InjectedToolCallId],
     state: Annotated[dict, InjectedState],
     store: Annotated[Any, InjectedStore()],
     runtime: ToolRuntime[Any, Any],
 ):
     """Remember a note."""
-    store.put(("notes",), own, {"note": note, "by": runtime.context, "keys": list(state)})
-    return Command(update={"messages": [{"role": "tool", "content": "ok", "tool_call_id": own}]})
+    store.put(("notes",), tool_call_id, {"note": note, "by": runtime.context, "keys": list(state)})
+    return Command(
+        update={"messages": [{"role": "tool", "content": "ok", "tool_call_id": tool_call_id}]}
+    )
 
 
 def test_injected_parameters_are_hidden_from_the_model_and_beyond_its_reach(either_form):
     assert list(tool_schema(remember)["function"]["parameters"]["properties"]) == ["note"]
     store = InMemoryStore()
     graph = chain(ToolNode([remember]), store=store, checkpointer=InMemorySaver())
-    calls = asking(("remember", {"note": "n", "own": "forged", "state": {}}))
+    calls = asking(("remember", {"note": "n", "tool_call_id": "forged", "state": {}}))
     assert answers(graph.invoke(calls, THREAD, context="me")) == ["ok"]
     assert store.get(("notes",), "c0").value == {"note": "n", "by": "me", "keys": ["messages"]}
 
@@ -365,15 +367,15 @@ async def test_cancelling_the_run_cancels_its_calls(either_form):
 
 def test_what_a_tool_streams_is_progress_for_its_nodes_idle_timeout(either_form):
     def report(runtime: ToolRuntime):
-        before = scopes[0].progress_at
+        before = attempts[0].progress_at
         runtime.stream_writer("working")
-        return scopes[0].progress_at > before
+        return attempts[0].progress_at > before
 
     def tools(state):
-        scopes.append(stepwire.pregel.scope.CURRENT.get())
+        attempts.append(stepwire.pregel.task_attempt.CURRENT.get())
         return ToolNode([report]).invoke(state)
 
-    scopes, timeout = [], stepwire.TimeoutPolicy(idle_timeout=60)
+    attempts, timeout = [], stepwire.TimeoutPolicy(idle_timeout=60)
     builder = stepwire.StateGraph(stepwire.MessagesState).add_node(tools, timeout=timeout)
     graph = builder.set_entry_point("tools").compile()
     assert answers(graph.invoke(asking(("report", {})))) == ["true"]

@@ -10,7 +10,7 @@ from stepwire_server.json_text import dumps, loads
 from stepwire_server.langgraph_api.bodies import SubscriptionQuery
 from stepwire_server.langgraph_api.messages import wire_json, wire_message
 from stepwire_server.langgraph_api.streams.classic import RunFrames
-from stepwire_server.langgraph_api.streams.notes import Note
+from stepwire_server.langgraph_api.streams.protocol_event import ProtocolEvent
 from stepwire_server.langgraph_api.streams.replies import Reply
 from stepwire_server.langgraph_api.streams.subgraphs import Subgraphs
 from stepwire_server.langgraph_api.streams.subscribers import Subscriber
@@ -70,18 +70,19 @@ async def test_a_reply_that_starts_over_under_its_id_is_not_doubled():
 
 def test_a_task_ends_its_own_subgraphs_innermost_first():
     subgraphs = Subgraphs()
-    started = [note.ns for ns in [("a:1", "b:2"), ("a:3",)] for note in subgraphs.open(ns)]
+    started = [event.ns for ns in [("a:1", "b:2"), ("a:3",)] for event in subgraphs.open(ns)]
     assert started == [("a:1",), ("a:1", "b:2"), ("a:3",)]
     task = {"name": "a", "id": "1", "result": None, "error": None, "interrupts": []}
     ended = subgraphs.close_with(Event(1, "tasks", (), dumps(task)))
-    assert [note.ns for note in ended] == [("a:1", "b:2"), ("a:1",)]
-    assert [note.ns for note in subgraphs.close("failed")] == [("a:3",)]
+    assert [event.ns for event in ended] == [("a:1", "b:2"), ("a:1",)]
+    assert [event.ns for event in subgraphs.close("failed")] == [("a:3",)]
 
 
 def test_any_name_stays_text_in_a_frame():
     name, subscriber = '100%d "é"\n', Subscriber(SubscriptionQuery(channels=["updates"]), "run")
-    _, data, own = subscriber.frame(Note("updates", (name,), name, name), 7).strip().split(b"\n")
+    frame = subscriber.frame(ProtocolEvent("updates", (name,), name, name), 7)
+    _, data, id_line = frame.strip().split(b"\n")
     event = loads(data.removeprefix(b"data: "))
     del event["params"]["timestamp"]
     assert event["params"] == {"namespace": [name], "node": name, "data": name}
-    assert (event["event_id"], event["seq"], own) == ("synth:run:7", 7, b"id: 7")
+    assert (event["event_id"], event["seq"], id_line) == ("synth:run:7", 7, b"id: 7")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stepwire import Record
-from stepwire.hosting import Recent
+from stepwire.hosting import SizedCache
 from stepwire_server.model import Run, Thread
 from stepwire_server.storage.state_json import NO_STATE_JSON, StateJson
 
@@ -34,7 +34,7 @@ _EMPTY = LatestCheckpoint(NO_STATE_JSON, ())
 
 class LatestCheckpointCache:
     def __init__(self) -> None:
-        self._entries: Recent[int, _Entry] = Recent(_CAPACITY)
+        self._entries: SizedCache[int, _Entry] = SizedCache(_CAPACITY)
 
     def put(self, ended: Run, epoch: int, head: LatestCheckpoint) -> None:
         size = len(head.document.text) + sum(len(record.data) for record in head.records or ())

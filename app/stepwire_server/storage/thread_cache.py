@@ -5,7 +5,7 @@ An entry is a guess. A transaction that relies on one is refused if the thread h
 
 from __future__ import annotations
 
-from stepwire.hosting import Recent
+from stepwire.hosting import SizedCache
 from stepwire_server.model import Run, Thread
 
 _CAPACITY = 8 * 2**20
@@ -14,7 +14,7 @@ _ENTRY_OVERHEAD = 1500
 
 class ThreadCache:
     def __init__(self) -> None:
-        self._entries: Recent[int | str, tuple[Thread, Run | None]] = Recent(_CAPACITY)
+        self._entries: SizedCache[int | str, tuple[Thread, Run | None]] = SizedCache(_CAPACITY)
 
     def get(self, key_or_address: int | str) -> tuple[Thread, Run | None] | None:
         """Copies of the thread and, if that is known too, of its holder."""

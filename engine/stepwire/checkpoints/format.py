@@ -1,4 +1,4 @@
-"""The stored form of checkpoints, outcomes and steering. Changing it takes a migration.
+"""The stored form of checkpoints, outcomes and pending input. Changing it takes a migration.
 
 A thread's *state* is a dict of encoded channel values. Stored size follows content, because a
 large value is stored as splices into one that the state already has: a channel into its previous
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from msgpack import Packer
 
-from stepwire.checkpoints.model import Checkpoint, Outcome, Provenance, Steering
+from stepwire.checkpoints.model import Checkpoint, Outcome, PendingInput, Provenance
 from stepwire.codec import decode, encode, encode_after
 from stepwire.constants import SENDS, Write
 from stepwire.control import Interrupt, Send
@@ -26,8 +26,8 @@ Packed: TypeAlias = bytes | list[Any]
 
 Changes: TypeAlias = Mapping[str, Packed | None]
 
-STEERING = "steering"
-"""The task id of a step's steering record."""
+PENDING_INPUT = "steering"
+"""The task id of the record of a step's `PendingInput`. It is stored, so it can't change."""
 PROVENANCE = "__provenance__"
 BORROWED = "__borrowed__"
 NOT_CHANNELS = frozenset({SENDS, PROVENANCE, BORROWED})
@@ -56,7 +56,7 @@ class Link(NamedTuple):
 def encode_link(
     point: Checkpoint, base: str, weight: int, lender: list[str] | None, changes: Changes
 ) -> bytes:
-    own, parent = point.id, point.parent_id
+    checkpoint_id, parent = point.id, point.parent_id
     return _frame(
         [
             parent,
@@ -65,8 +65,8 @@ def encode_link(
             point.unseen,
             point.ran,
             point.seed,
-            None if point.since == own else point.since,
-            None if base == own else base,
+            None if point.since == checkpoint_id else point.since,
+            None if base == checkpoint_id else base,
             weight,
             lender,
             changes,
@@ -74,10 +74,12 @@ def encode_link(
     )
 
 
-def decode_link(own: str, data: bytes) -> Link:
+def decode_link(checkpoint_id: str, data: bytes) -> Link:
     parent, step, source, unseen, ran, seed, since, base, weight, lender, changes = decode(data)
-    point = Checkpoint(own, parent, step, source, unseen, ran, seed, since or own)
-    return Link(point, base or own, weight, lender, changes)
+    point = Checkpoint(
+        checkpoint_id, parent, step, source, unseen, ran, seed, since or checkpoint_id
+    )
+    return Link(point, base or checkpoint_id, weight, lender, changes)
 
 
 def encode_value(key: str, value: Any, earlier: bytes | None = None) -> bytes:
@@ -147,14 +149,14 @@ def decode_outcome(data: bytes, state: State) -> Outcome:
     return Outcome(status, _unpack_writes(writes, state), error, interrupts, paused_at)
 
 
-def encode_steering(steering: Steering, state: State) -> bytes:
-    answers = encode_value("resume", steering.answers)
-    return _frame([_pack_writes(steering.writes, state), answers, steering.pause])
+def encode_pending_input(pending: PendingInput, state: State) -> bytes:
+    answers = encode_value("resume", pending.answers)
+    return _frame([_pack_writes(pending.writes, state), answers, pending.pause])
 
 
-def decode_steering(data: bytes, state: State) -> Steering:
+def decode_pending_input(data: bytes, state: State) -> PendingInput:
     writes, answers, pause = decode(data)
-    return Steering(_unpack_writes(writes, state), decode(answers), pause)
+    return PendingInput(_unpack_writes(writes, state), decode(answers), pause)
 
 
 def _pack_writes(writes: Iterable[Write], state: State) -> list[Any]:

@@ -17,21 +17,21 @@ from typing import Any
 
 from stepwire.checkpoints.format import (
     BORROWED,
+    PENDING_INPUT,
     PROVENANCE,
-    STEERING,
     WORTH_A_DELTA,
     Packed,
     State,
     as_delta,
     encode_link,
     encode_outcome,
+    encode_pending_input,
     encode_provenance,
-    encode_steering,
     encode_value,
     encode_writes,
     largest,
 )
-from stepwire.checkpoints.model import Checkpoint, Outcome, Provenance, Steering
+from stepwire.checkpoints.model import Checkpoint, Outcome, PendingInput, Provenance
 from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
 from stepwire.checkpoints.saver import Record
 from stepwire.constants import MISSING, SENDS, Write
@@ -66,12 +66,12 @@ class Journal:
         """What the values that have changed were at the last checkpoint stored."""
         self._records: list[Record] = []
         """Of the current checkpoint's step. They are dropped if the journal moves on."""
-        self._held: list[Record] = []
+        self._deferred: list[Record] = []
         self._receipts: deque[Future[Any]] = deque()
         self._failure: Exception | None = None
         self._lock = Lock()
 
-    def sign(self, provenance: Provenance) -> None:
+    def set_provenance(self, provenance: Provenance) -> None:
         """Say who makes the checkpoints from here on."""
         self._stage(PROVENANCE, encode_provenance(provenance))
 
@@ -105,21 +105,23 @@ class Journal:
             outcome = replace(outcome, writes=list(self._tracked(outcome.writes)))
         return Record(self.ns, self._current_id, slot, encode_outcome(outcome, self._state))
 
-    def steering(self, steering: Steering) -> Record:
-        tracked = Steering(list(self._tracked(steering.writes)), steering.answers, steering.pause)
-        return Record(self.ns, self._current_id, STEERING, encode_steering(tracked, self._state))
+    def pending_input(self, pending: PendingInput) -> Record:
+        tracked = PendingInput(list(self._tracked(pending.writes)), pending.answers, pending.pause)
+        return Record(
+            self.ns, self._current_id, PENDING_INPUT, encode_pending_input(tracked, self._state)
+        )
 
     def add(self, *records: Record) -> None:
         with self._lock:
             self._records += records
 
-    def hold(self, record: Record) -> None:
+    def defer(self, record: Record) -> None:
         """Have the next flush store a record, even if the journal moves on first."""
-        self._held.append(record)
+        self._deferred.append(record)
 
     def take(self) -> list[Record]:
         """Everything that is not yet stored, for the caller to store."""
-        records, self._held = self._held, []
+        records, self._deferred = self._deferred, []
         if self._unsaved:
             records.insert(0, self._link(self._unsaved))
             self._unsaved = None
@@ -128,17 +130,17 @@ class Journal:
             self._records = []
         return records
 
-    def seal(self) -> None:
-        """Hold all that is new."""
-        self._held = self.take()
+    def defer_all(self) -> None:
+        """`defer` every record that is not yet stored."""
+        self._deferred = self.take()
 
     def flush(self, *records: Record) -> None:
         """Hand all that is new to the saver, as one write. Safe from any thread.
 
-        A failure is kept for `settle` to raise. Nothing is saved after it, since that would
+        A failure is kept for `wait_saved` to raise. Nothing is saved after it, since that would
         build on what was lost.
         """
-        if self._unsaved or self._records or self._held or self._lock.locked():
+        if self._unsaved or self._records or self._deferred or self._lock.locked():
             with self._lock:
                 self._save((*self.take(), *records))
         else:  # A step's outcomes need no order, and a wide fan-out would queue for the lock.
@@ -161,11 +163,11 @@ class Journal:
         return self._stored_id is None
 
     @property
-    def is_settled(self) -> bool:
+    def is_saved(self) -> bool:
         """Whether the saver has been seen to store all that was flushed."""
         return not self._receipts and self._failure is None
 
-    async def settle(self, but_last: int = 0) -> None:
+    async def wait_saved(self, but_last: int = 0) -> None:
         """Wait until what was flushed is stored, and raise if it couldn't be."""
         while len(self._receipts) > (0 if self._failure else but_last):
             try:

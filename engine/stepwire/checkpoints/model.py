@@ -1,4 +1,4 @@
-"""What is kept of a step: the checkpoint it starts from, its tasks' outcomes, its steering."""
+"""What is kept of a step: its starting checkpoint, its tasks' outcomes, its pending input."""
 
 from __future__ import annotations
 
@@ -60,11 +60,11 @@ class Outcome:
 
 
 @dataclass(slots=True)
-class Steering:
-    """What callers have added to a step.
+class PendingInput:
+    """What callers have added to a step: writes, answers, a breakpoint's state.
 
-    The root graph's steering holds the answers for every subgraph below it, so that a resume is
-    one write.
+    The root graph's pending input holds the answers for every subgraph below it, so that a resume
+    is one write.
     """
 
     writes: list[Write] = field(default_factory=list)

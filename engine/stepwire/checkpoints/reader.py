@@ -9,17 +9,17 @@ from typing import Any
 from stepwire.checkpoints.format import (
     BORROWED,
     NOT_CHANNELS,
-    STEERING,
+    PENDING_INPUT,
     Link,
     State,
     decode_link,
     decode_outcome,
+    decode_pending_input,
     decode_provenance,
-    decode_steering,
     decode_value,
     decode_writes,
 )
-from stepwire.checkpoints.model import Checkpoint, Outcome, Provenance, Steering
+from stepwire.checkpoints.model import Checkpoint, Outcome, PendingInput, Provenance
 from stepwire.checkpoints.saver import BaseCheckpointSaver, Record, Span
 from stepwire.constants import SENDS
 from stepwire.control import Send
@@ -60,12 +60,12 @@ class StoredCheckpoint:
         return {
             task_id: decode_outcome(data, self.state)
             for task_id, data in self.step_records.items()
-            if task_id != STEERING
+            if task_id != PENDING_INPUT
         }
 
-    def steering(self) -> Steering:
-        data = self.step_records.get(STEERING)
-        return Steering() if data is None else decode_steering(data, self.state)
+    def pending_input(self) -> PendingInput:
+        data = self.step_records.get(PENDING_INPUT)
+        return PendingInput() if data is None else decode_pending_input(data, self.state)
 
 
 @dataclass(slots=True)
@@ -93,12 +93,19 @@ class ThreadReader:
         if not records:
             return []
         links = _links(records)
-        steps: dict[str, dict[str, bytes]] = {own: {} for own in sorted(links, reverse=True)}
-        for _, own, task_id, data in records:
+        steps: dict[str, dict[str, bytes]] = {
+            checkpoint_id: {} for checkpoint_id in sorted(links, reverse=True)
+        }
+        for _, checkpoint_id, task_id, data in records:
             if task_id:
-                steps[own][task_id] = data
+                steps[checkpoint_id][task_id] = data
         states = await self._states(span.ns, links)
-        return [StoredCheckpoint(span.ns, links[own], states[own], steps[own]) for own in steps]
+        return [
+            StoredCheckpoint(
+                span.ns, links[checkpoint_id], states[checkpoint_id], steps[checkpoint_id]
+            )
+            for checkpoint_id in steps
+        ]
 
     async def _states(self, ns: str, links: dict[str, Link]) -> dict[str, State]:
         wanted = sorted(links)
@@ -109,14 +116,14 @@ class ThreadReader:
             chain = Span(ns, oldest, wanted[0], with_steps=False)
             links |= _links(await self.scheduler.resolve(self.saver.load(self.thread_id, chain)))
         states: dict[str, State] = {}
-        for own in wanted:
-            path = _path_to(own, links, states)
+        for checkpoint_id in wanted:
+            path = _path_to(checkpoint_id, links, states)
             first = path[0].checkpoint
             if path[0].base == first.id:
                 start = await self._borrowed(path[0])
             else:
                 start = states[first.parent_id or ""]
-            states[own] = _replay(start, path)
+            states[checkpoint_id] = _replay(start, path)
         return states
 
     async def _borrowed(self, link: Link) -> State:
@@ -127,12 +134,18 @@ class ThreadReader:
 
 
 def _links(records: Iterable[Record]) -> dict[str, Link]:
-    return {own: decode_link(own, data) for _, own, task_id, data in records if not task_id}
+    return {
+        checkpoint_id: decode_link(checkpoint_id, data)
+        for _, checkpoint_id, task_id, data in records
+        if not task_id
+    }
 
 
-def _path_to(own: str, links: Mapping[str, Link], known: Mapping[str, State]) -> list[Link]:
+def _path_to(
+    checkpoint_id: str, links: Mapping[str, Link], known: Mapping[str, State]
+) -> list[Link]:
     """The links that lead to a checkpoint, from a whole state or from one already replayed."""
-    path = [links[own]]
+    path = [links[checkpoint_id]]
     while path[-1].base != path[-1].checkpoint.id:
         parent_id = path[-1].checkpoint.parent_id or ""
         if parent_id in known:

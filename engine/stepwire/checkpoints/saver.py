@@ -12,7 +12,7 @@ from stepwire.checkpoints.recent import RecentStates
 
 T = TypeVar("T")
 
-Reply: TypeAlias = T | Future[T]
+MaybeFuture: TypeAlias = T | Future[T]
 """A result, or a future of it. Blocking and async runs can both wait for either."""
 
 
@@ -43,7 +43,7 @@ class BaseCheckpointSaver(ABC):
     """
 
     @abstractmethod
-    def save(self, thread_id: str, records: Sequence[Record]) -> Reply[None]:
+    def save(self, thread_id: str, records: Sequence[Record]) -> MaybeFuture[None]:
         """Store the records, all or none, and no earlier than those of previous calls.
 
         A record replaces one with the same namespace, checkpoint and task. Records build on
@@ -51,11 +51,11 @@ class BaseCheckpointSaver(ABC):
         """
 
     @abstractmethod
-    def load(self, thread_id: str, span: Span) -> Reply[Sequence[Record]]:
+    def load(self, thread_id: str, span: Span) -> MaybeFuture[Sequence[Record]]:
         """The span's records, in any order. Checkpoint ids sort as plain strings, by age."""
 
     @abstractmethod
-    def delete_thread(self, thread_id: str) -> Reply[None]:
+    def delete_thread(self, thread_id: str) -> MaybeFuture[None]:
         """Remove every record of the thread."""
 
     @cached_property

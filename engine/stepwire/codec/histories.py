@@ -1,6 +1,6 @@
 """Encoding a list of messages or models again, at the price of what was appended to it.
 
-Making a record of each item takes Python code. To see that the old items are as they were takes
+Tagging each item takes Python code. To see that the old items are as they were takes
 none: their *outline* is what they hold, packed as it is. Any edit in place changes the outline,
 and then the whole list is encoded. The one that doesn't, of `bytes` into an equal `bytearray` or
 back, leaves an equal value.

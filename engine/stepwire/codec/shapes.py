@@ -1,4 +1,4 @@
-"""The records of users' classes: dataclasses, pydantic models, named tuples and enums.
+"""The tagged arrays of users' classes: dataclasses, pydantic models, named tuples and enums.
 
 Every field is stored, so a default that changes later doesn't change an old value. No constructor
 or validator runs on reading. A field added since takes its default; any other change to the
@@ -22,12 +22,12 @@ from msgpack import ExtType
 from stepwire.codec.names import ClassName, Kind, classes_named, kind_of, name_of
 from stepwire.errors import CodecError
 
-Record = list[Any]
-Reader = Callable[[list[Any]], Any]
-"""Builds a value from the items that follow a record's marker. Always a plain function."""
+TaggedArray = list[Any]
+ValueReader = Callable[[list[Any]], Any]
+"""Builds a value from the items that follow a tagged array's marker. Always a plain function."""
 Shapes = dict[bytes, bytes]
 """The table's line for each marker that a value uses."""
-Writer = Callable[[Any, Shapes], Record]
+ValueWriter = Callable[[Any, Shapes], TaggedArray]
 Default = Callable[[dict[str, Any]], Any]
 """Makes a field's default, given the other fields."""
 
@@ -41,14 +41,14 @@ _model_parts = attrgetter(
 
 
 class Shape(NamedTuple):
-    """All that a record leaves unsaid."""
+    """All that a tagged array leaves unsaid."""
 
     kind: Kind
     name: ClassName
     fields: tuple[str, ...] = ()
     """The fields that the class declared."""
     stored: tuple[str, ...] = ()
-    """The attributes whose values the record holds, in order."""
+    """The attributes whose values the tagged array holds, in order."""
     fields_set: tuple[str, ...] = ()
 
     def to_line(self) -> bytes:
@@ -78,8 +78,8 @@ def _declare(shape: Shape) -> tuple[ExtType, bytes, bytes]:
 
 
 @lru_cache(_CACHED)
-def writer_for(cls: type) -> Writer:
-    """Return the function that makes a record of an instance of exactly `cls`."""
+def writer_for(cls: type) -> ValueWriter:
+    """Return the function that makes a tagged array of an instance of exactly `cls`."""
     from stepwire.codec.standard import SPLITS  # Its types take long to import.
 
     if cls in SPLITS:
@@ -115,10 +115,10 @@ def _is_plain_object(cls: type) -> bool:
     return True
 
 
-def _fixed_writer(shape: Shape, split: Callable[[Any], Iterable[Any]]) -> Writer:
+def _fixed_writer(shape: Shape, split: Callable[[Any], Iterable[Any]]) -> ValueWriter:
     marker, key, line = _declare(shape)
 
-    def write(value: Any, shapes: Shapes) -> Record:
+    def write(value: Any, shapes: Shapes) -> TaggedArray:
         shapes[key] = line
         return [marker, *split(value)]
 
@@ -159,7 +159,7 @@ def slots_of(cls: type) -> dict[str, MemberDescriptorType]:
     }
 
 
-def _dataclass_writer(cls: type) -> Writer:
+def _dataclass_writer(cls: type) -> ValueWriter:
     name, fields = name_of(cls), tuple(_defaults(cls, "dataclass"))
     slots, derived = tuple(slots_of(cls)), _derived_attributes(cls).difference(fields)
 
@@ -167,7 +167,7 @@ def _dataclass_writer(cls: type) -> Writer:
     def declare(*stored: str) -> tuple[ExtType, bytes, bytes]:
         return _declare(Shape("dataclass", name, fields, stored))
 
-    def write(value: Any, shapes: Shapes) -> Record:
+    def write(value: Any, shapes: Shapes) -> TaggedArray:
         # Not only the fields: `__post_init__` won't run again to set the other attributes.
         state = vars(value) if cls.__dictoffset__ else {}
         if not derived.isdisjoint(state):
@@ -181,7 +181,7 @@ def _dataclass_writer(cls: type) -> Writer:
     return write
 
 
-def _model_writer(cls: type) -> Writer:
+def _model_writer(cls: type) -> ValueWriter:
     name, fields = name_of(cls), tuple(_defaults(cls, "model"))
     derived = _derived_attributes(cls).difference(fields)
 
@@ -191,7 +191,7 @@ def _model_writer(cls: type) -> Writer:
 
     latest: tuple[Any, ...] = (None,) * 4  # Neighbours in a list mostly have one shape.
 
-    def write(value: Any, shapes: Shapes) -> Record:
+    def write(value: Any, shapes: Shapes) -> TaggedArray:
         nonlocal latest
         state, fields_set, extra, private = _model_parts(value)
         if tuple(state) == fields:
@@ -208,8 +208,8 @@ def _model_writer(cls: type) -> Writer:
     return write
 
 
-def reader_for(line: bytes) -> tuple[bytes, Reader]:
-    """Return the marker that a line of the table defines, and the reader of its records."""
+def reader_for(line: bytes) -> tuple[bytes, ValueReader]:
+    """Return the marker that a line of the table defines, and the reader of its tagged arrays."""
     marker, shape = _parse(line)
     misfit = None
     # Looked up on every read, because a module may have been reloaded since the last one.
@@ -226,7 +226,7 @@ def reader_for(line: bytes) -> tuple[bytes, Reader]:
 
 
 @lru_cache(_CACHED)
-def _reader(cls: Any, line: bytes) -> Reader:
+def _reader(cls: Any, line: bytes) -> ValueReader:
     _, shape = _parse(line)
     if kind_of(cls) != shape.kind:
         raise _misfit(shape, f"it is no longer a {shape.kind}", "Restore the class")
@@ -277,7 +277,7 @@ def _dataclass_default(field: dataclasses.Field[Any]) -> Default | None:
 
 
 def _state_reader(cls: type, shape: Shape) -> Callable[[list[Any]], dict[str, Any]]:
-    """Check a shape against today's class, and return what pairs a record's items with names."""
+    """Check a shape against today's class, and return what pairs its stored items with names."""
     defaults, stored = _defaults(cls, shape.kind), shape.stored
     added: dict[str, Default] = {}
     for name in shape.fields:
@@ -299,7 +299,7 @@ def _state_reader(cls: type, shape: Shape) -> Callable[[list[Any]], dict[str, An
     return read
 
 
-def _dataclass_reader(cls: type, shape: Shape) -> Reader:
+def _dataclass_reader(cls: type, shape: Shape) -> ValueReader:
     read_state, slots = _state_reader(cls, shape), slots_of(cls)
 
     def read(items: list[Any]) -> Any:
@@ -337,7 +337,7 @@ def model_assembler() -> Callable[[type, dict[str, Any], set[str], Any, Any], An
     return assemble
 
 
-def _model_reader(cls: Any, shape: Shape) -> Reader:
+def _model_reader(cls: Any, shape: Shape) -> ValueReader:
     read_state, assemble = _state_reader(cls, shape), model_assembler()
     fields_set, private_attributes = set(shape.fields_set), cls.__private_attributes__
 
@@ -362,7 +362,7 @@ def _with_private_defaults(
     return private
 
 
-def _enum_reader(cls: Any, shape: Shape) -> Reader:
+def _enum_reader(cls: Any, shape: Shape) -> ValueReader:
     find = cls if shape.kind == "flag" else cls.__members__.__getitem__
 
     def read(items: list[Any]) -> Any:

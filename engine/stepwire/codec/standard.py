@@ -1,4 +1,4 @@
-"""The records of the standard library's types: a closed table, matched by exact type."""
+"""The tagged arrays of the standard library's types: a closed table, matched by exact type."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from zoneinfo import ZoneInfo
 
 from msgpack import ExtType
 
-from stepwire.codec.shapes import MARKER_CODE, Reader
+from stepwire.codec.shapes import MARKER_CODE, ValueReader
 from stepwire.errors import CodecError
 from stepwire.plain_message import PlainMessage
 
@@ -86,15 +86,15 @@ def _as_dict(value: Any) -> tuple[dict[Any, Any]]:
     return (dict(value.items()),)
 
 
-def _call(build: Callable[..., Any]) -> Reader:
+def _call(build: Callable[..., Any]) -> ValueReader:
     return lambda items: build(*items)
 
 
-def _collect(build: Callable[[list[Any]], Any]) -> Reader:
+def _collect(build: Callable[[list[Any]], Any]) -> ValueReader:
     return lambda items: build(items)  # noqa: PLW0108 (a reader must be a function, not a class)
 
 
-def _with_fold(build: Callable[..., Any]) -> Reader:
+def _with_fold(build: Callable[..., Any]) -> ValueReader:
     return lambda items: build(*items[1:], fold=items[0])
 
 
@@ -102,7 +102,7 @@ _DATE = ("year", "month", "day")
 _TIME = ("hour", "minute", "second", "microsecond", "tzinfo")
 
 # The numbers are stored: never change or reuse one.
-_TABLE: dict[int, tuple[type, Split, Reader]] = {
+_TABLE: dict[int, tuple[type, Split, ValueReader]] = {
     0: (tuple, iter, _collect(tuple)),
     1: (set, _split_set, _collect(set)),
     2: (frozenset, _split_set, _collect(frozenset)),
@@ -150,4 +150,6 @@ SPLITS: dict[type, tuple[ExtType, Split]] = {
     cls: (ExtType(MARKER_CODE, bytes([number])), split)
     for number, (cls, split, _) in _TABLE.items()
 }
-READERS: dict[bytes, Reader] = {bytes([number]): read for number, (_, _, read) in _TABLE.items()}
+READERS: dict[bytes, ValueReader] = {
+    bytes([number]): read for number, (_, _, read) in _TABLE.items()
+}

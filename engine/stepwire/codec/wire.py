@@ -1,4 +1,4 @@
-"""Driving msgpack: the frame around a value, and the hooks that write and read records."""
+"""Driving msgpack: the frame around a value, and the hooks that write and read tagged arrays."""
 
 from __future__ import annotations
 
@@ -11,7 +11,14 @@ from typing import Any
 
 from msgpack import ExtType, Packer, unpackb
 
-from stepwire.codec.shapes import MARKER_CODE, Reader, Record, Shapes, reader_for, writer_for
+from stepwire.codec.shapes import (
+    MARKER_CODE,
+    Shapes,
+    TaggedArray,
+    ValueReader,
+    reader_for,
+    writer_for,
+)
 from stepwire.errors import CodecError
 
 _FRAMED = b"\xc1"  # The one byte that no msgpack value starts with.
@@ -32,18 +39,18 @@ _pack_number: Callable[[Any], bytes] = Packer(buf_size=16).pack
 class _Encoder:
     """A packer, and what its hook has met in the value that it is packing."""
 
-    __slots__ = ("pack", "records", "shapes")
+    __slots__ = ("pack", "shapes", "tagged")
 
     def __init__(self) -> None:
-        self.records: list[Record] = []
+        self.tagged: list[TaggedArray] = []
         self.shapes: Shapes = {}
-        self.pack = Packer(default=self.to_record, strict_types=True).pack
+        self.pack = Packer(default=self.to_tagged, strict_types=True).pack
 
-    def to_record(self, value: Any) -> Record:
+    def to_tagged(self, value: Any) -> TaggedArray:
         cls: type = type(value)
-        record = writer_for(cls)(value, self.shapes)
-        self.records.append(record)
-        return record
+        tagged = writer_for(cls)(value, self.shapes)
+        self.tagged.append(tagged)
+        return tagged
 
     def pack_carefully(self, value: Any) -> bytes:
         """Pack what the quick packer can't: lone surrogates, and lookalikes of bytes."""
@@ -53,10 +60,10 @@ class _Encoder:
                 return list(map(lower, item))
             if type(item) is dict:
                 return dict(zip(item, map(lower, item.values()), strict=True))
-            return self.to_record(item) if type(item) in _BYTES_LOOKALIKES else item
+            return self.to_tagged(item) if type(item) in _BYTES_LOOKALIKES else item
 
         packer = Packer(
-            default=lambda item: lower(self.to_record(item)),
+            default=lambda item: lower(self.to_tagged(item)),
             strict_types=True,
             unicode_errors="surrogatepass",
         )
@@ -65,9 +72,9 @@ class _Encoder:
 
     def rest(self, packed: bytes) -> None:
         """Become idle again, unless that would keep a large buffer."""
-        if self.records:
+        if self.tagged:
             self.shapes.clear()
-            self.records.clear()
+            self.tagged.clear()
         if len(packed) <= _LARGEST_BUFFER_KEPT:
             _idle_encoders.append(self)
 
@@ -97,14 +104,14 @@ def encode(value: Any) -> bytes:
             # msgpack takes a bytearray for bytes without asking the hook. One can only be
             # there if the output has a byte that opens a binary string.
             if (0xC4 in data or 0xC5 in data or 0xC6 in data) and _holds_bytes_lookalike(
-                [value, *encoder.records]
+                [value, *encoder.tagged]
             ):
                 data = encoder.pack_carefully(value)
     except CodecError:
         raise
     except Exception as error:
         raise _unstorable(value, error) from error
-    if encoder.records:
+    if encoder.tagged:
         data = _framed(b"".join(sorted(encoder.shapes.values())), data)
     encoder.rest(data)
     return data
@@ -201,20 +208,20 @@ def _decode_framed(data: bytes | bytearray | memoryview) -> Any:
         )
 
 
-def _read_table(table: bytes) -> dict[bytes, Reader]:
+def _read_table(table: bytes) -> dict[bytes, ValueReader]:
     standard = _standard_readers()
     return standard | dict(map(reader_for, table.splitlines())) if table else standard
 
 
 @cache
-def _standard_readers() -> dict[bytes, Reader]:
+def _standard_readers() -> dict[bytes, ValueReader]:
     from stepwire.codec.standard import READERS
 
     return READERS
 
 
 def _read_array(items: list[Any]) -> Any:
-    # No stored value is a function, so an array that starts with one is a record.
+    # No stored value is a function, so an array that starts with one is a tagged array.
     if items and type(items[0]) is FunctionType:
         return items.pop(0)(items)
     return items

@@ -32,7 +32,7 @@ class Policies(NamedTuple):
 
     def over(self, defaults: Policies) -> Policies:
         pairs = zip(self, defaults, strict=True)
-        return Policies._make([default if own is None else own for own, default in pairs])
+        return Policies._make([default if given is None else given for given, default in pairs])
 
 
 class NodeSpec(NamedTuple):

@@ -18,9 +18,9 @@ from stepwire.graph.schemas import Schema, is_dataclass_or_model
 from stepwire.messages import add_messages, with_ids
 from stepwire.policies import retry_policies
 from stepwire.pregel.actions import INJECTED, action_for, cannot_block
-from stepwire.pregel.commands import Translator
+from stepwire.pregel.commands import WriteMapper
 from stepwire.pregel.graph import Pregel
-from stepwire.pregel.nodes import PregelNode, Router, Writer, select
+from stepwire.pregel.nodes import PregelNode, ResultWriter, Router, select
 from stepwire.pregel.tables import Channel, Tables
 
 if TYPE_CHECKING:
@@ -57,8 +57,8 @@ class CompiledStateGraph(Pregel):
         return Tables(
             self.nodes,
             self.channels,
-            wiring.writer(wiring.translator, []),
-            signals={name for name, _ in wiring.entrances.values()} - wiring.joins.keys(),
+            wiring.writer(wiring.mapper, []),
+            signals={name for name, _ in wiring.trigger_writes.values()} - wiring.joins.keys(),
             joins=frozenset(wiring.joins),
             managed={
                 key: how
@@ -85,17 +85,17 @@ class _Wiring:
 
     def __init__(self, builder: StateGraph) -> None:
         self._builder = builder
-        self.entrances: dict[str, Write] = {
+        self.trigger_writes: dict[str, Write] = {
             name: (f"branch:to:{name}", None) for name in builder.nodes
         }
         self.joins: dict[str, Channel] = {
-            self.entrances[name][0]: Deferred({None})
+            self.trigger_writes[name][0]: Deferred({None})
             for name, node in builder.nodes.items()
             if node.defer
         }
-        self.translator = Translator(frozenset(builder.channels), self.entrances)
+        self.mapper = WriteMapper(frozenset(builder.channels), self.trigger_writes)
         input_keys = frozenset(builder.schema(builder.input_schema).channels)
-        self._input = Translator(input_keys, self.entrances)
+        self._input = WriteMapper(input_keys, self.trigger_writes)
         self._stored_keys = frozenset(
             key for key in input_keys if not isinstance(builder.channels[key], UntrackedValue)
         )
@@ -104,14 +104,14 @@ class _Wiring:
             for schema in builder.schemas.values()
             for key in (*schema.channels, *schema.managed)
         )
-        self._triggers = {name: [entrance] for name, (entrance, _) in self.entrances.items()}
-        self._exits: dict[str, list[Write]] = {name: [] for name in (START, *builder.nodes)}
+        self._triggers = {name: [trigger] for name, (trigger, _) in self.trigger_writes.items()}
+        self._edge_writes: dict[str, list[Write]] = {name: [] for name in (START, *builder.nodes)}
         self._message_keys = frozenset(
             key for key, channel in builder.channels.items() if _holds_messages(channel)
         )
         for source, end in sorted(builder.edges):
             if end != END:
-                self._exits[source].append(self.entrances[end])
+                self._edge_writes[source].append(self.trigger_writes[end])
         for sources, end in sorted(builder.waiting_edges):
             if end != END:
                 self._add_join(sources, end)
@@ -133,7 +133,7 @@ class _Wiring:
             triggers=(START,),
             read=select(START),
             actions=(),
-            write=self.writer(self._input, self._exits[START]),
+            write=self.writer(self._input, self._edge_writes[START]),
             routers=self._routers(START, builder.schema(builder.state_schema)),
             hidden=True,
         )
@@ -145,7 +145,7 @@ class _Wiring:
             triggers=tuple(self._triggers[name]),
             read=spec.schema.reader,
             actions=(spec.action,),
-            write=self.writer(self.translator, self._exits[name]),
+            write=self.writer(self.mapper, self._edge_writes[name]),
             routers=self._routers(name, spec.schema),
             retry=retry_policies(policies.retry),
             cache=policies.cache,
@@ -160,11 +160,11 @@ class _Wiring:
         self.joins[name] = Deferred({*sources}) if deferred else NamedBarrierValue(str, {*sources})
         self._triggers[end].append(name)
         for source in sources:
-            self._exits[source].append((name, source))
+            self._edge_writes[source].append((name, source))
 
-    def writer(self, translator: Translator, exits: list[Write]) -> Writer:
-        writes, message_keys = translator.writes, self._message_keys
-        keys = frozenset(() if ROOT in translator.keys else translator.keys)
+    def writer(self, mapper: WriteMapper, edge_writes: list[Write]) -> ResultWriter:
+        writes, message_keys = mapper.writes, self._message_keys
+        keys = frozenset(() if ROOT in mapper.keys else mapper.keys)
 
         def write(result: Any) -> list[Write]:
             if (
@@ -173,25 +173,25 @@ class _Wiring:
                 and keys.issuperset(result)
                 and message_keys.isdisjoint(result)
             ):
-                return [*result.items(), *exits]
+                return [*result.items(), *edge_writes]
             # Ids are given before the write is stored, so that its replay gives the same ones.
             return [
                 (key, with_ids(value) if key in message_keys else value)
                 for key, value in writes(result)
-            ] + exits
+            ] + edge_writes
 
         return write
 
     def _handler(self, name: str, spec: NodeSpec, policies: Policies) -> PregelNode | None:
         if policies.error_handler is None:
             return None
-        own, defaults = spec.policies.error_handler is not None, self._builder.defaults
+        has_handler, defaults = spec.policies.error_handler is not None, self._builder.defaults
         return PregelNode(
-            f"__error_handler__{name}" if own else "__default_error_handler__",
+            f"__error_handler__{name}" if has_handler else "__default_error_handler__",
             triggers=(),
             read=spec.schema.reader,
             actions=(action_for(policies.error_handler, accepts=(*INJECTED, "error")),),
-            write=self.writer(self.translator, []),
+            write=self.writer(self.mapper, []),
             retry=retry_policies(defaults.retry),
             timeout=defaults.timeout,
         )
@@ -200,14 +200,14 @@ class _Wiring:
         return tuple(
             Router(
                 (branch.schema or schema).reader,
-                replace(branch.action, instant=cannot_block(branch.action.source, self._fields)),
+                replace(branch.action, run_inline=cannot_block(branch.action.source, self._fields)),
                 self._router_writer(source, branch),
             )
             for branch in self._builder.branches.get(source, {}).values()
         )
 
-    def _router_writer(self, source: str, branch: Branch) -> Writer:
-        route, ends = self.translator.route, branch.ends
+    def _router_writer(self, source: str, branch: Branch) -> ResultWriter:
+        route, ends = self.mapper.route, branch.ends
         if ends is None:
             return route
 

@@ -31,11 +31,11 @@ class Action:
     coroutine: Callable[..., Any] | None = None
     needs: tuple[str, ...] = ()
     """The parameters that the engine fills in."""
-    instant: bool = False
+    run_inline: bool = False
     """It can't block, so it needs no thread."""
-    portable: bool = False
+    scheduler_aware: bool = False
     """Its coroutine waits only through the run's scheduler, so a blocking run can call it too."""
-    plain: Callable[[Any], Any] | None = None
+    direct_call: Callable[[Any], Any] | None = None
     """`sync`, if the engine has nothing to fill in: a caller that may block can just call it."""
 
 
@@ -45,8 +45,8 @@ def action_for(source: Any, *, accepts: tuple[str, ...] = INJECTED, skip: int = 
     Past its first `skip` parameters, those named in `accepts` are filled in by the engine.
     """
     if hasattr(source, "as_action"):
-        own: Action = source.as_action()
-        return own
+        action: Action = source.as_action()
+        return action
     if hasattr(source, "invoke") and hasattr(source, "ainvoke"):
         return Action(source, source.invoke, source.ainvoke, ("config",))
     if not callable(source):
@@ -59,7 +59,7 @@ def action_for(source: Any, *, accepts: tuple[str, ...] = INJECTED, skip: int = 
         type(source) is not FunctionType and inspect.iscoroutinefunction(type(source).__call__)
     ):
         return Action(source, coroutine=source, needs=needs)
-    return Action(source, sync=source, needs=needs, plain=None if needs else source)
+    return Action(source, sync=source, needs=needs, direct_call=None if needs else source)
 
 
 def name_of(source: Any) -> str | None:
@@ -150,8 +150,8 @@ def _names(code: CodeType) -> Iterator[str]:
 
 
 def _outside_values(function: FunctionType) -> dict[str, Any]:
-    code, scope = function.__code__, function.__globals__
-    values = {name: scope[name] for name in _names(code) if name in scope}
+    code, module_globals = function.__code__, function.__globals__
+    values = {name: module_globals[name] for name in _names(code) if name in module_globals}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         try:
             values[name] = cell.cell_contents

@@ -15,9 +15,9 @@ from stepwire.copying import copy_containers
 from stepwire.errors import GraphBubbleUp, NodeTimeoutError, ParentCommand
 from stepwire.policies import CachePolicy, TimeoutPolicy
 from stepwire.pregel.context import RunContext
-from stepwire.pregel.scope import CURRENT, Scope, langchain_bridge
+from stepwire.pregel.task_attempt import CURRENT, TaskAttempt, langchain_bridge
 from stepwire.pregel.tasks import Task
-from stepwire.scheduling import Crew
+from stepwire.scheduling import BoundedTaskGroup
 from stepwire.streams.messages import input_values, send_new_messages
 
 if TYPE_CHECKING:
@@ -27,23 +27,25 @@ if TYPE_CHECKING:
 
 def run_with_retry(task: Task, run: RunContext, runner: PregelRunner) -> Awaitable[list[Write]]:
     """The task's writes, routing included. A failed attempt leaves none behind."""
-    scope = Scope(task, run, runner)
-    return _persist(scope) if task.timeout or task.node.retry else _attempt(scope)
+    attempt = TaskAttempt(task, run, runner)
+    return _run_with_retries(attempt) if task.timeout or task.node.retry else _run_attempt(attempt)
 
 
-async def _persist(scope: Scope) -> list[Write]:
-    task, run, timeout = scope.task, scope.run, scope.task.timeout
+async def _run_with_retries(attempt: TaskAttempt) -> list[Write]:
+    task, run, timeout = attempt.task, attempt.run, attempt.task.timeout
     while True:
         try:
-            return await (_attempt_within(timeout, scope) if timeout else _attempt(scope))
+            return await (
+                _run_attempt_within(timeout, attempt) if timeout else _run_attempt(attempt)
+            )
         except Exception as error:
             if not is_recoverable(error):
                 raise
             policy = next((policy for policy in task.node.retry if policy.covers(error)), None)
-            if policy is None or scope.attempt >= policy.max_attempts or not run.alive:
+            if policy is None or attempt.number >= policy.max_attempts or not run.alive:
                 raise
-        await run.scheduler.sleep(policy.delay(scope.attempt))
-        scope = scope.next_attempt()
+        await run.scheduler.sleep(policy.delay(attempt.number))
+        attempt = attempt.next_attempt()
 
 
 def is_recoverable(error: BaseException) -> bool:
@@ -64,28 +66,32 @@ async def run_cached(
     return writes
 
 
-async def route(scope: Scope, writes: list[Write]) -> list[Write]:
+async def route(attempt: TaskAttempt, writes: list[Write]) -> list[Write]:
     """The writes, and after them those of the node's routers."""
-    task, node = scope.task, scope.task.node
+    task, node = attempt.task, attempt.task.node
     final = task.alone and not node.retry and not node.handler
     values = task.channels.preview(writes, final=final)
     for router in node.routers:
         state, action = router.read(values), router.action
-        plain = action.plain if action.instant or scope.run.scheduler.blocking else None
-        writes += router.write(plain(state) if plain else await scope.call(action, state))
+        direct_call = (
+            action.direct_call if action.run_inline or attempt.run.scheduler.blocking else None
+        )
+        writes += router.write(
+            direct_call(state) if direct_call else await attempt.call(action, state)
+        )
     return writes
 
 
-def _attempt(scope: Scope) -> Awaitable[list[Write]]:
-    CURRENT.set(scope)
+def _run_attempt(attempt: TaskAttempt) -> Awaitable[list[Write]]:
+    CURRENT.set(attempt)
     if "langchain_core" not in sys.modules:
-        return _perform(scope)
-    attended: Awaitable[list[Write]] = langchain_bridge().attend(scope, _perform)
+        return _perform(attempt)
+    attended: Awaitable[list[Write]] = langchain_bridge().attend(attempt, _perform)
     return attended
 
 
-async def _perform(scope: Scope) -> list[Write]:
-    task, run = scope.task, scope.run
+async def _perform(attempt: TaskAttempt) -> list[Write]:
+    task, run = attempt.task, attempt.run
     node = task.node
     try:
         value = task.read()
@@ -94,66 +100,66 @@ async def _perform(scope: Scope) -> list[Write]:
             value = copy_containers(value)
         try:
             for action in node.actions:
-                plain = action.plain if run.scheduler.blocking else None
-                value = plain(value) if plain else await scope.call(action, value)
+                direct_call = action.direct_call if run.scheduler.blocking else None
+                value = direct_call(value) if direct_call else await attempt.call(action, value)
         except ParentCommand as signal:
             if signal.command.graph is not None:
                 raise
             value = signal.command
-        if scope.calls:
-            await scope.calls.wait()
+        if attempt.calls:
+            await attempt.calls.wait()
         writes = node.write(value)
         if node.routers:
-            writes = await route(scope, writes)
+            writes = await route(attempt, writes)
         if given is not None:
-            send_new_messages(scope, given, value, writes)
+            send_new_messages(attempt, given, value, writes)
         return writes
     except BaseException as error:
         try:
-            if scope.calls and isinstance(error, GraphBubbleUp):
-                await scope.calls.wait(error)
+            if attempt.calls and isinstance(error, GraphBubbleUp):
+                await attempt.calls.wait(error)
         finally:
-            scope.abandoned = True
-            if scope.calls:
-                await scope.calls.stop()
+            attempt.abandoned = True
+            if attempt.calls:
+                await attempt.calls.stop()
         raise
 
 
-async def _attempt_within(policy: TimeoutPolicy, scope: Scope) -> list[Write]:
+async def _run_attempt_within(policy: TimeoutPolicy, attempt: TaskAttempt) -> list[Write]:
     results: list[list[Write] | BaseException] = []
 
     async def work() -> None:
         try:
-            results.append(await _attempt(scope))
+            results.append(await _run_attempt(attempt))
         except BaseException as error:
             results.append(error)
 
-    scope.events_are_progress = policy.refresh_on == "auto"
-    scope.progress_at = started = monotonic()
-    ended = scope.run.scheduler.signal()
-    crew = Crew(scope.run.scheduler, 1, ended)
-    crew.add(work)
+    attempt.events_are_progress = policy.refresh_on == "auto"
+    attempt.progress_at = started = monotonic()
+    ended = attempt.run.scheduler.signal()
+    group = BoundedTaskGroup(attempt.run.scheduler, 1, ended)
+    group.add(work)
     try:
-        while crew.lanes:
-            await ended.wait(_time_left(policy, scope, started))
+        while group.workers:
+            await ended.wait(_time_left(policy, attempt, started))
     except BaseException:
-        scope.abandoned = True
-        await crew.stop()
+        attempt.abandoned = True
+        await group.stop()
         raise
     if isinstance(results[0], BaseException):
         raise results[0]
     return results[0]
 
 
-def _time_left(policy: TimeoutPolicy, scope: Scope, started: float) -> float:
+def _time_left(policy: TimeoutPolicy, attempt: TaskAttempt, started: float) -> float:
     run, idle = policy.run_seconds, policy.idle_seconds
     deadlines: list[tuple[float, Literal["run", "idle"]]] = [
         (started + (run or inf), "run"),
-        (scope.progress_at + (idle or inf), "idle"),
+        (attempt.progress_at + (idle or inf), "idle"),
     ]
     deadline, kind = min(deadlines)
     if (now := monotonic()) >= deadline:
-        name = scope.task.node.name
+        name = attempt.task.node.name
         raise NodeTimeoutError(name, now - started, kind=kind, idle_timeout=idle, run_timeout=run)
     return deadline - now
 

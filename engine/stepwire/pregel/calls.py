@@ -10,50 +10,52 @@ from stepwire.errors import GraphBubbleUp, GraphDrained, GraphInterrupt
 from stepwire.pregel.nodes import PregelNode
 from stepwire.pregel.signals import combined_signal
 from stepwire.pregel.tasks import Task
-from stepwire.scheduling import Crew, Promise
+from stepwire.scheduling import BoundedTaskGroup, Promise
 
 if TYPE_CHECKING:
     from stepwire.pregel.runner import PregelRunner
-    from stepwire.pregel.scope import Scope
+    from stepwire.pregel.task_attempt import TaskAttempt
 
 
 class Calls:
-    def __init__(self, scope: Scope, runner: PregelRunner) -> None:
-        self._scope = scope
+    def __init__(self, attempt: TaskAttempt, runner: PregelRunner) -> None:
+        self._attempt = attempt
         self._runner = runner
-        self._scheduler = scheduler = scope.run.scheduler
-        self._crew = Crew(scheduler, runner.concurrency(threaded=True), scheduler.signal())
+        self._scheduler = scheduler = attempt.run.scheduler
+        self._group = BoundedTaskGroup(
+            scheduler, runner.concurrency(threaded=True), scheduler.signal()
+        )
         self._made: list[tuple[Task, Promise]] = []
 
     def start(self, node: PregelNode, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Promise:
         """Run a call as a push task, unless its outcome is stored, and promise its result."""
-        if not self._scope.alive:
+        if not self._attempt.alive:
             raise asyncio.CancelledError
-        task = self._scope.task.child(node, (args, kwargs), len(self._made))
+        task = self._attempt.task.child(node, (args, kwargs), len(self._made))
         promise = self._scheduler.promise()
         self._made.append((task, promise))
         self._runner.admit(task)
         if task.ended:
             _keep(promise, task)
         else:
-            self._crew.add(partial(self._run, task, promise))
+            self._group.add(partial(self._run, task, promise))
         return promise
 
-    async def wait(self, own: GraphBubbleUp | None = None) -> None:
+    async def wait(self, caller_signal: GraphBubbleUp | None = None) -> None:
         """Wait for the calls. If any paused or was drained, so is the caller."""
-        await self._crew.wait()
+        await self._group.wait()
         errors = [task.error for task, _ in self._made]
         stops = [error for error in errors if isinstance(error, GraphInterrupt | GraphDrained)]
-        if stops and (signal := combined_signal([*stops, own])):
+        if stops and (signal := combined_signal([*stops, caller_signal])):
             raise signal from None
 
     async def stop(self) -> None:
         for _, promise in self._made:
             self._scheduler.on_loop(promise.cancel)
-        await self._crew.stop()
+        await self._group.stop()
 
     async def _run(self, task: Task, promise: Promise) -> None:
-        await self._runner.run_call(task, self._scope)
+        await self._runner.run_call(task, self._attempt)
         self._scheduler.on_loop(_keep, promise, task)
 
 

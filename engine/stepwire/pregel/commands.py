@@ -11,11 +11,11 @@ from stepwire.control import Command, Send
 from stepwire.errors import InvalidGraphError, InvalidUpdateError, ParentCommand
 
 
-class Translator:
-    def __init__(self, keys: Collection[str], entrances: Mapping[str, Write]) -> None:
+class WriteMapper:
+    def __init__(self, keys: Collection[str], trigger_writes: Mapping[str, Write]) -> None:
         self.keys = keys
         """The channels that an update may write. Its other keys are ignored."""
-        self.entrances = entrances
+        self.trigger_writes = trigger_writes
         """For each node, the write that makes it run."""
 
     def writes(self, result: Any) -> list[Write]:
@@ -31,26 +31,26 @@ class Translator:
         return self._update(result)
 
     def route(self, destinations: Any) -> list[Write]:
-        if type(destinations) is str and destinations in self.entrances:
-            return [self.entrances[destinations]]
+        if type(destinations) is str and destinations in self.trigger_writes:
+            return [self.trigger_writes[destinations]]
         if not isinstance(destinations, list | tuple):
             destinations = (destinations,)
         writes: list[Write] = []
         for destination in destinations:
             if isinstance(destination, Send):
-                self._entrance(destination.node, "Send")
+                self._trigger_write(destination.node, "Send")
                 writes.append((SENDS, destination))
             elif destination != END:
-                writes.append(self._entrance(destination, "go"))
+                writes.append(self._trigger_write(destination, "go"))
         return writes
 
-    def _entrance(self, node: Any, verb: str) -> Write:
-        if isinstance(node, str) and node in self.entrances:
-            return self.entrances[node]
+    def _trigger_write(self, node: Any, verb: str) -> Write:
+        if isinstance(node, str) and node in self.trigger_writes:
+            return self.trigger_writes[node]
         never_a_node = node is None or node == START
         raise (InvalidGraphError if never_a_node else InvalidUpdateError)(
             f"Can't {verb} to {node!r}: the graph has no such node. "
-            f"Its nodes are {sorted(self.entrances)}."
+            f"Its nodes are {sorted(self.trigger_writes)}."
         )
 
     def _command(self, command: Command[Any]) -> list[Write]:

@@ -17,7 +17,7 @@ from stepwire.pregel.options import (
     lasting_ns,
     merge_configs,
 )
-from stepwire.pregel.scope import Scope, calling_scope
+from stepwire.pregel.task_attempt import TaskAttempt, calling_attempt
 from stepwire.scheduling import Scheduler
 from stepwire.streams.listeners import Listener
 
@@ -63,7 +63,7 @@ class RunContext:
         self.is_pulled = False
         """Whether the run stands still while its caller deals with an event."""
         self.closed = False
-        self.caller = caller = calling_scope(config)
+        self.caller = caller = calling_attempt(config)
         config = merge_configs(caller.run.config if caller else None, graph.config, config)
         self.config: Config = config
         self.recursion_limit: int = config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
@@ -120,7 +120,7 @@ class RunContext:
         metadata = {key: value for key, value in given if isinstance(value, str | int | float)}
         return Provenance(metadata, dict(self.parents), self.caller.task.id if self.caller else "")
 
-    def _nest_in(self, caller: Scope) -> None:
+    def _nest_in(self, caller: TaskAttempt) -> None:
         above, options = caller.run, self.options
         self.ns = caller.next_subgraph_ns()
         if self.remembers_calls:

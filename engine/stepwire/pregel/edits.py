@@ -13,11 +13,11 @@ from stepwire.errors import InvalidUpdateError
 from stepwire.pregel.algo import apply_writes, writes_of
 from stepwire.pregel.attempts import route
 from stepwire.pregel.context import RunContext
-from stepwire.pregel.cursor import Cursor
-from stepwire.pregel.entry import input_writes, open_cursor
+from stepwire.pregel.entry import input_writes, open_loop_state
+from stepwire.pregel.loop_state import LoopState
 from stepwire.pregel.options import checkpoint_config
-from stepwire.pregel.scope import CURRENT, Scope
 from stepwire.pregel.snapshots import stored_ns
+from stepwire.pregel.task_attempt import CURRENT, TaskAttempt
 from stepwire.pregel.tasks import Task
 
 AS_INPUT = "__input__"
@@ -41,19 +41,21 @@ async def edit_state(
     run.thread, run.ns = thread, stored_ns(run.graph, address.get("checkpoint_ns"))
     head, named = await thread.latest(run.ns), address.get("checkpoint_id")
     stored = await thread.named(run.ns, named) if named else head
-    cursor = open_cursor(run, stored)
-    assert cursor.journal
+    loop_state = open_loop_state(run, stored)
+    assert loop_state.journal
     if stored and run.ns:
         run.parents = stored.provenance.parents
-        cursor.journal.sign(stored.provenance._replace(metadata=run.provenance().metadata))
+        loop_state.journal.set_provenance(
+            stored.provenance._replace(metadata=run.provenance().metadata)
+        )
     is_latest = not named or bool(head and head.checkpoint.id == named)
     for updates in _steps(supersteps):
-        await _edit(run, cursor, updates, is_latest=is_latest)
-        cursor.journal.seal()
+        await _edit(run, loop_state, updates, is_latest=is_latest)
+        loop_state.journal.defer_all()
         is_latest = True
-    cursor.journal.flush()
-    await cursor.journal.settle()
-    return checkpoint_config(thread.thread_id, run.ns, cursor.checkpoint.id, run.parents)
+    loop_state.journal.flush()
+    await loop_state.journal.wait_saved()
+    return checkpoint_config(thread.thread_id, run.ns, loop_state.checkpoint.id, run.parents)
 
 
 def _steps(supersteps: Sequence[Sequence[StateUpdate]]) -> Iterator[list[StateUpdate]]:
@@ -70,78 +72,78 @@ def _steps(supersteps: Sequence[Sequence[StateUpdate]]) -> Iterator[list[StateUp
 
 
 async def _edit(
-    run: RunContext, cursor: Cursor, updates: list[StateUpdate], *, is_latest: bool
+    run: RunContext, loop_state: LoopState, updates: list[StateUpdate], *, is_latest: bool
 ) -> None:
-    planned, origin = cursor.plan(), cursor.checkpoint
-    outcomes, steering = cursor.outcomes, cursor.steer()
-    unannounced = is_latest and cursor.stored is not None and cursor.stopped_unannounced
+    planned, origin = loop_state.plan(), loop_state.checkpoint
+    outcomes, pending = loop_state.outcomes, loop_state.edit_pending_input()
+    unannounced = is_latest and loop_state.stored is not None and loop_state.stopped_unannounced
     values, as_node, _ = updates[0]
     acted: set[str] = set()
     if as_node == AS_COPY:
-        cursor.advance("fork")
+        loop_state.advance("fork")
     elif as_node == AS_INPUT:
-        cursor.channels.write(input_writes(run, values), ends_step=False)
-        cursor.advance("input")
+        loop_state.channels.write(input_writes(run, values), ends_step=False)
+        loop_state.advance("input")
     elif as_node == END and values is None:
         for task in planned:
-            task.writes = list(last.writes) if (last := cursor.last_outcome(task)) else []
-        apply_writes(cursor.channels, writes_of(planned))
-        cursor.advance("update")
+            task.writes = list(last.writes) if (last := loop_state.last_outcome(task)) else []
+        apply_writes(loop_state.channels, writes_of(planned))
+        loop_state.advance("update")
     else:
-        tasks = [await _as_task(run, cursor, planned, update) for update in updates]
+        tasks = [await _as_task(run, loop_state, planned, update) for update in updates]
         acted = {task.node.name for task in tasks}
-        _credit(cursor, planned if is_latest else (), zip(updates, tasks, strict=True))
-        _apply(cursor, [write for task in tasks for write in task.writes or ()])
-        edited = cursor.advance("update")
+        _credit(loop_state, planned if is_latest else (), zip(updates, tasks, strict=True))
+        _apply(loop_state, [write for task in tasks for write in task.writes or ()])
+        edited = loop_state.advance("update")
         edited.step = max(edited.step, 0)
-    cursor.steer().pause = steering.pause if unannounced else "passed"
-    if is_latest and _takes_over(cursor, planned, acted, outcomes):
-        cursor.checkpoint.seed, cursor.checkpoint.since = origin.seed, origin.since
-        cursor.steer().answers = steering.answers
-        if steering.pause == "reported" and outcomes:
-            cursor.steer().pause = "reported"
-        _carry_over(cursor, outcomes)
-    cursor.save_steering()
+    loop_state.edit_pending_input().pause = pending.pause if unannounced else "passed"
+    if is_latest and _takes_over(loop_state, planned, acted, outcomes):
+        loop_state.checkpoint.seed, loop_state.checkpoint.since = origin.seed, origin.since
+        loop_state.edit_pending_input().answers = pending.answers
+        if pending.pause == "reported" and outcomes:
+            loop_state.edit_pending_input().pause = "reported"
+        _carry_over(loop_state, outcomes)
+    loop_state.save_pending_input()
 
 
 async def _as_task(
-    run: RunContext, cursor: Cursor, planned: Sequence[Task], update: StateUpdate
+    run: RunContext, loop_state: LoopState, planned: Sequence[Task], update: StateUpdate
 ) -> Task:
     """The task that would have returned the update, with its writes and its routing."""
-    name = update.as_node or _last_writer(run, cursor, planned, update.task_id)
+    name = update.as_node or _last_writer(run, loop_state, planned, update.task_id)
     if name not in run.graph.nodes:
         raise InvalidUpdateError(
             f"Node {name} does not exist. as_node is one of {sorted(run.graph.nodes)}."
         )
-    task = Task(run.graph.nodes[name], cursor.checkpoint, cursor.channels)
-    scope = Scope(task, run, None)
-    CURRENT.set(scope)
+    task = Task(run.graph.nodes[name], loop_state.checkpoint, loop_state.channels)
+    attempt = TaskAttempt(task, run, None)
+    CURRENT.set(attempt)
     writes = task.node.write(update.values)
-    task.writes = await route(scope, writes) if task.node.routers else writes
+    task.writes = await route(attempt, writes) if task.node.routers else writes
     return task
 
 
 def _credit(
-    cursor: Cursor, planned: Sequence[Task], edits: Iterable[tuple[StateUpdate, Task]]
+    loop_state: LoopState, planned: Sequence[Task], edits: Iterable[tuple[StateUpdate, Task]]
 ) -> None:
     """Show each edit, in history, as the result of the planned task that it stands in for."""
-    assert cursor.journal
+    assert loop_state.journal
     waiting = list(planned)
     for update, edit in edits:
         alike = (task for task in waiting if task.node is edit.node)
         if task := next((task for task in alike if update.task_id in (None, task.id)), None):
             waiting.remove(task)
-            earlier = cursor.outcomes.get(task.slot)
+            earlier = loop_state.outcomes.get(task.slot)
             if earlier is None or earlier.status != "done":
                 outcome = Outcome("done", edit.writes or ()).after(earlier)
-                cursor.journal.add(cursor.journal.outcome(task.slot, outcome))
-    cursor.journal.seal()
+                loop_state.journal.add(loop_state.journal.outcome(task.slot, outcome))
+    loop_state.journal.defer_all()
 
 
 def _last_writer(
-    run: RunContext, cursor: Cursor, planned: Sequence[Task], task_id: str | None
+    run: RunContext, loop_state: LoopState, planned: Sequence[Task], task_id: str | None
 ) -> str:
-    nodes, ran = run.graph.nodes, cursor.checkpoint.ran
+    nodes, ran = run.graph.nodes, loop_state.checkpoint.ran
     candidates = [task.node.name for task in planned if task.id == task_id]
     candidates = candidates or (list(nodes) if len(nodes) == 1 else ran or [START])
     if len(candidates) > 1 or candidates[0] not in nodes:
@@ -151,9 +153,9 @@ def _last_writer(
     return candidates[0]
 
 
-def _apply(cursor: Cursor, writes: list[Write]) -> None:
+def _apply(loop_state: LoopState, writes: list[Write]) -> None:
     """End the step with the edit. No node has run, so a join that is full stays so."""
-    channels = cursor.channels
+    channels = loop_state.channels
     kept = channels.unseen & channels.tables.channels.keys()
     channels.unseen -= kept
     apply_writes(channels, writes)
@@ -161,11 +163,13 @@ def _apply(cursor: Cursor, writes: list[Write]) -> None:
 
 
 def _takes_over(
-    cursor: Cursor, planned: Sequence[Task], acted: set[str], outcomes: dict[str, Outcome]
+    loop_state: LoopState, planned: Sequence[Task], acted: set[str], outcomes: dict[str, Outcome]
 ) -> bool:
     """Whether tasks that were under way are planned again, and should keep their progress."""
     before = {(task.index, task.node.name): task for task in planned}
-    again = [(old, new) for new in cursor.plan() if (old := before.get((new.index, new.node.name)))]
+    again = [
+        (old, new) for new in loop_state.plan() if (old := before.get((new.index, new.node.name)))
+    ]
     failed = {slot for slot, outcome in outcomes.items() if outcome.status == "failed"}
     same = all(
         old.node.name not in acted and old.slot not in failed and _same_job(old, new)
@@ -174,13 +178,13 @@ def _takes_over(
     return same and any(old.slot in outcomes or old.node.subgraph for old, _ in again)
 
 
-def _carry_over(cursor: Cursor, outcomes: dict[str, Outcome]) -> None:
+def _carry_over(loop_state: LoopState, outcomes: dict[str, Outcome]) -> None:
     """Keep the pauses. Results are dropped, since they came of the state before the edit."""
-    assert cursor.journal
+    assert loop_state.journal
     for slot, outcome in outcomes.items():
         if outcome.status == "paused":
-            cursor.outcomes[slot] = outcome
-            cursor.journal.add(cursor.journal.outcome(slot, outcome))
+            loop_state.outcomes[slot] = outcome
+            loop_state.journal.add(loop_state.journal.outcome(slot, outcome))
 
 
 def _same_job(old: Task, new: Task) -> bool:
@@ -188,8 +192,8 @@ def _same_job(old: Task, new: Task) -> bool:
     before, after, state = old.arg, new.arg, new.channels.values
     if isinstance(before, dict) and isinstance(after, dict):
         passed_on = {key for key in after.keys() & state if _equal(after[key], state[key])}
-        own = (before.keys() | after.keys()) - passed_on
-        return all(_equal(before.get(key), after.get(key)) for key in own)
+        job_keys = (before.keys() | after.keys()) - passed_on
+        return all(_equal(before.get(key), after.get(key)) for key in job_keys)
     return _equal(before, after)
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from stepwire.answers import maps_ids, match_answers
 from stepwire.checkpoints.ids import digest
 from stepwire.checkpoints.journal import Journal
-from stepwire.checkpoints.model import Steering
+from stepwire.checkpoints.model import PendingInput
 from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
 from stepwire.constants import ID_SEPARATOR, MISSING, NS_SEPARATOR, START, Write
 from stepwire.control import Command, Interrupt
@@ -21,9 +21,9 @@ from stepwire.copying import copy_containers
 from stepwire.errors import EmptyInputError, GraphChangedError, InvalidUpdateError
 from stepwire.pregel.channel_set import ChannelSet
 from stepwire.pregel.context import Resumption, RunContext
-from stepwire.pregel.cursor import Cursor
+from stepwire.pregel.loop_state import LoopState
 from stepwire.pregel.options import lasting_ns
-from stepwire.pregel.scope import Scope
+from stepwire.pregel.task_attempt import TaskAttempt
 
 if TYPE_CHECKING:
     from stepwire.pregel.graph import Pregel
@@ -31,30 +31,30 @@ if TYPE_CHECKING:
 _BRANCHES = ("update", "fork")
 
 
-async def enter(run: RunContext, input: Any) -> tuple[Cursor, bool]:
-    """The cursor from which the run's first step is planned, and whether it has new input."""
+async def enter(run: RunContext, input: Any) -> tuple[LoopState, bool]:
+    """The loop state from which the run's first step is planned, and whether it has new input."""
     if run.caller:
         return await _enter_subgraph(run, run.caller, input)
     input = copy_containers(input)
     resuming = input is None or isinstance(input, Command)
     levels, is_latest = await _find_start(run, run.thread) if run.thread else ([], True)
-    cursor = open_cursor(run, levels[0] if levels else None)
+    loop_state = open_loop_state(run, levels[0] if levels else None)
     if not resuming:
-        _take_input(run, cursor, input)
+        _take_input(run, loop_state, input)
     elif not levels:
-        _start_from_command(run, cursor, input)
+        _start_from_command(run, loop_state, input)
     else:
-        await _resume(run, cursor, input or Command(), levels, is_latest=is_latest)
-    return cursor, not resuming
+        await _resume(run, loop_state, input or Command(), levels, is_latest=is_latest)
+    return loop_state, not resuming
 
 
-def open_cursor(run: RunContext, stored: StoredCheckpoint | None) -> Cursor:
-    cursor = Cursor(run.graph.tables, stored)
+def open_loop_state(run: RunContext, stored: StoredCheckpoint | None) -> LoopState:
+    loop_state = LoopState(run.graph.tables, stored)
     if run.thread:
         after = [*run.parents.values(), *([stored.checkpoint.id] if stored else [])]
-        run.journal = cursor.open_journal(run.thread, run.ns, after)
-        run.journal.sign(run.provenance())
-    return cursor
+        run.journal = loop_state.open_journal(run.thread, run.ns, after)
+        run.journal.set_provenance(run.provenance())
+    return loop_state
 
 
 def input_writes(run: RunContext, input: Any) -> list[Write]:
@@ -85,29 +85,31 @@ async def _find_start(run: RunContext, thread: ThreadReader) -> tuple[list[Store
     )
 
 
-def _input_branch(run: RunContext, cursor: Cursor) -> str:
+def _input_branch(run: RunContext, loop_state: LoopState) -> str:
     """A name that is the same if this very call starts over. Only a `run_id` can tell a root's."""
     if run.caller:
         return digest(f"{run.caller.task.id} {run.ns}")
     run_id = run.config.get("run_id")
-    return digest(f"{run_id} {run.thread_id} {cursor.checkpoint.id}") if run_id else ""
+    return digest(f"{run_id} {run.thread_id} {loop_state.checkpoint.id}") if run_id else ""
 
 
-def _take_input(run: RunContext, cursor: Cursor, input: Any) -> None:
+def _take_input(run: RunContext, loop_state: LoopState, input: Any) -> None:
     """New input abandons whatever the thread was in the middle of."""
-    channels = cursor.channels
+    channels = loop_state.channels
     unfinished = bool(channels.unseen or channels.sends)
-    if cursor.stored:
+    if loop_state.stored:
         channels.consume()
         channels.sends = []
         channels.clear(channels.tables.joins)
     channels.write(input_writes(run, input), ends_step=unfinished)
-    cursor.advance("input", branch=_input_branch(run, cursor))
-    if cursor.journal and run.durability != "exit":
-        cursor.journal.flush()
+    loop_state.advance("input", branch=_input_branch(run, loop_state))
+    if loop_state.journal and run.durability != "exit":
+        loop_state.journal.flush()
 
 
-def _start_from_command(run: RunContext, cursor: Cursor, command: Command[Any] | None) -> None:
+def _start_from_command(
+    run: RunContext, loop_state: LoopState, command: Command[Any] | None
+) -> None:
     if command is None:
         raise EmptyInputError(
             f"Received no input for {run.graph.input_channels}, and there is no checkpoint to go "
@@ -123,60 +125,60 @@ def _start_from_command(run: RunContext, cursor: Cursor, command: Command[Any] |
         state = run.graph.stream_channels
         writes = [write for write in writes if write[0] in state]
         writes.append((START, Command(goto=command.goto)))
-    cursor.add_writes(writes)
-    cursor.channels.validate()
-    cursor.advance("input", branch=_input_branch(run, cursor))
-    if cursor.journal:
-        cursor.journal.flush()
+    loop_state.add_writes(writes)
+    loop_state.channels.validate()
+    loop_state.advance("input", branch=_input_branch(run, loop_state))
+    if loop_state.journal:
+        loop_state.journal.flush()
 
 
 async def _resume(
     run: RunContext,
-    cursor: Cursor,
+    loop_state: LoopState,
     command: Command[Any],
     levels: list[StoredCheckpoint],
     *,
     is_latest: bool,
 ) -> None:
-    assert cursor.journal
-    _check_nodes_exist(cursor.channels)
-    answering, recovering = _answers(command, cursor), run.options.get("recovering", False)
+    assert loop_state.journal
+    _check_nodes_exist(loop_state.channels)
+    answering, recovering = _answers(command, loop_state), run.options.get("recovering", False)
     named = bool(run.config["configurable"].get("checkpoint_id"))
     branched = levels[-1].checkpoint.source in _BRANCHES
     if (named and command == Command() and not branched) or not is_latest:
-        waiting = await _fork(run, cursor, levels, answering=answering, is_latest=is_latest)
+        waiting = await _fork(run, loop_state, levels, answering=answering, is_latest=is_latest)
     else:
-        waiting = [item for task in cursor.plan() for item in cursor.open_interrupts(task)]
-    steering = cursor.steer()
+        waiting = [item for task in loop_state.plan() for item in loop_state.open_interrupts(task)]
+    pending = loop_state.edit_pending_input()
     if answering:
-        steering.answers |= match_answers(command.resume, waiting)
-    await _check_subgraphs(run, cursor, steering.answers if answering else None)
+        pending.answers |= match_answers(command.resume, waiting)
+    await _check_subgraphs(run, loop_state, pending.answers if answering else None)
     writes = _command_writes(run, command)
-    steering.writes += writes
-    reported = steering.pause == "reported" and not recovering
-    if reported or cursor.outcomes:
-        steering.pause = "passed"
-    cursor.save_steering()
+    pending.writes += writes
+    reported = pending.pause == "reported" and not recovering
+    if reported or loop_state.outcomes:
+        pending.pause = "passed"
+    loop_state.save_pending_input()
     if writes:
-        cursor.add_writes(writes)
-        cursor.channels.validate()
-    cursor.journal.flush()
+        loop_state.add_writes(writes)
+        loop_state.channels.validate()
+    loop_state.journal.flush()
     goes_on = not answering and not recovering
-    run.resumption = Resumption(steering.answers, goes_on, goes_on and reported)
-    if named and (point := cursor.checkpoint).source in _BRANCHES:
+    run.resumption = Resumption(pending.answers, goes_on, goes_on and reported)
+    if named and (point := loop_state.checkpoint).source in _BRANCHES:
         run.resumption.undone = point.parent_id or "", point.id
 
 
-def _answers(command: Command[Any], cursor: Cursor) -> bool:
+def _answers(command: Command[Any], loop_state: LoopState) -> bool:
     """Whether a command answers an interrupt. At a breakpoint, a bare answer just means "go on"."""
     if command.resume is MISSING:
         return False
-    return maps_ids(command.resume) or not cursor.is_at_breakpoint
+    return maps_ids(command.resume) or not loop_state.is_at_breakpoint
 
 
 async def _fork(
     run: RunContext,
-    cursor: Cursor,
+    loop_state: LoopState,
     levels: list[StoredCheckpoint],
     *,
     answering: bool,
@@ -186,62 +188,74 @@ async def _fork(
 
     The tasks run afresh. To be answered, or to go on inside a subgraph, they keep their ids.
     """
-    assert run.thread and cursor.journal and cursor.steering
-    origin, answers = cursor.checkpoint, cursor.steering.answers
-    unannounced = is_latest and cursor.stopped_unannounced
+    assert run.thread and loop_state.journal and loop_state.pending
+    origin, answers = loop_state.checkpoint, loop_state.pending.answers
+    unannounced = is_latest and loop_state.stopped_unannounced
     outcomes = levels[-1].outcomes().values()
     asked = {item.id: item for outcome in outcomes for item in outcome.interrupts}
     inner = levels[1:]
     if answering:
-        paused_at = {ns: own for item in outcomes for ns, own in (item.paused_at or {}).items()}
+        paused_at = {
+            ns: checkpoint_id
+            for item in outcomes
+            for ns, checkpoint_id in (item.paused_at or {}).items()
+        }
         inner += [await run.thread.named(*address) for address in sorted(paused_at.items())]
-    pause = cursor.steering.pause
-    fork = cursor.advance("fork")
-    steering = cursor.steer()
-    steering.pause = pause if unannounced else "passed"
+    pause = loop_state.pending.pause
+    fork = loop_state.advance("fork")
+    pending = loop_state.edit_pending_input()
+    pending.pause = pause if unannounced else "passed"
     if answering or inner:
         fork.seed = origin.seed
-        steering.answers = {own: answer for own, answer in answers.items() if own not in asked}
+        pending.answers = {
+            interrupt_id: answer
+            for interrupt_id, answer in answers.items()
+            if interrupt_id not in asked
+        }
     forked = {"": fork.id}
     for stored in inner:
-        own = forked[stored.ns] = cursor.ids.next()
+        fork_id = forked[stored.ns] = loop_state.ids.next()
         journal = Journal(run.thread, stored.ns, stored)
         provenance = stored.provenance
         parents = {ns: forked.get(ns, old) for ns, old in provenance.parents.items()}
-        journal.sign(provenance._replace(parents=parents))
+        journal.set_provenance(provenance._replace(parents=parents))
         step = stored.checkpoint.step + 1
-        journal.move_to(replace(stored.checkpoint, id=own, step=step, source="fork", since=own))
-        cursor.journal.add(*journal.take(), journal.steering(Steering(pause="passed")))
+        journal.move_to(
+            replace(stored.checkpoint, id=fork_id, step=step, source="fork", since=fork_id)
+        )
+        loop_state.journal.add(*journal.take(), journal.pending_input(PendingInput(pause="passed")))
     return list(asked.values())
 
 
-async def _enter_subgraph(run: RunContext, caller: Scope, input: Any) -> tuple[Cursor, bool]:
+async def _enter_subgraph(
+    run: RunContext, caller: TaskAttempt, input: Any
+) -> tuple[LoopState, bool]:
     """A subgraph goes on from its checkpoint if this very task has called it before."""
     task, head = caller.task, None
     if run.thread and (task.repeated or run.remembers_calls):
         head = await run.thread.latest(run.ns)
     if head and head.provenance.caller == task.id and head.checkpoint.id > task.checkpoint.since:
-        cursor = open_cursor(run, head)
-        _check_nodes_exist(cursor.channels)
-        steering = cursor.steer()
-        if steering.pause == "reported" and run.resumption.passes_breakpoints:
-            steering.pause = "passed"
-            cursor.save_steering()
-        elif cursor.outcomes:
-            steering.pause = "passed"
-        return cursor, False
+        loop_state = open_loop_state(run, head)
+        _check_nodes_exist(loop_state.channels)
+        pending = loop_state.edit_pending_input()
+        if pending.pause == "reported" and run.resumption.passes_breakpoints:
+            pending.pause = "passed"
+            loop_state.save_pending_input()
+        elif loop_state.outcomes:
+            pending.pause = "passed"
+        return loop_state, False
     left_at, forked_at = run.resumption.undone
     if run.thread and head and run.remembers_calls and left_at < head.checkpoint.id < forked_at:
         head = await run.thread.latest(run.ns, newest=left_at)
-    cursor = open_cursor(run, head if run.remembers_calls else None)
-    cursor.since = None if cursor.journal else task.checkpoint.since
-    if cursor.journal and caller.run.journal and not run.remembers_calls:
-        cursor.journal.borrow_from(caller.run.journal)
+    loop_state = open_loop_state(run, head if run.remembers_calls else None)
+    loop_state.since = None if loop_state.journal else task.checkpoint.since
+    if loop_state.journal and caller.run.journal and not run.remembers_calls:
+        loop_state.journal.borrow_from(caller.run.journal)
     if input is None or isinstance(input, Command):
-        _start_from_command(run, cursor, input)
-        return cursor, False
-    _take_input(run, cursor, input)
-    return cursor, True
+        _start_from_command(run, loop_state, input)
+        return loop_state, False
+    _take_input(run, loop_state, input)
+    return loop_state, True
 
 
 def _command_writes(run: RunContext, command: Command[Any]) -> list[Write]:
@@ -251,21 +265,21 @@ def _command_writes(run: RunContext, command: Command[Any]) -> list[Write]:
 
 
 async def _check_subgraphs(
-    run: RunContext, cursor: Cursor, answered: Container[str] | None
+    run: RunContext, loop_state: LoopState, answered: Container[str] | None
 ) -> None:
     """Look into the paused subgraphs that are about to go on: all, or those that were answered.
 
     One that is called from a function is known, and checked, only once the call is made.
     """
     assert run.thread
-    for outcome in cursor.outcomes.values():
+    for outcome in loop_state.outcomes.values():
         if outcome.status != "paused" or not outcome.paused_at:
             continue
         if answered is None or any(item.id in answered for item in outcome.interrupts):
             for ns, checkpoint_id in outcome.paused_at.items():
                 graph = _graph_at(run.graph, ns)
                 if graph and (stored := await run.thread.latest(ns, checkpoint_id)):
-                    _check_nodes_exist(Cursor(graph.tables, stored).channels)
+                    _check_nodes_exist(LoopState(graph.tables, stored).channels)
 
 
 def _graph_at(graph: Pregel, ns: str) -> Pregel | None:

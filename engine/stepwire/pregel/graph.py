@@ -14,17 +14,29 @@ from stepwire.pregel.options import (
     STREAM_OPTIONS,
     BatchOptions,
     HostOptions,
-    RunOptions,
+    InvokeOptions,
     StreamOptions,
     merge_configs,
 )
-from stepwire.pregel.outbox import Outbox
-from stepwire.pregel.run import Run, RunResult
-from stepwire.pregel.scope import CURRENT, TaskConfig
+from stepwire.pregel.run import Driver, RunResult
+from stepwire.pregel.stream_queue import StreamQueue
+from stepwire.pregel.task_attempt import CURRENT, TaskConfig
 from stepwire.pregel.threads import ThreadAccess
-from stepwire.scheduling import BLOCKING, AsyncioScheduler, Crew, Scheduler, finish
-from stepwire.streams.listeners import Listener, Shape, mode_set, v1_shape, v2_shape
-from stepwire.streams.observed import new_run
+from stepwire.scheduling import (
+    BLOCKING,
+    AsyncioScheduler,
+    BoundedTaskGroup,
+    Scheduler,
+    run_without_loop,
+)
+from stepwire.streams.listeners import (
+    EventFormatter,
+    Listener,
+    mode_set,
+    v1_formatter,
+    v2_formatter,
+)
+from stepwire.streams.observed import new_driver
 from stepwire.tracebacks import trim_traceback
 
 if TYPE_CHECKING:
@@ -55,7 +67,7 @@ class Pregel(ThreadAccess):
     ) -> Any:
         """Run to the end or to a pause, and return the output with any `__interrupt__`."""
         try:
-            return finish(self._invoke(input, config, options, BLOCKING))
+            return run_without_loop(self._invoke(input, config, options, BLOCKING))
         except Exception as error:
             trim_traceback(error)
             raise
@@ -73,7 +85,7 @@ class Pregel(ThreadAccess):
         self, inputs: Sequence[Any], config: Configs = None, **options: Unpack[BatchOptions]
     ) -> list[Any]:
         """Invoke the graph on each input, side by side, with one config or with one for each."""
-        return finish(self._batch(inputs, config, options, BLOCKING))
+        return run_without_loop(self._batch(inputs, config, options, BLOCKING))
 
     async def abatch(
         self, inputs: Sequence[Any], config: Configs = None, **options: Unpack[BatchOptions]
@@ -84,14 +96,14 @@ class Pregel(ThreadAccess):
         self, input: Any, config: Config | None = None, **options: Unpack[StreamOptions]
     ) -> Generator[Any]:
         """Run step by step as the events are read. Closing the stream cancels the run."""
-        run = self._prepare(input, config, options, BLOCKING, self.stream_channels)
-        return run.blocking_stream(self._outbox(self._default_mode(config), options))
+        driver = self._prepare(input, config, options, BLOCKING, self.stream_channels)
+        return driver.blocking_stream(self._stream_queue(self._default_mode(config), options))
 
     def astream(
         self, input: Any, config: Config | None = None, **options: Unpack[StreamOptions]
     ) -> AsyncGenerator[Any]:
-        run = self._prepare(input, config, options, AsyncioScheduler(), self.stream_channels)
-        return run.stream(self._outbox(self._default_mode(config), options))
+        driver = self._prepare(input, config, options, AsyncioScheduler(), self.stream_channels)
+        return driver.stream(self._stream_queue(self._default_mode(config), options))
 
     def stream_events(
         self,
@@ -99,14 +111,14 @@ class Pregel(ThreadAccess):
         config: Config | None = None,
         *,
         version: str = "v2",
-        **options: Unpack[RunOptions],
+        **options: Unpack[InvokeOptions],
     ) -> GraphRunStream:
         """With `version="v3"`, a run that advances as its projections are read."""
         from stepwire.streams.v3 import GraphRunStream
 
         GraphRunStream.check(version, options)
-        run = self._prepare(input, config, options, BLOCKING, self.stream_channels)
-        return GraphRunStream.over(run, self._v2_shape())
+        driver = self._prepare(input, config, options, BLOCKING, self.stream_channels)
+        return GraphRunStream.over(driver, self._v2_formatter())
 
     def astream_events(
         self,
@@ -114,13 +126,13 @@ class Pregel(ThreadAccess):
         config: Config | None = None,
         *,
         version: str = "v2",
-        **options: Unpack[RunOptions],
+        **options: Unpack[InvokeOptions],
     ) -> AsyncGraphRunStream:
         from stepwire.streams.v3 import AsyncGraphRunStream
 
         AsyncGraphRunStream.check(version, options)
-        run = self._prepare(input, config, options, AsyncioScheduler(), self.stream_channels)
-        return AsyncGraphRunStream.over(run, self._v2_shape())
+        driver = self._prepare(input, config, options, AsyncioScheduler(), self.stream_channels)
+        return AsyncGraphRunStream.over(driver, self._v2_formatter())
 
     async def arun(
         self, input: Any, config: Config, *listeners: Listener, **options: Unpack[HostOptions]
@@ -129,28 +141,28 @@ class Pregel(ThreadAccess):
         context = RunContext(self, config, options, AsyncioScheduler())
         for listener in listeners:
             context.listen(listener)
-        return await new_run(context, input, self.stream_channels).complete()
+        return await new_driver(context, input, self.stream_channels).complete()
 
     def as_action(self) -> Action:
         """How another graph runs this one as a node."""
 
         async def run_as_node(input: Any) -> Any:
-            scope = CURRENT.get()
-            assert scope
+            attempt = CURRENT.get()
+            assert attempt
             # As if it were called with the node's config, which then outranks the graph's own.
-            config = scope.run.config if self.config else None
-            context = RunContext(self, config, {}, scope.run.scheduler)
-            return (await new_run(context, input, self.output_channels).complete()).values
+            config = attempt.run.config if self.config else None
+            context = RunContext(self, config, {}, attempt.run.scheduler)
+            return (await new_driver(context, input, self.output_channels).complete()).values
 
-        return Action(self, coroutine=run_as_node, portable=True)
+        return Action(self, coroutine=run_as_node, scheduler_aware=True)
 
     async def _invoke(
         self, input: Any, config: Config | None, options: StreamOptions, scheduler: Scheduler
     ) -> Any:
-        run = self._prepare(input, config, options, scheduler, self.output_channels)
+        driver = self._prepare(input, config, options, scheduler, self.output_channels)
         if (options.get("stream_mode") or "values") != "values":
-            return [event async for event in run.stream(self._outbox("values", options))]
-        result = await run.complete()
+            return [event async for event in driver.stream(self._stream_queue("values", options))]
+        result = await driver.complete()
         if options.get("version") == "v2":
             return GraphOutput(self._typed(result.values, output=True), result.interrupts)
         if not result.interrupts:
@@ -178,12 +190,13 @@ class Pregel(ThreadAccess):
                 failed.append(index)
 
         limit = merge_configs(self.config, *configs[:1]).get("max_concurrency", _BATCH_WIDTH)
-        crew = Crew(scheduler, max(limit, 1), scheduler.signal())  # Each call refuses a lower one.
+        # A limit below 1 is refused by each call.
+        group = BoundedTaskGroup(scheduler, max(limit, 1), scheduler.signal())
         try:
-            crew.add_each(run, range(len(inputs)))
-            await crew.wait()
+            group.add_each(run, range(len(inputs)))
+            await group.wait()
         finally:
-            await crew.stop()
+            await group.stop()
         if failed and not returns_errors:
             raise results[min(failed)]
         return results
@@ -195,7 +208,7 @@ class Pregel(ThreadAccess):
         options: Mapping[str, Any],
         scheduler: Scheduler,
         keys: str | Sequence[str],
-    ) -> Run:
+    ) -> Driver:
         if not STREAM_OPTIONS.issuperset(options):
             unknown = ", ".join(options.keys() - STREAM_OPTIONS)
             raise TypeError(f"Unknown argument {unknown}. Choose from {sorted(STREAM_OPTIONS)}.")
@@ -205,19 +218,19 @@ class Pregel(ThreadAccess):
         debug = ("values", "updates") if options.get("debug", self.debug) else ()
         if printed := options.get("print_mode") or debug:
             context.listen(Listener(mode_set(printed), options.get("subgraphs", False)))
-        return new_run(context, input, options.get("output_keys") or keys)
+        return new_driver(context, input, options.get("output_keys") or keys)
 
     def _default_mode(self, config: Config | None) -> str:
         """A subgraph that is given its caller's config hands over its values."""
         return "values" if isinstance(config, TaskConfig) else self.stream_mode
 
-    def _outbox(self, default: str, options: StreamOptions) -> Outbox:
+    def _stream_queue(self, default: str, options: StreamOptions) -> StreamQueue:
         modes = options.get("stream_mode") or default
         listener = Listener(mode_set(modes), options.get("subgraphs", False))
         if options.get("version") == "v2":
-            return Outbox(listener, self._v2_shape())
-        shape = v1_shape(with_mode=not isinstance(modes, str), with_ns=listener.subgraphs)
-        return Outbox(listener, shape)
+            return StreamQueue(listener, self._v2_formatter())
+        formatter = v1_formatter(with_mode=not isinstance(modes, str), with_ns=listener.subgraphs)
+        return StreamQueue(listener, formatter)
 
-    def _v2_shape(self) -> Shape:
-        return v2_shape(lambda values: self._typed(values, output=False))
+    def _v2_formatter(self) -> EventFormatter:
+        return v2_formatter(lambda values: self._typed(values, output=False))

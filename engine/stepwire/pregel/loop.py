@@ -10,7 +10,7 @@ from stepwire.checkpoints.model import Outcome
 from stepwire.errors import GraphBubbleUp, GraphInterrupt, RecordedError
 from stepwire.pregel.algo import apply_writes, prepare_next_tasks, should_interrupt, writes_of
 from stepwire.pregel.context import RunContext
-from stepwire.pregel.cursor import Cursor
+from stepwire.pregel.loop_state import LoopState
 from stepwire.pregel.tasks import Task
 from stepwire.streams.reporter import Reporter
 
@@ -23,11 +23,11 @@ class PregelLoop:
     """A driver calls `tick`, runs `tasks`, and calls `after_tick`, until `tick` says no."""
 
     def __init__(
-        self, run: RunContext, cursor: Cursor, reporter: Reporter, first_step: int
+        self, run: RunContext, loop_state: LoopState, reporter: Reporter, first_step: int
     ) -> None:
         self.status: Status = "input"
         self.tasks: Sequence[Task] = ()
-        self.cursor = cursor
+        self.state = loop_state
         self._run = run
         self.report = reporter
         self._last_step = first_step + run.recursion_limit + 1
@@ -39,19 +39,21 @@ class PregelLoop:
         )
         self._eager = run.durability != "exit"
         # A subgraph that stores nothing starts over, but those below it may have checkpoints.
-        self._starts_over = bool(not cursor.journal and run.caller and run.caller.task.repeated)
-        self._resumed = cursor.checkpoint.source == "fork" or cursor.stored is not None
+        self._starts_over = bool(not loop_state.journal and run.caller and run.caller.task.repeated)
+        self._resumed = loop_state.checkpoint.source == "fork" or loop_state.stored is not None
 
     def tick(self) -> bool:
         """Plan the next step, and say whether there is one to run."""
-        cursor, run = self.cursor, self._run
-        pause = cursor.steering.pause if cursor.steering else None
-        steps_left = self._last_step - cursor.checkpoint.step - 1
-        if managed := cursor.channels.tables.managed:
-            cursor.channels.values.update({name: how(steps_left) for name, how in managed.items()})
-        self.tasks = tasks = prepare_next_tasks(cursor.checkpoint, cursor.channels)
+        loop_state, run = self.state, self._run
+        pause = loop_state.pending.pause if loop_state.pending else None
+        steps_left = self._last_step - loop_state.checkpoint.step - 1
+        if managed := loop_state.channels.tables.managed:
+            loop_state.channels.values.update(
+                {name: how(steps_left) for name, how in managed.items()}
+            )
+        self.tasks = tasks = prepare_next_tasks(loop_state.checkpoint, loop_state.channels)
         if self.report.shows_checkpoints:
-            self.report.checkpoint(cursor, tasks)
+            self.report.checkpoint(loop_state, tasks)
         if steps_left < 0 and pause != "due":
             return self._stop("out_of_steps")
         if pause == "due" or pause == "reported":
@@ -74,26 +76,26 @@ class PregelLoop:
 
     def after_tick(self) -> None:
         """Apply the step's writes together, and move to the checkpoint that they make."""
-        cursor, tasks = self.cursor, self.tasks
+        loop_state, tasks = self.state, self.tasks
         try:
-            updated = apply_writes(cursor.channels, writes_of(tasks))
-            cursor.advance("loop", tasks)
+            updated = apply_writes(loop_state.channels, writes_of(tasks))
+            loop_state.advance("loop", tasks)
         except Exception as error:
             self._reject(error)
             raise
         self._resumed = self._starts_over
-        self.report.values_changed(cursor.channels, updated)
+        self.report.values_changed(loop_state.channels, updated)
         if self._after and should_interrupt(self._after, tasks):
             self.status = "interrupt_after"
-            cursor.steer().pause = "due"
-            cursor.save_steering()
-        if cursor.journal and self._eager:
-            cursor.journal.flush()
+            loop_state.edit_pending_input().pause = "due"
+            loop_state.save_pending_input()
+        if loop_state.journal and self._eager:
+            loop_state.journal.flush()
 
     @property
     def has_finished(self) -> bool:
         """Whether the last step left nothing to plan."""
-        return not (self.cursor.channels.unseen or self.cursor.channels.sends)
+        return not (self.state.channels.unseen or self.state.channels.sends)
 
     def admit(self, task: Task) -> None:
         """Take in a task that arose during the step: a `@task` call, or an error handler."""
@@ -103,7 +105,7 @@ class PregelLoop:
 
     def commit(self, task: Task) -> None:
         """Store how a task ended, and tell the stream."""
-        journal, record = self.cursor.journal, None
+        journal, record = self.state.journal, None
         if task.error is not None and (interrupt_id := refused_for(task.error)):
             self._withdraw(interrupt_id)
         elif journal and (outcome := self._outcome(task)):
@@ -115,29 +117,29 @@ class PregelLoop:
         if not self._eager:
             journal.add(record)
         elif task.alone and task.error is None and not self._run.is_pulled:
-            journal.hold(record)  # The next checkpoint follows at once, and one save takes both.
+            journal.defer(record)  # The next checkpoint follows at once, and one save takes both.
         else:
             journal.flush(record)
 
     def pause(self, signal: GraphInterrupt) -> None:
         """End the run at a breakpoint or at its tasks' interrupts."""
-        cursor, run = self.cursor, self._run
+        loop_state, run = self.state, self._run
         at_breakpoint = self.status != "pending"
         if at_breakpoint or signal.checkpoints:
-            cursor.steer().pause = "reported"
-            cursor.save_steering()
+            loop_state.edit_pending_input().pause = "reported"
+            loop_state.save_pending_input()
         if run.caller:
-            if cursor.journal:
-                signal.checkpoints[run.ns] = cursor.checkpoint.id
+            if loop_state.journal:
+                signal.checkpoints[run.ns] = loop_state.checkpoint.id
             return
         if not at_breakpoint and (writes := writes_of(self.tasks)):
             # The caller sees the finished tasks' work, though their step is not over.
             try:
-                updated = apply_writes(cursor.channels, writes)
+                updated = apply_writes(loop_state.channels, writes)
             except Exception as error:
                 self._reject(error)
                 raise
-            self.report.values_changed(cursor.channels, updated)
+            self.report.values_changed(loop_state.channels, updated)
         self.report.paused(signal.interrupts)
 
     def _stop(self, status: Status) -> bool:
@@ -146,13 +148,13 @@ class PregelLoop:
 
     def _withdraw(self, interrupt_id: str) -> None:
         """Forget an answer that was refused, which leaves its task paused as it was."""
-        steering = self.cursor.steering
-        if steering and interrupt_id in steering.answers:
-            del steering.answers[interrupt_id]
-            self.cursor.save_steering()
+        pending = self.state.pending
+        if pending and interrupt_id in pending.answers:
+            del pending.answers[interrupt_id]
+            self.state.save_pending_input()
 
     def _restore(self, task: Task) -> None:
-        stored = self.cursor.outcomes.get(task.slot) if self.cursor.outcomes else None
+        stored = self.state.outcomes.get(task.slot) if self.state.outcomes else None
         if stored is None:
             return
         if stored.status == "done":
@@ -181,14 +183,14 @@ class PregelLoop:
             return None
         else:
             outcome = Outcome("failed", error=repr(error))
-        return outcome.after(self.cursor.outcomes.get(task.slot)) if self._resumed else outcome
+        return outcome.after(self.state.outcomes.get(task.slot)) if self._resumed else outcome
 
     def _reject(self, error: Exception) -> None:
         """Turn writes that can't be applied into failures, so that the thread stays readable."""
-        journal = self.cursor.journal
+        journal = self.state.journal
         if journal is None:
             return
-        keys = _rejected_keys(error, self.cursor.channels.rejected)
+        keys = _rejected_keys(error, self.state.channels.rejected)
         done = [task.handler or task for task in self.tasks if (task.handler or task).writes]
         culprits = [task for task in done if any(name in keys for name, _ in task.writes or ())]
         for task in culprits or done:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Reader: TypeAlias = Callable[[dict[str, Any]], Any]
 """Makes a node's input from the channels' values."""
-Writer: TypeAlias = Callable[[Any], list[Write]]
+ResultWriter: TypeAlias = Callable[[Any], list[Write]]
 """Makes writes from what a node or a router returned."""
 
 
@@ -27,7 +27,7 @@ class Router(NamedTuple):
 
     read: Reader
     action: Action
-    write: Writer
+    write: ResultWriter
 
 
 @dataclass(eq=False)
@@ -37,7 +37,7 @@ class PregelNode:
     read: Reader
     actions: tuple[Action, ...]
     """Called in turn, each with the result of the one before."""
-    write: Writer
+    write: ResultWriter
     routers: tuple[Router, ...] = ()
     retry: tuple[RetryPolicy, ...] = ()
     cache: CachePolicy | None = None

@@ -27,7 +27,7 @@ _SETTINGS = frozenset(
 )
 
 
-class RunOptions(TypedDict, total=False):
+class InvokeOptions(TypedDict, total=False):
     context: Any
     """What nodes read as `runtime.context`."""
     control: RunControl | None
@@ -41,7 +41,7 @@ class RunOptions(TypedDict, total=False):
     """Print values and updates."""
 
 
-class StreamOptions(RunOptions, total=False):
+class StreamOptions(InvokeOptions, total=False):
     stream_mode: StreamMode | Sequence[StreamMode] | None
     subgraphs: bool
     version: Literal["v1", "v2"]
@@ -51,7 +51,7 @@ class BatchOptions(StreamOptions, total=False):
     return_exceptions: bool
 
 
-class HostOptions(RunOptions, total=False):
+class HostOptions(InvokeOptions, total=False):
     recovering: bool
     """This run has been cut off before: report its stored pauses again, and pass none of them."""
     server_info: ServerInfo | None

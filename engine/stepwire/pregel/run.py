@@ -20,10 +20,16 @@ from stepwire.pregel import claims
 from stepwire.pregel.context import RunContext
 from stepwire.pregel.entry import enter
 from stepwire.pregel.loop import PregelLoop
-from stepwire.pregel.outbox import Outbox
 from stepwire.pregel.runner import PregelRunner
+from stepwire.pregel.stream_queue import StreamQueue
 from stepwire.pregel.tasks import Task
-from stepwire.scheduling import abandon, finish, reaches_stop, stop_here, to_next_stop
+from stepwire.scheduling import (
+    abandon,
+    reaches_yield,
+    run_without_loop,
+    to_next_yield,
+    yield_to_reader,
+)
 from stepwire.streams.reporter import Reporter
 from stepwire.tracebacks import trim_traceback
 
@@ -37,8 +43,8 @@ class RunResult(NamedTuple):
     """Whether the run stopped at interrupts or at a breakpoint."""
 
 
-class Run:
-    """One call of one graph. It advances only while its events are being asked for."""
+class Driver:
+    """Drives one run of one graph. It advances only while its events are being asked for."""
 
     def __init__(self, context: RunContext, input: Any, keys: str | Sequence[str]) -> None:
         self.context = context
@@ -48,60 +54,60 @@ class Run:
         self._runner: PregelRunner | None = None
         self._pause: GraphInterrupt | None = None
         self._claim: Hashable = None
-        self._outbox: Outbox | None = None
+        self._queue: StreamQueue | None = None
 
-    def stream(self, outbox: Outbox) -> AsyncGenerator[Any]:
+    def stream(self, queue: StreamQueue) -> AsyncGenerator[Any]:
         async def events() -> AsyncGenerator[Any]:
-            driver = self._drive()
+            steps = self._drive()
             try:
-                while await to_next_stop(driver):
-                    unread = outbox.lend()
+                while await to_next_yield(steps):
+                    unread = queue.lend()
                     while unread:
                         yield unread.popleft()
-                    outbox.take_back()
+                    queue.take_back()
             except BaseException as error:
-                await abandon(driver)
+                await abandon(steps)
                 trim_traceback(error)
                 raise
 
-        return self._pull(outbox, events())
+        return self._pull(queue, events())
 
-    def blocking_stream(self, outbox: Outbox) -> Generator[Any]:
+    def blocking_stream(self, queue: StreamQueue) -> Generator[Any]:
         def events() -> Generator[Any]:
-            driver = self._drive()
+            steps = self._drive()
             try:
-                while reaches_stop(driver):
-                    unread = outbox.lend()
+                while reaches_yield(steps):
+                    unread = queue.lend()
                     while unread:
                         yield unread.popleft()
-                    outbox.take_back()
+                    queue.take_back()
             except BaseException as error:
-                finish(abandon(driver))
+                run_without_loop(abandon(steps))
                 trim_traceback(error)
                 raise
 
-        return self._pull(outbox, events())
+        return self._pull(queue, events())
 
     async def complete(self) -> RunResult:
         await self._drive()
         return self.result()
 
     def result(self) -> RunResult:
-        values = self._loop.report.output(self._loop.cursor.channels) if self._loop else None
+        values = self._loop.report.output(self._loop.state.channels) if self._loop else None
         if self._pause is None:
             return RunResult(values)
         return RunResult(values, self._pause.interrupts, paused=True)
 
     async def _drive(self) -> None:
-        """Run to the end. At each `stop_here`, the stream's reader is given the outbox."""
+        """Run to the end. At each `yield_to_reader`, the stream's reader is given the queue."""
         try:
             try:
                 stop = await self._take_steps(*await self._begin())
             except Exception as error:
                 stop = error
             stop = await self._end(stop)
-            if self._outbox and self._outbox.events:
-                await stop_here()
+            if self._queue and self._queue.events:
+                await yield_to_reader()
             if stop is not None:
                 raise stop
         except BaseException as error:
@@ -110,7 +116,7 @@ class Run:
             raise
 
     async def _take_steps(self, loop: PregelLoop, runner: PregelRunner) -> Exception | None:
-        unread, journal = self._outbox.events if self._outbox else (), loop.cursor.journal
+        unread, journal = self._queue.events if self._queue else (), loop.state.journal
         # Under `async`, the checkpoint that was just flushed may be stored during one step.
         lead = int(self.context.durability == "async")
         host_settles = self.context.options.get("host_settles")
@@ -118,26 +124,27 @@ class Run:
         shares_loop = host_settles and self.context.durability == "exit"
         while loop.tick():
             if unread:
-                await stop_here()
+                await yield_to_reader()
             if lone := self._launch(runner, loop.tasks):
                 await runner.run_directly(lone)
             else:
                 while runner.busy:
                     await runner.wait()
                     if unread and runner.busy:
-                        await stop_here()
+                        await yield_to_reader()
             runner.conclude(loop.tasks)
             if unread:
-                await stop_here()
+                await yield_to_reader()
             if not self.context.alive:
                 raise asyncio.CancelledError
             loop.after_tick()
-            if journal and not journal.is_settled and not (host_settles and loop.has_finished):
-                await journal.settle(but_last=lead)
+            if journal and not journal.is_saved and not (host_settles and loop.has_finished):
+                await journal.wait_saved(but_last=lead)
             elif shares_loop:
                 await asyncio.sleep(0)
         if unread and loop.status.startswith("interrupt"):
-            await stop_here()  # A breakpoint counts as reported once its caller has read up to it.
+            # A breakpoint counts as reported once its caller has read up to it.
+            await yield_to_reader()
         return self._reason_to_stop(loop)
 
     async def _begin(self) -> tuple[PregelLoop, PregelRunner]:
@@ -145,19 +152,22 @@ class Run:
         if context.thread and (not context.caller or context.remembers_calls):
             await self._claim_thread()
         try:
-            cursor, has_input = await enter(context, self._input)
+            loop_state, has_input = await enter(context, self._input)
         except BaseException:
             context.journal = None  # A refused request leaves the thread untouched.
             raise
         self._input = None
-        has_forked = cursor.checkpoint.source == "fork" and cursor.stored is None
-        first_step = cursor.checkpoint.step + (0 if has_input or has_forked else 1)
-        self._loop = loop = PregelLoop(context, cursor, Reporter(context, self._keys), first_step)
+        has_forked = loop_state.checkpoint.source == "fork" and loop_state.stored is None
+        first_step = loop_state.checkpoint.step + (0 if has_input or has_forked else 1)
+        self._loop = loop = PregelLoop(
+            context, loop_state, Reporter(context, self._keys), first_step
+        )
         self._runner = PregelRunner(context, loop.admit, loop.commit)
         if not has_input:
-            loop.report.values(cursor.channels)
-        if cursor.journal and (not has_input or context.durability == "sync"):
-            await cursor.journal.settle()  # No node acts on an answer that could still be lost.
+            loop.report.values(loop_state.channels)
+        if loop_state.journal and (not has_input or context.durability == "sync"):
+            # No node acts on an answer that could still be lost.
+            await loop_state.journal.wait_saved()
         return loop, self._runner
 
     def _launch(self, runner: PregelRunner, tasks: Sequence[Task]) -> Task | None:
@@ -172,8 +182,8 @@ class Run:
             ]
         if len(tasks) == 1 and (not tasks[0].node.actions or self._may_stand_still(tasks[0])):
             return tasks[0]
-        if self._outbox:
-            self._outbox.wakeup = runner.wakeup
+        if self._queue:
+            self._queue.wakeup = runner.wakeup
         runner.start(tasks)
         return None
 
@@ -181,7 +191,7 @@ class Run:
         """Whether the driver has nothing to do, no events to deliver, while the task runs."""
         if self.context.graph.step_timeout:
             return False
-        return self._outbox is None or not (self._outbox.is_live or task.node.calls_tasks)
+        return self._queue is None or not (self._queue.is_live or task.node.calls_tasks)
 
     def _reason_to_stop(self, loop: PregelLoop) -> Exception | None:
         if loop.status == "done":
@@ -227,15 +237,15 @@ class Run:
             if context.journal and wanted:
                 context.journal.flush()
                 if not context.options.get("host_settles"):
-                    await context.journal.settle()
+                    await context.journal.wait_saved()
                 if self._claim:
                     context.journal.remember()
         finally:
             claims.release(self._claim, self)
 
-    def _pull(self, outbox: Outbox, stream: Stream) -> Stream:
-        self._outbox, outbox.stream = outbox, weakref.ref(stream)
-        self.context.listen(outbox.listener)
+    def _pull(self, queue: StreamQueue, stream: Stream) -> Stream:
+        self._queue, queue.stream = queue, weakref.ref(stream)
+        self.context.listen(queue.listener)
         self.context.is_pulled = True
         return stream
 
@@ -250,8 +260,8 @@ class Run:
 
     def yield_thread(self, thread_id: str) -> Iterable[Future[Any]]:
         self.context.closed = True
-        if self._outbox:
-            self._outbox.supersede(thread_id)
+        if self._queue:
+            self._queue.supersede(thread_id)
         if self._runner:
             self._runner.cancel()
         return self.context.journal.hand_over() if self.context.journal else ()
@@ -259,4 +269,4 @@ class Run:
     def is_abandoned(self) -> bool:
         if self.context.caller and not self.context.caller.alive:
             return True
-        return self._outbox is not None and self._outbox.is_abandoned()
+        return self._queue is not None and self._queue.is_abandoned()

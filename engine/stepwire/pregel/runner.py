@@ -11,10 +11,10 @@ from time import monotonic
 from stepwire.errors import GraphBubbleUp, NodeCancelledError
 from stepwire.pregel.attempts import is_recoverable, run_cached, run_with_retry
 from stepwire.pregel.context import RunContext
-from stepwire.pregel.scope import Scope
 from stepwire.pregel.signals import combined_signal
+from stepwire.pregel.task_attempt import TaskAttempt
 from stepwire.pregel.tasks import Task
-from stepwire.scheduling import Crew, Signal, isolated
+from stepwire.scheduling import BoundedTaskGroup, Signal, in_copied_context
 from stepwire.tracebacks import blame
 
 _MOST_THREADS = 512
@@ -30,7 +30,7 @@ class PregelRunner:
         self.admit = admit
         self._run = run
         self._commit = commit
-        self._crew: Crew | None = None
+        self._group: BoundedTaskGroup | None = None
         self._failure: BaseException | None = None
         self._stopped_short = False
         self._deadline = inf
@@ -42,7 +42,7 @@ class PregelRunner:
 
     def run_directly(self, task: Task) -> Awaitable[None]:
         """Run a lone task on the caller's own thread, or in its own asyncio task."""
-        return self.run_task(task) if task.node.is_inert else isolated(self.run_task(task))
+        return self.run_task(task) if task.node.is_inert else in_copied_context(self.run_task(task))
 
     def start(self, tasks: Sequence[Task]) -> None:
         """Start the tasks in the background. `wait` while `busy`, then `conclude`."""
@@ -50,8 +50,8 @@ class PregelRunner:
         self._deadline = monotonic() + timeout if timeout else inf
         nodes = {task.node for task in tasks}
         threaded = any(action.coroutine is None for node in nodes for action in node.actions)
-        self._crew = Crew(scheduler, self.concurrency(threaded=threaded), self.wakeup)
-        self._crew.add_each(self.run_task, tasks)
+        self._group = BoundedTaskGroup(scheduler, self.concurrency(threaded=threaded), self.wakeup)
+        self._group.add_each(self.run_task, tasks)
 
     def concurrency(self, *, threaded: bool) -> float:
         threaded = threaded or self._run.scheduler.blocking
@@ -59,7 +59,7 @@ class PregelRunner:
 
     @property
     def busy(self) -> bool:
-        return self._crew is not None and self._crew.lanes > 0 and self._failure is None
+        return self._group is not None and self._group.workers > 0 and self._failure is None
 
     async def wait(self) -> None:
         if self._deadline == inf:
@@ -75,7 +75,7 @@ class PregelRunner:
         """Raise what keeps the step from ending: a failure, a drain, or its interrupts."""
         if self._failure is not None:
             raise self._failure
-        self._crew = None
+        self._group = None
         if self._stopped_short and (
             signal := combined_signal((task.handler or task).error for task in tasks)
         ):
@@ -86,21 +86,21 @@ class PregelRunner:
         self._stopped_short = True
 
     def cancel(self) -> None:
-        if self._crew:
-            self._crew.cancel()
+        if self._group:
+            self._group.cancel()
 
     async def stop(self) -> None:
-        if self._crew:
-            await self._crew.stop()
+        if self._group:
+            await self._group.stop()
 
-    async def run_call(self, task: Task, caller: Scope) -> None:
+    async def run_call(self, task: Task, caller: TaskAttempt) -> None:
         """Run a task for the attempt that called it, whose progress its end is."""
         if caller.alive:
             await self.run_task(task, caller)
         if caller.events_are_progress:
             caller.heartbeat()
 
-    async def run_task(self, task: Task, caller: Scope | None = None) -> None:
+    async def run_task(self, task: Task, caller: TaskAttempt | None = None) -> None:
         """Run a task to its outcome, and commit that unless the task was abandoned meanwhile.
 
         A task's error is for its `caller` to deal with, and without one for the step.
@@ -158,9 +158,9 @@ class PregelRunner:
 
     def _abort(self, error: BaseException) -> None:
         self._failure = self._failure or error
-        if self._crew:
+        if self._group:
             if self._run.max_concurrency:  # Without a bound, all the tasks count as started.
-                self._crew.drop_waiting()
+                self._group.drop_waiting()
             self.wakeup.set()
 
 

@@ -12,7 +12,7 @@ from stepwire.checkpoints.saver import Span
 from stepwire.constants import Config, Write
 from stepwire.control import Interrupt
 from stepwire.pregel.algo import apply_writes, as_declared, writes_of
-from stepwire.pregel.cursor import Cursor
+from stepwire.pregel.loop_state import LoopState
 from stepwire.pregel.nodes import select
 from stepwire.pregel.options import checkpoint_config, lasting_ns
 from stepwire.pregel.tasks import Task
@@ -94,23 +94,31 @@ def stored_ns(graph: Pregel, ns: str | None) -> str:
 
 
 def checkpoint_metadata(point: Checkpoint, provenance: Provenance) -> dict[str, Any]:
-    own = {"source": point.source, "step": point.step, "parents": provenance.parents}
-    return own | {key: value for key, value in provenance.metadata.items() if key not in own}
+    built_in = {"source": point.source, "step": point.step, "parents": provenance.parents}
+    return built_in | {
+        key: value for key, value in provenance.metadata.items() if key not in built_in
+    }
 
 
 def describe_task(
-    cursor: Cursor, task: Task, keys: str | Sequence[str], thread_id: str | None, ns: str
+    loop_state: LoopState, task: Task, keys: str | Sequence[str], thread_id: str | None, ns: str
 ) -> PregelTask:
-    node, own, last = task.node, cursor.outcomes.get(task.slot), cursor.last_outcome(task)
+    node, outcome, last = (
+        task.node,
+        loop_state.outcomes.get(task.slot),
+        loop_state.last_outcome(task),
+    )
     result = state = None
-    if own and own.status == "done":
+    if outcome and outcome.status == "done":
         result = (
-            dict(own.writes).get(keys) if isinstance(keys, str) else task_result(own.writes, keys)
+            dict(outcome.writes).get(keys)
+            if isinstance(keys, str)
+            else task_result(outcome.writes, keys)
         )
     if node.subgraph:
         state = {"configurable": {"thread_id": thread_id, "checkpoint_ns": task.ns_below(ns)}}
     interrupts = tuple(last.interrupts) if last else ()
-    error = own.error if own else None
+    error = outcome.error if outcome else None
     return PregelTask(task.id, node.name, task.path, error, interrupts, state, result)
 
 
@@ -128,23 +136,27 @@ def task_result(writes: Iterable[Write], keys: Collection[str]) -> dict[str, Any
 def _snapshot(
     graph: Pregel, thread_id: str, stored: StoredCheckpoint, *, current: bool
 ) -> StateSnapshot:
-    cursor, point, provenance = Cursor(graph.tables, stored), stored.checkpoint, stored.provenance
-    planned, keys = cursor.plan(), graph.stream_channels
+    loop_state, point, provenance = (
+        LoopState(graph.tables, stored),
+        stored.checkpoint,
+        stored.provenance,
+    )
+    planned, keys = loop_state.plan(), graph.stream_channels
     listed = as_declared(planned, graph.tables)
-    tasks = [describe_task(cursor, task, keys, thread_id, stored.ns) for task in listed]
-    channels = cursor.channels
-    if current and cursor.outcomes:
+    tasks = [describe_task(loop_state, task, keys, thread_id, stored.ns) for task in listed]
+    channels = loop_state.channels
+    if current and loop_state.outcomes:
         for index, task in enumerate(listed):
-            tasks[index] = tasks[index]._replace(interrupts=cursor.open_interrupts(task))
-            if (own := cursor.outcomes.get(task.slot)) and own.status == "done":
-                task.writes = list(own.writes)
+            tasks[index] = tasks[index]._replace(interrupts=loop_state.open_interrupts(task))
+            if (outcome := loop_state.outcomes.get(task.slot)) and outcome.status == "done":
+                task.writes = list(outcome.writes)
         if any(task.writes is not None for task in planned):
             # On a second copy, since a reducer that raises may have edited its value by then.
-            channels = Cursor(graph.tables, stored).channels
+            channels = LoopState(graph.tables, stored).channels
             try:
                 apply_writes(channels, writes_of(planned))
             except Exception:  # The step is going to fail, and the last good state stands.
-                channels = cursor.channels
+                channels = loop_state.channels
 
     def config(checkpoint_id: str) -> Config:
         return checkpoint_config(thread_id, stored.ns, checkpoint_id, provenance.parents)

@@ -12,7 +12,7 @@ from stepwire.checkpoints.saver import BaseCheckpointSaver
 from stepwire.constants import NS_SEPARATOR, Config, StreamMode
 from stepwire.errors import InvalidGraphError
 from stepwire.policies import CachePolicy, Retries, retry_policies
-from stepwire.pregel.commands import Translator
+from stepwire.pregel.commands import WriteMapper
 from stepwire.pregel.nodes import NodeBuilder, PregelNode
 from stepwire.pregel.options import merge_configs
 from stepwire.pregel.tables import Channel, Tables
@@ -154,7 +154,7 @@ class Structure:
     # What a subclass may refine
 
     def _build_tables(self) -> Tables:
-        return Tables(self.nodes, self.channels, Translator(self.channels, {}).writes)
+        return Tables(self.nodes, self.channels, WriteMapper(self.channels, {}).writes)
 
     def _typed(self, values: Any, *, output: bool) -> Any:
         """Values as an instance of the state's or the output's class, for `version="v2"`."""

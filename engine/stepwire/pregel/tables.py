@@ -9,7 +9,7 @@ from typing import Any
 from stepwire.channels import BaseChannel, LastValue, UntrackedValue
 from stepwire.constants import MISSING
 from stepwire.errors import InvalidGraphError
-from stepwire.pregel.nodes import PregelNode, Writer
+from stepwire.pregel.nodes import PregelNode, ResultWriter
 
 Channel = BaseChannel[Any, Any, Any]
 
@@ -18,7 +18,7 @@ Channel = BaseChannel[Any, Any, Any]
 class Tables:
     nodes: Mapping[str, PregelNode]
     channels: Mapping[str, Channel]
-    command_writes: Writer
+    command_writes: ResultWriter
     """For a `Command` that is a run's input."""
     signals: Collection[str] = frozenset()
     """Triggers that carry no value: a write only raises their version."""

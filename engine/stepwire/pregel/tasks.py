@@ -39,8 +39,8 @@ class Task:
     @property
     def slot(self) -> str:
         """What tells it from the other tasks of its step. Its outcome is stored under this."""
-        own = f":{self.node.name}" if self.index is None else f"{self.index}:{self.node.name}"
-        return own if self.parent is None else f"{self.parent.slot}|{own}"
+        segment = f":{self.node.name}" if self.index is None else f"{self.index}:{self.node.name}"
+        return segment if self.parent is None else f"{self.parent.slot}|{segment}"
 
     @property
     def id(self) -> str:
@@ -78,8 +78,8 @@ class Task:
         """The namespace of its subgraph, given that of its own graph."""
         if self.parent and self.is_call:
             ns = self.parent.ns_below(ns)
-        own = f"{self.node.name}{ID_SEPARATOR}{self.id}"
-        return f"{ns}{NS_SEPARATOR}{own}" if ns else own
+        segment = f"{self.node.name}{ID_SEPARATOR}{self.id}"
+        return f"{ns}{NS_SEPARATOR}{segment}" if ns else segment
 
     def read(self) -> Any:
         return self.node.read(self.channels.values) if self.arg is MISSING else self.arg

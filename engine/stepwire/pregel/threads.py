@@ -11,10 +11,17 @@ from stepwire.constants import ID_SEPARATOR, NS_SEPARATOR, Config
 from stepwire.pregel.context import RunContext
 from stepwire.pregel.edits import StateUpdate, edit_state
 from stepwire.pregel.options import merge_configs
-from stepwire.pregel.scope import CURRENT
 from stepwire.pregel.snapshots import StateSnapshot, read_history, read_state
 from stepwire.pregel.structure import Structure
-from stepwire.scheduling import BLOCKING, AsyncioScheduler, Scheduler, finish, isolated, iterate
+from stepwire.pregel.task_attempt import CURRENT
+from stepwire.scheduling import (
+    BLOCKING,
+    AsyncioScheduler,
+    Scheduler,
+    in_copied_context,
+    iterate,
+    run_without_loop,
+)
 
 if TYPE_CHECKING:
     from stepwire.pregel.graph import Pregel
@@ -22,7 +29,7 @@ if TYPE_CHECKING:
 
 class ThreadAccess(Structure):
     def get_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
-        return finish(read_state(*self._locate(config, BLOCKING), subgraphs=subgraphs))
+        return run_without_loop(read_state(*self._locate(config, BLOCKING), subgraphs=subgraphs))
 
     async def aget_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
         return await read_state(*self._locate(config, AsyncioScheduler()), subgraphs=subgraphs)
@@ -62,7 +69,7 @@ class ThreadAccess(Structure):
     def bulk_update_state(
         self, config: Config, supersteps: Sequence[Sequence[StateUpdate]]
     ) -> Config:
-        return finish(self._edit(config, supersteps, BLOCKING))
+        return run_without_loop(self._edit(config, supersteps, BLOCKING))
 
     async def abulk_update_state(
         self, config: Config, supersteps: Sequence[Sequence[StateUpdate]]
@@ -94,7 +101,7 @@ class ThreadAccess(Structure):
             host = graph.copy({"checkpointer": thread.saver, "store": self.store})
             return await edit_state(RunContext(host, config, {}, scheduler), thread, supersteps)
 
-        return await isolated(edit())
+        return await in_copied_context(edit())
 
     def _locate(self, config: Config, scheduler: Scheduler) -> tuple[Pregel, ThreadReader, Config]:
         """The graph or subgraph that a config addresses, and its thread."""

@@ -6,28 +6,28 @@ blocks instead, so a coroutine that uses it runs to its end in a single `send`, 
 
 from stepwire.scheduling.coroutines import (
     abandon,
-    finish,
-    isolated,
+    in_copied_context,
     iterate,
-    reaches_stop,
-    stop_here,
-    to_next_stop,
+    reaches_yield,
+    run_without_loop,
+    to_next_yield,
+    yield_to_reader,
 )
-from stepwire.scheduling.crew import Crew
 from stepwire.scheduling.schedulers import BLOCKING, AsyncioScheduler, Promise, Scheduler, Signal
+from stepwire.scheduling.task_group import BoundedTaskGroup
 
 __all__ = [
     "BLOCKING",
     "AsyncioScheduler",
-    "Crew",
+    "BoundedTaskGroup",
     "Promise",
     "Scheduler",
     "Signal",
     "abandon",
-    "finish",
-    "isolated",
+    "in_copied_context",
     "iterate",
-    "reaches_stop",
-    "stop_here",
-    "to_next_stop",
+    "reaches_yield",
+    "run_without_loop",
+    "to_next_yield",
+    "yield_to_reader",
 ]

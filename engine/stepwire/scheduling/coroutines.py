@@ -13,11 +13,11 @@ from stepwire.tracebacks import trim_traceback
 
 T = TypeVar("T")
 
-_STOP = object()
+_TO_READER = object()
 _NEEDS_A_LOOP = "A blocking call reached code that needs an event loop."
 
 
-def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+def run_without_loop(coroutine: Coroutine[Any, Any, T]) -> T:
     """The result of a coroutine that waits only through the blocking scheduler."""
     try:
         coroutine.send(None)
@@ -32,31 +32,31 @@ def iterate(items: AsyncGenerator[T]) -> Generator[T]:
     """The items of an async generator that waits only through the blocking scheduler."""
     try:
         while True:
-            yield finish(items.asend(None))
+            yield run_without_loop(items.asend(None))
     except StopAsyncIteration:
         return
     except Exception as error:
         trim_traceback(error)
         raise
     finally:
-        finish(items.aclose())
+        run_without_loop(items.aclose())
 
 
 @types.coroutine
-def stop_here() -> Generator[Any, Any, None]:
-    """Hand control to whoever advances this coroutine with `to_next_stop`."""
-    yield _STOP
+def yield_to_reader() -> Generator[Any, Any, None]:
+    """Hand control to whoever advances this coroutine with `to_next_yield`."""
+    yield _TO_READER
 
 
-def to_next_stop(coroutine: Coroutine[Any, Any, None]) -> Awaitable[bool]:
-    """Await a coroutine as far as its next `stop_here`. False if it has ended instead."""
+def to_next_yield(coroutine: Coroutine[Any, Any, None]) -> Awaitable[bool]:
+    """Await a coroutine as far as its next `yield_to_reader`. False if it has ended instead."""
     return _advance(coroutine, coroutine.send, None)
 
 
-def reaches_stop(coroutine: Coroutine[Any, Any, None]) -> bool:
-    """`to_next_stop`, for a coroutine that waits only through the blocking scheduler."""
+def reaches_yield(coroutine: Coroutine[Any, Any, None]) -> bool:
+    """`to_next_yield`, for a coroutine that waits only through the blocking scheduler."""
     try:
-        if coroutine.send(None) is _STOP:
+        if coroutine.send(None) is _TO_READER:
             return True
     except StopIteration:
         return False
@@ -65,7 +65,7 @@ def reaches_stop(coroutine: Coroutine[Any, Any, None]) -> bool:
 
 
 async def abandon(coroutine: Coroutine[Any, Any, None]) -> None:
-    """Cancel a coroutine that stands at a `stop_here`, and wait for it to unwind."""
+    """Cancel a coroutine that stands at a `yield_to_reader`, and wait for it to unwind."""
     if inspect.getcoroutinestate(coroutine) == inspect.CORO_SUSPENDED:
         cancellation = asyncio.CancelledError()
         try:
@@ -84,7 +84,7 @@ def _advance(
             request = step(message)
         except StopIteration:
             return False
-        if request is _STOP:
+        if request is _TO_READER:
             return True
         try:
             step, message = coroutine.send, (yield request)
@@ -93,7 +93,7 @@ def _advance(
 
 
 @types.coroutine
-def isolated(
+def in_copied_context(
     coroutine: Coroutine[Any, Any, T], context: Context | None = None
 ) -> Generator[Any, Any, T]:
     """Await a coroutine in a copy of a context, as a task would, without the task."""

@@ -12,7 +12,7 @@ from functools import partial
 from threading import Lock, get_ident
 from typing import Any, Protocol, TypeAlias, TypeVar
 
-from stepwire.scheduling.coroutines import finish
+from stepwire.scheduling.coroutines import run_without_loop
 from stepwire.scheduling.pool import POOL
 
 T = TypeVar("T")
@@ -85,7 +85,7 @@ class _BlockingSignal:
 
 class _BlockingJobs:
     def spawn(self, work: Work) -> None:
-        POOL.submit(partial(copy_context().run, finish, work()))
+        POOL.submit(partial(copy_context().run, run_without_loop, work()))
 
     def cancel(self) -> None:
         pass

@@ -1,4 +1,4 @@
-"""Who hears a run's `(ns, mode, payload)` events, and the shapes in which a stream yields them."""
+"""Who hears a run's `(ns, mode, payload)` events, and the forms in which a stream yields them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from stepwire.constants import INTERRUPT, StreamMode
 
 Namespace: TypeAlias = tuple[str, ...]
 Put: TypeAlias = Callable[[Namespace, str, Any], None]
-Shape: TypeAlias = Callable[[Namespace, str, Any], Any]
+EventFormatter: TypeAlias = Callable[[Namespace, str, Any], Any]
 
 STREAM_MODES = frozenset(get_args(StreamMode))
 
@@ -35,17 +35,17 @@ def mode_set(modes: str | Sequence[str]) -> frozenset[str]:
     return chosen
 
 
-def v1_shape(*, with_mode: bool, with_ns: bool) -> Shape | None:
+def v1_formatter(*, with_mode: bool, with_ns: bool) -> EventFormatter | None:
     """None stands for the bare payload."""
     if with_ns:
         return (lambda *event: event) if with_mode else lambda ns, _, payload: (ns, payload)
     return (lambda _, mode, payload: (mode, payload)) if with_mode else None
 
 
-def v2_shape(as_state: Callable[[Any], Any]) -> Shape:
+def v2_formatter(as_state: Callable[[Any], Any]) -> EventFormatter:
     """Parts of one form. `as_state` gives the root graph's values their schema's class."""
 
-    def shape(ns: Namespace, mode: str, payload: Any) -> dict[str, Any]:
+    def format_event(ns: Namespace, mode: str, payload: Any) -> dict[str, Any]:
         if mode != "values":
             return {"type": mode, "ns": ns, "data": payload}
         interrupts = ()
@@ -55,4 +55,4 @@ def v2_shape(as_state: Callable[[Any], Any]) -> Shape:
         data = payload if ns else as_state(payload)
         return {"type": mode, "ns": ns, "data": data, "interrupts": interrupts}
 
-    return shape
+    return format_event

@@ -14,7 +14,7 @@ from stepwire.plain_message import PlainMessage
 
 if TYPE_CHECKING:
     from stepwire.pregel.context import RunContext
-    from stepwire.pregel.scope import Scope
+    from stepwire.pregel.task_attempt import TaskAttempt
 
 NOSTREAM = "nostream"
 """A model with this tag sends no tokens."""
@@ -41,22 +41,22 @@ def input_values(input: Any) -> list[Sequence[Any]]:
 
 
 def send_new_messages(
-    scope: Scope, given: list[Sequence[Any]], result: Any, writes: Sequence[Write]
+    attempt: TaskAttempt, given: list[Sequence[Any]], result: Any, writes: Sequence[Write]
 ) -> None:
     """Send the messages that a task returned, unless it was given them or they have been sent."""
     if type(result) is dict:
         written = dict(writes)  # A message under a key that the state lacks is sent all the same.
         writes = [*writes, *(item for item in result.items() if item[0] not in written)]
-    sent = sent_ids(scope.run)
+    sent = sent_ids(attempt.run)
     unsent = [message for message in _messages_in(writes) if message.id not in sent]
     if not unsent:
         return
     known = set(chain.from_iterable(map(message_ids, given)))
-    send = scope.sender("messages")
+    send = attempt.sender("messages")
     for message in unsent:
         if message.id not in known and message.id not in sent:
             sent.add(message.id)
-            send((message, scope.metadata))
+            send((message, attempt.metadata))
 
 
 def _messages_in(writes: Sequence[Write]) -> Iterator[Any]:

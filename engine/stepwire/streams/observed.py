@@ -9,28 +9,28 @@ from typing import Any, TypeAlias
 
 from stepwire.errors import GraphDrained, GraphInterrupt, ParentCommand
 from stepwire.pregel.context import RunContext
-from stepwire.pregel.run import Run
-from stepwire.pregel.scope import langchain_bridge
+from stepwire.pregel.run import Driver
+from stepwire.pregel.task_attempt import langchain_bridge
 
-Observer: TypeAlias = Callable[[Run, Any], AbstractAsyncContextManager[None]]
-"""Given a run and its input, it surrounds the run's execution."""
+Observer: TypeAlias = Callable[[Driver, Any], AbstractAsyncContextManager[None]]
+"""Given a run's driver and its input, it surrounds the run's execution."""
 
 
-def new_run(context: RunContext, input: Any, keys: str | Sequence[str]) -> Run:
-    """A run, which is a bare `Run` unless something observes it."""
+def new_driver(context: RunContext, input: Any, keys: str | Sequence[str]) -> Driver:
+    """A run's driver, which is a bare `Driver` unless something observes the run."""
     observers: list[Observer] = []
     if "langchain_core" in sys.modules and langchain_bridge().adopt_callbacks(context):
         observers.append(langchain_bridge().trace_graph)
     if "lifecycle" in context.modes:
         observers.append(_report_lifecycle)
     if not observers:
-        return Run(context, input, keys)
-    run = _ObservedRun(context, input, keys)
-    run.spans = [observer(run, input) for observer in observers]
-    return run
+        return Driver(context, input, keys)
+    driver = _ObservedDriver(context, input, keys)
+    driver.spans = [observer(driver, input) for observer in observers]
+    return driver
 
 
-class _ObservedRun(Run):
+class _ObservedDriver(Driver):
     spans: Sequence[AbstractAsyncContextManager[None]] = ()
 
     async def _drive(self) -> None:
@@ -41,8 +41,8 @@ class _ObservedRun(Run):
 
 
 @asynccontextmanager
-async def _report_lifecycle(run: Run, _: Any) -> AsyncIterator[None]:
-    context = run.context
+async def _report_lifecycle(driver: Driver, _: Any) -> AsyncIterator[None]:
+    context = driver.context
     assert context.caller
     task = context.caller.task
 

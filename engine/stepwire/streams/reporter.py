@@ -10,7 +10,7 @@ from stepwire.constants import INTERRUPT, RETURN, Write
 from stepwire.control import Interrupt
 from stepwire.errors import GraphBubbleUp, GraphInterrupt
 from stepwire.pregel.channel_set import ChannelSet
-from stepwire.pregel.cursor import Cursor
+from stepwire.pregel.loop_state import LoopState
 from stepwire.pregel.nodes import select
 from stepwire.pregel.options import caller_metadata, checkpoint_config
 from stepwire.pregel.snapshots import checkpoint_metadata, describe_task, task_result
@@ -55,21 +55,21 @@ class Reporter:
         else:
             self._run.emit("updates", {INTERRUPT: ()})
 
-    def checkpoint(self, cursor: Cursor, tasks: Sequence[Task]) -> None:
-        run, point = self._run, cursor.checkpoint
-        if not cursor.journal:
+    def checkpoint(self, loop_state: LoopState, tasks: Sequence[Task]) -> None:
+        run, point = self._run, loop_state.checkpoint
+        if not loop_state.journal:
             return
         provenance = run.provenance()._replace(metadata={})
         payload = {
             "config": checkpoint_config(run.thread_id, run.ns, point.id, run.parents),
             "parent_config": point.parent_id
             and checkpoint_config(run.thread_id, run.ns, point.parent_id, run.parents),
-            "values": select(run.graph.stream_channels)(cursor.channels.values),
+            "values": select(run.graph.stream_channels)(loop_state.channels.values),
             "metadata": checkpoint_metadata(
-                point, cursor.stored.provenance if cursor.stored else provenance
+                point, loop_state.stored.provenance if loop_state.stored else provenance
             ),
             "next": [task.node.name for task in tasks],
-            "tasks": [self._planned(cursor, task) for task in tasks],
+            "tasks": [self._planned(loop_state, task) for task in tasks],
         }
         self._trace("checkpoints", "checkpoint", point.step, payload)
 
@@ -142,9 +142,9 @@ class Reporter:
         update = dict(visible)
         return update if len(update) == len(visible) else [dict([write]) for write in visible]
 
-    def _planned(self, cursor: Cursor, task: Task) -> dict[str, Any]:
+    def _planned(self, loop_state: LoopState, task: Task) -> dict[str, Any]:
         run = self._run
-        known = describe_task(cursor, task, run.graph.stream_channels, run.thread_id, run.ns)
+        known = describe_task(loop_state, task, run.graph.stream_channels, run.thread_id, run.ns)
         payload: dict[str, Any] = {"id": known.id, "name": known.name}
         if known.error:
             return payload | {"error": known.error, "state": known.state}

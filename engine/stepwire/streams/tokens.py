@@ -8,7 +8,7 @@ from typing import Any, overload
 
 from stepwire.messages import CHUNK, new_id, parse_tool_calls
 from stepwire.plain_message import PlainMessage
-from stepwire.pregel.scope import CURRENT
+from stepwire.pregel.task_attempt import CURRENT
 from stepwire.streams.messages import NOSTREAM, sent_ids
 
 
@@ -63,19 +63,23 @@ class _Reply:
         self._call_at: dict[int | None, dict[str, Any]] = {}
         """The tool call that a fragment with each of the provider's indexes continues."""
         self._ending: dict[str, Any] = {}
-        self._scope = scope = CURRENT.get()
+        self._attempt = attempt = CURRENT.get()
         self._emit: Callable[[PlainMessage], None] | None = None
-        if scope and "messages" in scope.run.modes and NOSTREAM not in scope.config.get("tags", ()):
-            send, metadata = scope.sender("messages"), scope.metadata
+        if (
+            attempt
+            and "messages" in attempt.run.modes
+            and NOSTREAM not in attempt.config.get("tags", ())
+        ):
+            send, metadata = attempt.sender("messages"), attempt.metadata
             self._emit = lambda chunk: send((chunk, metadata))
-            sent_ids(scope.run).add(self._fields["id"])
+            sent_ids(attempt.run).add(self._fields["id"])
 
     def add(self, piece: Any) -> None:
-        if scope := self._scope:
-            if not scope.alive:
+        if attempt := self._attempt:
+            if not attempt.alive:
                 raise asyncio.CancelledError  # A sync node stops reading a reply nobody wants.
-            if scope.events_are_progress:
-                scope.heartbeat()
+            if attempt.events_are_progress:
+                attempt.heartbeat()
         if isinstance(piece, str | None):
             text, fragments = piece, []
         else:

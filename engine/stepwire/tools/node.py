@@ -17,16 +17,16 @@ from typing import Any, Literal, Self
 
 from stepwire.channels import LastValue
 from stepwire.constants import END, RETURN, START, Config
-from stepwire.current import current_scope
+from stepwire.current import current_attempt
 from stepwire.errors import GraphBubbleUp, InvalidGraphError
 from stepwire.messages import CHUNK, is_message, message_to_wire
 from stepwire.pregel.actions import Action
 from stepwire.pregel.graph import Pregel
 from stepwire.pregel.nodes import NodeBuilder, PregelNode, select
-from stepwire.pregel.scope import Scope, calling_scope
 from stepwire.pregel.signals import combined_signal
+from stepwire.pregel.task_attempt import TaskAttempt, calling_attempt
 from stepwire.pregel.tasks import Task
-from stepwire.scheduling import BLOCKING, Crew, Scheduler, finish
+from stepwire.scheduling import BLOCKING, BoundedTaskGroup, Scheduler, run_without_loop
 from stepwire.tools.injection import ToolRuntime
 from stepwire.tools.results import (
     ErrorPolicy,
@@ -88,18 +88,18 @@ class ToolNode:
         self._wrap, self._awrap = wrap_tool_call, awrap_tool_call
 
     def as_action(self) -> Action:
-        return Action(self, coroutine=self._run_as_node, portable=True)
+        return Action(self, coroutine=self._run_as_node, scheduler_aware=True)
 
     def invoke(self, input: Any, config: Config | None = None) -> Any:
-        scope = calling_scope(config)
-        if scope and scope.runner and (scope.run.scheduler.blocking or not _on_event_loop()):
-            return finish(self._answer(input, scope, BLOCKING))
+        attempt = calling_attempt(config)
+        if attempt and attempt.runner and (attempt.run.scheduler.blocking or not _on_event_loop()):
+            return run_without_loop(self._answer(input, attempt, BLOCKING))
         return self._as_graph(input).invoke(True, config)
 
     async def ainvoke(self, input: Any, config: Config | None = None) -> Any:
-        scope = calling_scope(config)
-        if scope and scope.runner and not scope.run.scheduler.blocking:
-            return await self._answer(input, scope, scope.run.scheduler)
+        attempt = calling_attempt(config)
+        if attempt and attempt.runner and not attempt.run.scheduler.blocking:
+            return await self._answer(input, attempt, attempt.run.scheduler)
         return await self._as_graph(input).ainvoke(True, config)
 
     def with_fallbacks(self, fallbacks: Sequence[Any], **options: Any) -> Any:
@@ -119,50 +119,58 @@ class ToolNode:
         )
 
     async def _run_as_node(self, input: Any) -> Any:
-        scope = current_scope("a ToolNode")
-        return await self._answer(input, scope, scope.run.scheduler)
+        attempt = current_attempt("a ToolNode")
+        return await self._answer(input, attempt, attempt.run.scheduler)
 
-    async def _answer(self, input: Any, scope: Scope, waiter: Scheduler) -> Any:
-        calls, state, key = self._read(input, scope)
+    async def _answer(self, input: Any, attempt: TaskAttempt, waiter: Scheduler) -> Any:
+        calls, state, key = self._read(input, attempt)
         node = PregelNode(
-            scope.task.node.name,
+            attempt.task.node.name,
             triggers=(),
             read=select([]),
-            actions=(Action(self, coroutine=partial(self._run_call, scope, state), portable=True),),
+            actions=(
+                Action(
+                    self, coroutine=partial(self._run_call, attempt, state), scheduler_aware=True
+                ),
+            ),
             write=lambda answers: [(RETURN, answers)],
-            metadata=scope.task.node.metadata,
-            tags=(*scope.task.node.tags, *self.tags),
+            metadata=attempt.task.node.metadata,
+            tags=(*attempt.task.node.tags, *self.tags),
             hidden=True,
         )
-        scope.tool_rounds += 1
-        numbered = zip(calls, _numbers(calls, scope.tool_rounds), strict=True)
-        tasks = [scope.task.child(node, call, number) for call, number in numbered]
-        await _run_together(tasks, scope, waiter)
+        attempt.tool_rounds += 1
+        numbered = zip(calls, _numbers(calls, attempt.tool_rounds), strict=True)
+        tasks = [attempt.task.child(node, call, number) for call, number in numbered]
+        await _run_together(tasks, attempt, waiter)
         return as_update([answer for task in tasks for answer in _result(task)], key)
 
-    def _read(self, input: Any, scope: Scope) -> tuple[list[ToolCall], Any, str | None]:
+    def _read(self, input: Any, attempt: TaskAttempt) -> tuple[list[ToolCall], Any, str | None]:
         """The calls, the state that tools are shown, and the key under which they are answered."""
         messages = _history(input, self._key)
         if not messages:
             raise ValueError(f"No message found in input under {self._key!r}.")
         if isinstance(messages[-1], dict) and messages[-1].get("type") == "tool_call":
-            state = select(scope.run.graph.stream_channels)(scope.task.channels.values)
+            state = select(attempt.run.graph.stream_channels)(attempt.task.channels.values)
             return list(messages), {} if state is None else state, self._key
         for message in filter(is_message, reversed(messages)):
             if (wire := message_to_wire(message))["type"] in ("ai", CHUNK):
                 return wire["tool_calls"], input, None if messages is input else self._key
         raise ValueError("No AIMessage found in input, so there are no tool calls to run.")
 
-    async def _run_call(self, caller: Scope, state: Any, call: ToolCall) -> list[Any]:
-        scope = current_scope("a tool")
-        scope.part_of, scope.events_are_progress = caller, caller.events_are_progress
-        scheduler = scope.run.scheduler
-        runtime = _tool_runtime(scope, state, call, list(self.tools_by_name.values()))
+    async def _run_call(self, caller: TaskAttempt, state: Any, call: ToolCall) -> list[Any]:
+        attempt = current_attempt("a tool")
+        attempt.part_of, attempt.events_are_progress = caller, caller.events_are_progress
+        scheduler = attempt.run.scheduler
+        runtime = _tool_runtime(attempt, state, call, list(self.tools_by_name.values()))
         request = ToolCallRequest(call, self.tools_by_name.get(call["name"]), state, runtime)
         if self._awrap and not scheduler.blocking:
             pending = self._awrap(request, partial(self._execute, scheduler=scheduler))
         elif self._wrap:
-            wrapped = partial(self._wrap, request, lambda own: finish(self._execute(own, BLOCKING)))
+            wrapped = partial(
+                self._wrap,
+                request,
+                lambda edited: run_without_loop(self._execute(edited, BLOCKING)),
+            )
             pending = scheduler.call(wrapped)
         elif self._awrap:
             raise TypeError("awrap_tool_call is async: use ainvoke() or astream().")
@@ -193,20 +201,22 @@ class ToolNode:
         return answers[0] if len(answers) == 1 else answers
 
 
-async def _run_together(tasks: Sequence[Task], scope: Scope, waiter: Scheduler) -> None:
+async def _run_together(tasks: Sequence[Task], attempt: TaskAttempt, waiter: Scheduler) -> None:
     """Run the tasks that have no stored outcome. One that fails lets the others finish."""
-    runner = scope.runner
+    runner = attempt.runner
     assert runner
-    crew = Crew(scope.run.scheduler, runner.concurrency(threaded=True), waiter.signal())
+    group = BoundedTaskGroup(
+        attempt.run.scheduler, runner.concurrency(threaded=True), waiter.signal()
+    )
     try:
         for task in tasks:
             runner.admit(task)
             if not task.ended:
-                crew.add(partial(runner.run_call, task, scope))
-        await crew.wait()
+                group.add(partial(runner.run_call, task, attempt))
+        await group.wait()
     except BaseException:
-        if waiter is scope.run.scheduler:
-            await crew.stop()
+        if waiter is attempt.run.scheduler:
+            await group.stop()
         raise
     errors = [task.error for task in tasks if task.error]
     if errors:
@@ -230,12 +240,14 @@ def _result(task: Task) -> list[Any]:
     return _listed(task.writes[0][1])
 
 
-def _tool_runtime(scope: Scope, state: Any, call: ToolCall, tools: list[Any]) -> ToolRuntime:
-    runtime = scope.runtime
+def _tool_runtime(
+    attempt: TaskAttempt, state: Any, call: ToolCall, tools: list[Any]
+) -> ToolRuntime:
+    runtime = attempt.runtime
     return ToolRuntime(
         state=state,
         context=runtime.context,
-        config=scope.config,
+        config=attempt.config,
         stream_writer=runtime.stream_writer,
         tool_call_id=call["id"],
         store=runtime.store,

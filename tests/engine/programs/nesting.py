@@ -34,8 +34,8 @@ def try_streaming_a_subgraph_inside_a_node():
     inner = chain(StateGraph(Log), a=lambda s: get_stream_writer()("deep"), b=logs("b")).compile()
 
     def node(state, config):
-        own = list(inner.stream({}, config, stream_mode=["updates"]))
-        return {"log": [str(own), *(str(list(inner.stream({}, c))) for c in (None, config))]}
+        updates = list(inner.stream({}, config, stream_mode=["updates"]))
+        return {"log": [str(updates), *(str(list(inner.stream({}, c))) for c in (None, config))]}
 
     for subgraphs in (False, True):
         modes = ["updates", "custom"]

@@ -27,7 +27,7 @@ class Breakpoints:
     @classmethod
     def of(cls, graph: AnyGraph) -> Self:
         subgraphs = ((name, sub) for name, sub in graph.get_subgraphs() if isinstance(sub, Pregel))
-        below = {name: own for name, sub in subgraphs if (own := cls.of(sub))}
+        below = {name: inner for name, sub in subgraphs if (inner := cls.of(sub))}
         return cls(graph.interrupt_before_nodes, graph.interrupt_after_nodes, below)
 
     def __bool__(self) -> bool:

@@ -23,12 +23,12 @@ from stepwire.hosting import (
     Scheduler,
     StoredCheckpoint,
     ThreadReader,
-    finish,
     iterate,
+    run_without_loop,
 )
-from stepwire_server.graphs.hosted import tips
-from stepwire_server.graphs.hosted.outbox import Namespace, Outbox
-from stepwire_server.graphs.hosted.tips import Tip, Write
+from stepwire_server.graphs.hosted import checkpoint_format
+from stepwire_server.graphs.hosted.buffered_saver import BufferedSaver, Namespace
+from stepwire_server.graphs.hosted.checkpoint_format import CheckpointWriter, Write
 from stepwire_server.graphs.hosted.values import STRICT
 
 Histories: TypeAlias = Mapping[str, lg.DeltaChannelHistory]
@@ -45,8 +45,8 @@ class TaskWrites(NamedTuple):
 class Checkpointer(lg.BaseCheckpointSaver[int]):
     def __init__(self, saver: BaseCheckpointSaver) -> None:
         super().__init__(serde=STRICT)
-        self.outbox = Outbox(saver)
-        self._tips: dict[Namespace, Tip] = {}
+        self.buffer = BufferedSaver(saver)
+        self._writers: dict[Namespace, CheckpointWriter] = {}
         self._latest: dict[Namespace, StoredCheckpoint | None] = {}
         self._parked: dict[tuple[Namespace, str], list[TaskWrites]] = {}
         self._lock = RLock()
@@ -54,7 +54,7 @@ class Checkpointer(lg.BaseCheckpointSaver[int]):
     # LangGraph's interface
 
     def get_tuple(self, config: RunnableConfig) -> lg.CheckpointTuple | None:
-        return finish(self._get(BLOCKING, config))
+        return run_without_loop(self._get(BLOCKING, config))
 
     async def aget_tuple(self, config: RunnableConfig) -> lg.CheckpointTuple | None:
         return await self._get(AsyncioScheduler(), config)
@@ -74,7 +74,7 @@ class Checkpointer(lg.BaseCheckpointSaver[int]):
         metadata: lg.CheckpointMetadata,
         new_versions: lg.ChannelVersions,
     ) -> RunnableConfig:
-        return finish(self._put(BLOCKING, config, checkpoint, metadata))
+        return run_without_loop(self._put(BLOCKING, config, checkpoint, metadata))
 
     async def aput(
         self,
@@ -88,7 +88,7 @@ class Checkpointer(lg.BaseCheckpointSaver[int]):
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[Write], task_id: str, task_path: str = ""
     ) -> None:
-        finish(self._put_writes(BLOCKING, config, TaskWrites(task_id, task_path, writes)))
+        run_without_loop(self._put_writes(BLOCKING, config, TaskWrites(task_id, task_path, writes)))
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[Write], task_id: str, task_path: str = ""
@@ -98,7 +98,7 @@ class Checkpointer(lg.BaseCheckpointSaver[int]):
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Histories:
-        return finish(self._histories(BLOCKING, config, channels))
+        return run_without_loop(self._histories(BLOCKING, config, channels))
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
@@ -106,7 +106,7 @@ class Checkpointer(lg.BaseCheckpointSaver[int]):
         return await self._histories(AsyncioScheduler(), config, channels)
 
     def delete_thread(self, thread_id: str) -> None:
-        finish(self._delete(BLOCKING, thread_id))
+        run_without_loop(self._delete(BLOCKING, thread_id))
 
     async def adelete_thread(self, thread_id: str) -> None:
         await self._delete(AsyncioScheduler(), thread_id)
@@ -127,13 +127,13 @@ class Checkpointer(lg.BaseCheckpointSaver[int]):
         found = await self._reader(scheduler, ns).read(span)
         stored = found[0] if found else None
         with self._lock:
-            if not named and ns not in self._tips:
+            if not named and ns not in self._writers:
                 self._latest[ns] = stored
         return stored
 
     async def _get(self, scheduler: Scheduler, config: RunnableConfig) -> lg.CheckpointTuple | None:
         stored = await self.read(scheduler, config)
-        return tips.as_tuple(_namespace(config).thread_id, stored) if stored else None
+        return checkpoint_format.as_tuple(_namespace(config).thread_id, stored) if stored else None
 
     async def _list(
         self,
@@ -155,10 +155,10 @@ class Checkpointer(lg.BaseCheckpointSaver[int]):
                 return
             if bound and stored.checkpoint.id >= bound:
                 continue
-            metadata = tips.metadata_of(stored) if filter else {}
+            metadata = checkpoint_format.metadata_of(stored) if filter else {}
             if all(metadata.get(key) == value for key, value in (filter or {}).items()):
                 count += 1
-                yield tips.as_tuple(ns.thread_id, stored)
+                yield checkpoint_format.as_tuple(ns.thread_id, stored)
 
     async def _histories(
         self, scheduler: Scheduler, config: RunnableConfig, channels: Sequence[str]
@@ -174,11 +174,11 @@ class Checkpointer(lg.BaseCheckpointSaver[int]):
         async for stored in _newest_first(self._reader(scheduler, ns), span):
             if stored.checkpoint.id != ancestor:
                 continue
-            for write in reversed(tips.pending_writes(stored)):
+            for write in reversed(checkpoint_format.pending_writes(stored)):
                 if write[1] in unseeded:
                     histories[write[1]]["writes"].append(write)
             for name in unseeded & stored.state.keys():
-                histories[name]["seed"] = tips.value_of(stored, name)
+                histories[name]["seed"] = checkpoint_format.value_of(stored, name)
                 unseeded.remove(name)
             ancestor = stored.checkpoint.parent_id
             if not ancestor or not unseeded:
@@ -197,91 +197,95 @@ class Checkpointer(lg.BaseCheckpointSaver[int]):
         metadata: lg.CheckpointMetadata,
     ) -> RunnableConfig:
         ns, parent = _namespace(config), lg.get_checkpoint_id(config)
-        tip = self._tips.get(ns)
-        if tip is None or tip.id != parent:
+        writer = self._writers.get(ns)
+        if writer is None or writer.id != parent:
             stored = await self.read(scheduler, config) if parent else None
-            tip = self._tip_at(ns, stored)
-        if checkpoint["id"] <= tip.id:
-            raise ValueError(f"The checkpoint {tip.id} is from the future. Check the clocks.")
+            writer = self._writer_at(ns, stored)
+        if checkpoint["id"] <= writer.id:
+            raise ValueError(f"The checkpoint {writer.id} is from the future. Check the clocks.")
         with self._lock:
-            if not tip.id and ns.name and (above := self._above(ns)):
-                tip.journal.borrow_from(above.journal)
-            records = tip.advance(checkpoint, metadata, _labels(config))
-            for task in self._parked.pop((ns, tip.id), ()):
-                records += self._records_of(tip, task)
-            self._move_on(ns, tip)
+            if not writer.id and ns.name and (above := self._above(ns)):
+                writer.journal.borrow_from(above.journal)
+            records = writer.advance(checkpoint, metadata, _labels(config))
+            for task in self._parked.pop((ns, writer.id), ()):
+                records += self._records_of(writer, task)
+            self._move_on(ns, writer)
             self._save(ns, records)
-        await self._pace(scheduler, self.outbox.receipt)
-        return tips.config_of(*ns, checkpoint["id"])
+        await self._pace(scheduler, self.buffer.receipt)
+        return checkpoint_format.config_of(*ns, checkpoint["id"])
 
     async def _put_writes(
         self, scheduler: Scheduler, config: RunnableConfig, task: TaskWrites
     ) -> None:
-        ns, own = _namespace(config), config["configurable"]["checkpoint_id"]
+        ns, checkpoint_id = _namespace(config), config["configurable"]["checkpoint_id"]
         with self._lock:
-            known = self._tip(ns)
-            if known and known.id <= own:
-                return self._add(ns, known, own, task)
+            known = self._writer(ns)
+            if known and known.id <= checkpoint_id:
+                return self._add(ns, known, checkpoint_id, task)
         stored = await self.read(scheduler, config)
         with self._lock:
-            tip = self._tip(ns)
-            if stored and not (tip and tip.id == own):
-                tip = self._tip_at(ns, stored)
-            if not tip or tip.id <= own:
-                return self._add(ns, tip, own, task)
+            writer = self._writer(ns)
+            if stored and not (writer and writer.id == checkpoint_id):
+                writer = self._writer_at(ns, stored)
+            if not writer or writer.id <= checkpoint_id:
+                return self._add(ns, writer, checkpoint_id, task)
         if known:
-            raise ValueError(f"There is no checkpoint {own} for the writes of {task.task_id}.")
+            raise ValueError(
+                f"There is no checkpoint {checkpoint_id} for the writes of {task.task_id}."
+            )
         # Its checkpoint and the next were both put while we looked for it.
         return await self._put_writes(scheduler, config, task)
 
-    def _add(self, ns: Namespace, tip: Tip | None, own: str, task: TaskWrites) -> None:
-        if tip and tip.id == own:
-            self._save(ns, self._records_of(tip, task))
+    def _add(
+        self, ns: Namespace, writer: CheckpointWriter | None, checkpoint_id: str, task: TaskWrites
+    ) -> None:
+        if writer and writer.id == checkpoint_id:
+            self._save(ns, self._records_of(writer, task))
         else:
-            self._parked.setdefault((ns, own), []).append(task)
+            self._parked.setdefault((ns, checkpoint_id), []).append(task)
 
     async def _delete(self, scheduler: Scheduler, thread_id: str) -> None:
-        await scheduler.resolve(self.outbox.receipt)
-        self._tips.clear()
+        await scheduler.resolve(self.buffer.receipt)
+        self._writers.clear()
         self._latest.clear()
-        await scheduler.resolve(self.outbox.delete_thread(thread_id))
+        await scheduler.resolve(self.buffer.delete_thread(thread_id))
 
-    def _records_of(self, tip: Tip, task: TaskWrites) -> builtins.list[Record]:
-        return [tip.add(*task)]
+    def _records_of(self, writer: CheckpointWriter, task: TaskWrites) -> builtins.list[Record]:
+        return [writer.add(*task)]
 
     def _save(self, ns: Namespace, records: Sequence[Record]) -> None:
-        self._tip(ns)
+        self._writer(ns)
         self._latest.pop(ns, None)
-        self.outbox.save(ns.thread_id, records)
+        self.buffer.save(ns.thread_id, records)
 
     async def _pace(self, scheduler: Scheduler, receipt: Future[None] | None) -> None:
         await scheduler.resolve(receipt)
 
-    def _tip(self, ns: Namespace) -> Tip | None:
-        """At the namespace's latest checkpoint, if that is known."""
-        if ns not in self._tips and ns in self._latest:
-            self._tips[ns] = self._tip_at(ns, self._latest[ns])
-        return self._tips.get(ns)
+    def _writer(self, ns: Namespace) -> CheckpointWriter | None:
+        """The writer at the namespace's latest checkpoint, if that is known."""
+        if ns not in self._writers and ns in self._latest:
+            self._writers[ns] = self._writer_at(ns, self._latest[ns])
+        return self._writers.get(ns)
 
-    def _tip_at(self, ns: Namespace, stored: StoredCheckpoint | None) -> Tip:
-        return Tip(self._reader(BLOCKING, ns), ns.name, stored)
+    def _writer_at(self, ns: Namespace, stored: StoredCheckpoint | None) -> CheckpointWriter:
+        return CheckpointWriter(self._reader(BLOCKING, ns), ns.name, stored)
 
-    def _move_on(self, ns: Namespace, tip: Tip) -> None:
+    def _move_on(self, ns: Namespace, writer: CheckpointWriter) -> None:
         """When the root graph takes a step, the subgraphs of the last one are done with."""
         if not ns.name:
-            self._tips.clear()
+            self._writers.clear()
             self._latest.clear()
-        self._tips[ns] = tip
+        self._writers[ns] = writer
 
-    def _above(self, ns: Namespace) -> Tip | None:
+    def _above(self, ns: Namespace) -> CheckpointWriter | None:
         while ns.name:
             ns = ns._replace(name=ns.name.rpartition("|")[0])
-            if (tip := self._tip(ns)) and tip.id:
-                return tip
+            if (writer := self._writer(ns)) and writer.id:
+                return writer
         return None
 
     def _reader(self, scheduler: Scheduler, ns: Namespace) -> ThreadReader:
-        return ThreadReader(self.outbox, ns.thread_id, scheduler)
+        return ThreadReader(self.buffer, ns.thread_id, scheduler)
 
 
 async def _newest_first(reader: ThreadReader, span: Span) -> AsyncGenerator[StoredCheckpoint]:

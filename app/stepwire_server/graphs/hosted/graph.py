@@ -20,12 +20,12 @@ from stepwire_server.errors import RequestError
 from stepwire_server.graphs.context import ContextShape
 from stepwire_server.graphs.hosted import translation
 from stepwire_server.graphs.hosted.breakpoints import AnyGraph, Breakpoints
+from stepwire_server.graphs.hosted.checkpoint_format import config_of
 from stepwire_server.graphs.hosted.checkpointer import Checkpointer
 from stepwire_server.graphs.hosted.questions import asked_again
 from stepwire_server.graphs.hosted.run import HostedRun
-from stepwire_server.graphs.hosted.run_checkpointer import Notes
+from stepwire_server.graphs.hosted.run_checkpointer import ResumeMarks
 from stepwire_server.graphs.hosted.store import Store
-from stepwire_server.graphs.hosted.tips import config_of
 from stepwire_server.graphs.served import GraphStorage, Invocation, ServedGraph
 from stepwire_server.graphs.shape import InputShape, mark_reducers, shape_of
 
@@ -84,7 +84,7 @@ class HostedGraph(ServedGraph):
         elif state.interrupts:
             root = {"thread_id": address["thread_id"]}
             head = await saver.read(AsyncioScheduler(), {"configurable": root})
-            return translation.our_snapshot(state, Notes.of(head).answered)
+            return translation.our_snapshot(state, ResumeMarks.of(head).answered)
         return translation.our_snapshot(state)
 
     async def history(
@@ -131,7 +131,9 @@ class HostedGraph(ServedGraph):
         else:
             channels: Any = graph.channels
             keys = graph.input_channels, graph.output_channels, graph.stream_channels_asis
-            input, output, state = (schema_of_channels(channels, own, self.name) for own in keys)
+            input, output, state = (
+                schema_of_channels(channels, names, self.name) for names in keys
+            )
         mark_reducers(state, graph.channels, (BinaryOperatorAggregate, DeltaChannel))
         context = schema_of_type(graph.context_schema) if graph.context_schema else None
         return {"input": input, "output": output, "state": state, "context": context}

@@ -12,7 +12,7 @@ from langgraph import types as lg
 from langgraph.checkpoint.serde.types import INTERRUPT
 
 from stepwire import PregelTask
-from stepwire_server.graphs.hosted.tips import Write
+from stepwire_server.graphs.hosted.checkpoint_format import Write
 
 
 def asked_again(
@@ -28,9 +28,9 @@ def asked_again(
             (asked,) = old.interrupts
             first, again = (
                 lg.Interrupt.from_ns(
-                    asked.value, f"{task.name}:{own}", response_schema=asked.response_schema
+                    asked.value, f"{task.name}:{task_id}", response_schema=asked.response_schema
                 )
-                for own in (old.id, task.id)
+                for task_id in (old.id, task.id)
             )
             if asked.id == first.id:
                 yield task.id, (INTERRUPT, [again])

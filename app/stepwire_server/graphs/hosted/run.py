@@ -18,9 +18,9 @@ from stepwire import MISSING, Command, Interrupt, Listener, RunResult, UnknownIn
 from stepwire.hosting import AsyncioScheduler, StoredCheckpoint, is_interrupt_id
 from stepwire_server.graphs.hosted import translation
 from stepwire_server.graphs.hosted.breakpoints import AnyGraph, Breakpoints
-from stepwire_server.graphs.hosted.run_checkpointer import Notes, RunCheckpointer
+from stepwire_server.graphs.hosted.checkpoint_format import config_of, header_of
+from stepwire_server.graphs.hosted.run_checkpointer import ResumeMarks, RunCheckpointer
 from stepwire_server.graphs.hosted.store import Store
-from stepwire_server.graphs.hosted.tips import config_of, header_of
 from stepwire_server.graphs.served import CHECKPOINT_KEYS, GraphStorage, Invocation
 
 _TOLERATED_SKEW = 5
@@ -48,7 +48,7 @@ class HostedRun:
         try:
             result = await self._start()
             if result.paused:
-                await self._note_as_reported()
+                await self._mark_as_reported()
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             stopped = isinstance(error, lg_errors.GraphDrained | asyncio.CancelledError)
             await self._saver.close(failed=not stopped)
@@ -80,17 +80,18 @@ class HostedRun:
         answers = command.resume
         if is_named:  # The thread is at that very checkpoint, so there is nothing to branch from.
             asked = (await self._graph.aget_state(self._config)).interrupts
-            answered = Notes.of(head).answered
+            answered = ResumeMarks.of(head).answered
             answers = _by_id(answers, [item.id for item in asked if item.id not in answered])
             self._leave_fork_point()
         return await self._go_on(command, self._saver.give(head, answers))
 
     async def _is_current(self, address: Mapping[str, Any]) -> bool:
         """Whether the named checkpoint, and each of those above it, is its namespace's latest."""
-        for ns, own in (address.get("checkpoint_map") or {"": address["checkpoint_id"]}).items():
+        named = address.get("checkpoint_map") or {"": address["checkpoint_id"]}
+        for ns, checkpoint_id in named.items():
             namespace = {"thread_id": self._thread_id, "checkpoint_ns": ns}
             latest = await self._read({"configurable": namespace})
-            if latest is None or latest.checkpoint.id != own:
+            if latest is None or latest.checkpoint.id != checkpoint_id:
                 return False
         return True
 
@@ -116,7 +117,8 @@ class HostedRun:
             item.id: item.value for item in (await self._graph.aget_state(self._config)).interrupts
         }
         given = [
-            (asked[own], answer) for own, answer in _by_id(command.resume, list(asked)).items()
+            (asked[interrupt_id], answer)
+            for interrupt_id, answer in _by_id(command.resume, list(asked)).items()
         ]
         was_holding, self._saver.keeps_holding = self._saver.keeps_holding, True
         self._hides_questions = True
@@ -183,16 +185,16 @@ class HostedRun:
 
     async def _was_reported(self, stored: StoredCheckpoint | None) -> bool:
         """An edit made at a reported breakpoint leaves it reported."""
-        while stored and not Notes.of(stored).reported:
+        while stored and not ResumeMarks.of(stored).reported:
             parent = stored.checkpoint.parent_id
             if not parent or header_of(stored)[1].get("source") != "update":
                 return False
             stored = await self._read(config_of(self._thread_id, stored.ns, parent))
         return stored is not None
 
-    async def _note_as_reported(self) -> None:
+    async def _mark_as_reported(self) -> None:
         for stored in await self._at_breakpoints(self._head):
-            self._saver.annotate(stored, replace(Notes.of(stored), reported=True))
+            self._saver.save_marks(stored, replace(ResumeMarks.of(stored), reported=True))
 
     async def _at_breakpoints(self, config: Any) -> list[StoredCheckpoint]:
         if not self._breakpoints or config["configurable"].get("checkpoint_ns"):

@@ -70,7 +70,7 @@ class Reply:
                 block = self.blocks[key] = Block(len(self.blocks), start)
                 yield block, None
             elif start["type"] == _CALL:  # Its name and id may come after its first fragment.
-                block.start = start | {name: own for name, own in block.start.items() if own}
+                block.start = start | {name: value for name, value in block.start.items() if value}
             if text:
                 block.parts.append(text)
                 yield block, text

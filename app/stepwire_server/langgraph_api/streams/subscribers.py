@@ -1,4 +1,4 @@
-"""Chooses the notes that a subscription has asked for, and writes each as a frame."""
+"""Chooses the protocol events that a subscription has asked for, and writes each as a frame."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from time import time_ns
 from stepwire_server.json_text import Fragment, dumps, loads
 from stepwire_server.langgraph_api.bodies import SubscriptionQuery
 from stepwire_server.langgraph_api.messages import wire_json
-from stepwire_server.langgraph_api.streams.notes import Namespace, Note
+from stepwire_server.langgraph_api.streams.protocol_event import Namespace, ProtocolEvent
 from stepwire_server.storage.events import Event
 
 
@@ -19,21 +19,21 @@ class Subscriber:
         self._by_name = any(channel.startswith("custom:") for channel in self._channels)
         self._template = lru_cache(1024)(partial(_template, subscription, run_id))
 
-    def frame(self, note: Note, seq: int) -> bytes:
-        """Empty if the note is not wanted."""
-        method, ns, data, node = note
-        if seq <= self._since or not self._is_on_a_channel(note):
+    def frame(self, event: ProtocolEvent, seq: int) -> bytes:
+        """Empty if the event is not wanted."""
+        method, ns, data, node = event
+        if seq <= self._since or not self._is_on_a_channel(event):
             return b""
         if (template := self._template(method, ns, node)) is None:
             return b""
         text = _translated(data) if isinstance(data, Event) else dumps(data)
         return template % (seq, seq, time_ns() // 10**6, text, seq)
 
-    def _is_on_a_channel(self, note: Note) -> bool:
-        if note.method.partition(".")[0] in self._channels:
+    def _is_on_a_channel(self, event: ProtocolEvent) -> bool:
+        if event.method.partition(".")[0] in self._channels:
             return True
-        is_candidate = self._by_name and note.method == "custom"
-        return is_candidate and f"custom:{_custom_name(note.data)}" in self._channels
+        is_candidate = self._by_name and event.method == "custom"
+        return is_candidate and f"custom:{_custom_name(event.data)}" in self._channels
 
 
 def _template(
@@ -59,7 +59,8 @@ def _template(
 def _starts_with(ns: Namespace, prefix: Namespace) -> bool:
     """A segment of the prefix without a task's id stands for every task of that node."""
     return len(ns) >= len(prefix) and all(
-        wanted in (own, own.partition(":")[0]) for own, wanted in zip(ns, prefix, strict=False)
+        wanted in (segment, segment.partition(":")[0])
+        for segment, wanted in zip(ns, prefix, strict=False)
     )
 
 

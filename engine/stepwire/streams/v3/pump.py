@@ -12,7 +12,7 @@ from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from itertools import tee
 from typing import Any, Generic, TypeVar
 
-from stepwire.scheduling import finish, iterate
+from stepwire.scheduling import iterate, run_without_loop
 
 T = TypeVar("T")
 
@@ -154,7 +154,7 @@ class Recording(Source[T]):
 
     def get(self) -> Any:
         self._require_blocking()
-        return finish(self.result())
+        return run_without_loop(self.result())
 
     def __await__(self) -> Generator[Any, None, Any]:
         return self.result().__await__()

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 from stepwire.control import Interrupt
 from stepwire.messages import CHUNK, message_to_wire
-from stepwire.pregel.outbox import Outbox
-from stepwire.scheduling import finish, iterate
-from stepwire.streams.listeners import Listener, Namespace, Shape
+from stepwire.pregel.stream_queue import StreamQueue
+from stepwire.scheduling import iterate, run_without_loop
+from stepwire.streams.listeners import EventFormatter, Listener, Namespace
 from stepwire.streams.v3.pump import Projection, Pump
 from stepwire.streams.v3.replies import MessageStream
 
 if TYPE_CHECKING:
-    from stepwire.pregel.run import Run
+    from stepwire.pregel.run import Driver
 
 _LISTENER = Listener(frozenset({"values", "messages", "lifecycle"}), subgraphs=True)
 
@@ -67,10 +67,13 @@ class _RunStream:
             )
 
     @classmethod
-    def over(cls, run: Run, shape: Shape) -> Self:
-        """The stream of a run that has yet to start. `shape` is that of `version="v2"`."""
-        pump = Pump(run.stream(Outbox(_LISTENER, shape)), blocking=run.context.scheduler.blocking)
-        root = cls(pump, run.context.path)
+    def over(cls, driver: Driver, formatter: EventFormatter) -> Self:
+        """The stream of a run that has yet to start. `formatter` is that of `version="v2"`."""
+        pump = Pump(
+            driver.stream(StreamQueue(_LISTENER, formatter)),
+            blocking=driver.context.scheduler.blocking,
+        )
+        root = cls(pump, driver.context.path)
         pump.deliver, pump.close = root._route, root._close
         return root
 
@@ -160,18 +163,18 @@ class GraphRunStream(_RunStream):
     @property
     def output(self) -> Any:
         """The last values, once the run has ended or paused."""
-        return finish(self._output())
+        return run_without_loop(self._output())
 
     @property
     def interrupts(self) -> list[Interrupt]:
-        return finish(self._open_interrupts())
+        return run_without_loop(self._open_interrupts())
 
     @property
     def interrupted(self) -> bool:
         return bool(self.interrupts)
 
     def abort(self) -> None:
-        finish(self._pump.abort())
+        run_without_loop(self._pump.abort())
 
     def interleave(self, *names: str) -> Iterator[tuple[str, Any]]:
         """`(name, item)` for the items of several projections, in the order of their arrival."""

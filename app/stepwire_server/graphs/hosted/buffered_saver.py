@@ -18,7 +18,7 @@ class Namespace(NamedTuple):
     name: str = ""
 
 
-class Outbox(BaseCheckpointSaver):
+class BufferedSaver(BaseCheckpointSaver):
     """Can hold records back to store them as one write, and reads back what isn't stored yet."""
 
     def __init__(self, saver: BaseCheckpointSaver) -> None:
@@ -53,11 +53,11 @@ class Outbox(BaseCheckpointSaver):
     def load(self, thread_id: str, span: Span) -> Future[Sequence[Record]] | Sequence[Record]:
         with self._lock:
             unstored = list(self._unstored.get(Namespace(thread_id, span.ns), {}).values())
-        reply = self._saver.load(thread_id, span)
+        stored = self._saver.load(thread_id, span)
         if not unstored:
-            return reply
-        if not isinstance(reply, Future):
-            return _overlay(reply, unstored, span)
+            return stored
+        if not isinstance(stored, Future):
+            return _overlay(stored, unstored, span)
         merged: Future[Sequence[Record]] = Future()
 
         def merge(loaded: Future[Sequence[Record]]) -> None:
@@ -66,7 +66,7 @@ class Outbox(BaseCheckpointSaver):
             except Exception as error:
                 merged.set_exception(error)
 
-        reply.add_done_callback(merge)
+        stored.add_done_callback(merge)
         return merged
 
     def delete_thread(self, thread_id: str) -> Future[None] | None:

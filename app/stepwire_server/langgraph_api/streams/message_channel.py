@@ -1,4 +1,4 @@
-"""Messages as the notes of the event protocol's `messages` and `tools` channels."""
+"""Messages as the events of the event protocol's `messages` and `tools` channels."""
 
 from __future__ import annotations
 
@@ -8,30 +8,30 @@ from typing import Any
 from stepwire import is_message
 from stepwire_server.json_text import loads
 from stepwire_server.langgraph_api.messages import read_wired, wire_message
-from stepwire_server.langgraph_api.streams.notes import Namespace, Note
+from stepwire_server.langgraph_api.streams.protocol_event import Namespace, ProtocolEvent
 from stepwire_server.langgraph_api.streams.replies import Message, Reply
 from stepwire_server.storage.events import Event
 
 _ROLES = ("ai", "human", "system")
 
 
-class _Speech:
-    """A reply, with those of its notes that have not been sent."""
+class _OpenMessage:
+    """A reply, with those of its protocol events that have not been sent."""
 
     def __init__(self, first: Message, event: Event) -> None:
         self.reply = Reply(first)
         self.ns = event.ns
         self.node = loads(event.metadata.data).get("langgraph_node") if event.metadata else None
-        self.unsent: list[Note] = []
+        self.unsent: list[ProtocolEvent] = []
         role = first["type"] if first["type"] in _ROLES else "ai"
-        self._say("message-start", role=role, id=first.get("id"))
+        self._add_event("message-start", role=role, id=first.get("id"))
 
     def add(self, chunk: Message) -> None:
         for block, text in self.reply.add(chunk):
             if text is None:
-                self._say("content-block-start", index=block.index, content=block.start)
+                self._add_event("content-block-start", index=block.index, content=block.start)
             else:
-                self._say("content-block-delta", index=block.index, delta=block.delta(text))
+                self._add_event("content-block-delta", index=block.index, delta=block.delta(text))
         if self.reply.finished:
             self.finish()
 
@@ -39,73 +39,77 @@ class _Speech:
         self.reply.finished = True
         wholes = [block.whole() for block in self.reply.blocks.values()]
         for index, whole in enumerate(wholes):
-            self._say("content-block-finish", index=index, content=whole)
+            self._add_event("content-block-finish", index=index, content=whole)
         usage = self.reply.fields["usage_metadata"]
-        self._say("message-finish", **({"usage": usage} if usage else {}))
+        self._add_event("message-finish", **({"usage": usage} if usage else {}))
         calls = (call for call in wholes if call["type"] == "tool_call")
-        self.unsent += [Note("tools", self.ns, _tool_start(call), self.node) for call in calls]
+        self.unsent += [
+            ProtocolEvent("tools", self.ns, _tool_start(call), self.node) for call in calls
+        ]
 
     def fail(self, reason: str) -> None:
         self.reply.finished = True
-        self._say("error", message=reason)
+        self._add_event("error", message=reason)
 
-    def _say(self, event: str, **fields: Any) -> None:
-        self.unsent.append(Note("messages", self.ns, {"event": event, **fields}, self.node))
+    def _add_event(self, event: str, **fields: Any) -> None:
+        self.unsent.append(
+            ProtocolEvent("messages", self.ns, {"event": event, **fields}, self.node)
+        )
 
 
-class Speakers:
-    """Only a reply's first event names it, so of those that overlap, one waits for another."""
+class MessageChannel:
+    """Sends each namespace's replies one at a time, since only a reply's first event names it."""
 
     def __init__(self) -> None:
         self.unsaved: list[Reply] = []
         """The root graph's replies since its state last changed."""
-        self._queues: dict[Namespace, dict[str | None, _Speech]] = {}
+        self._queues: dict[Namespace, dict[str | None, _OpenMessage]] = {}
         self._started_calls: set[str] = set()
         self._searched: Event | None = None
         self._calls_found: dict[str, Message] = {}
 
-    def add(self, event: Event, state: Event | None) -> Iterator[Note]:
+    def add(self, event: Event, state: Event | None) -> Iterator[ProtocolEvent]:
         chunk, ns = wire_message(loads(event.data)), event.ns
         if chunk["type"] == "tool":
             if chunk["tool_call_id"] not in self._started_calls:
                 # It was called in the run that asked for approval, which the client may not know.
-                yield Note("tools", ns, _tool_start(self._call_of(chunk, state)))
-            yield Note("tools", ns, _tool_outcome(chunk))
+                yield ProtocolEvent("tools", ns, _tool_start(self._call_of(chunk, state)))
+            yield ProtocolEvent("tools", ns, _tool_outcome(chunk))
         elif chunk["type"] != "remove":
-            queue, own = self._queues.setdefault(ns, {}), chunk.get("id")
-            if own not in queue:
-                queue[own] = _Speech(chunk, event)
-                self.unsaved += () if ns else [queue[own].reply]
-            queue[own].add(chunk)
-            yield from self._speak(ns)
+            queue, message_id = self._queues.setdefault(ns, {}), chunk.get("id")
+            if message_id not in queue:
+                queue[message_id] = _OpenMessage(chunk, event)
+                self.unsaved += () if ns else [queue[message_id].reply]
+            queue[message_id].add(chunk)
+            yield from self._flush(ns)
 
-    def close(self, failure: str | None, only: Namespace | None = None) -> Iterator[Note]:
+    def close(self, failure: str | None, only: Namespace | None = None) -> Iterator[ProtocolEvent]:
         """End the replies that are open, since their step or their run has."""
         for ns in list(self._queues) if only is None else [only]:
-            for speech in self._queues.get(ns, {}).values():
-                if not speech.reply.finished:
-                    speech.finish() if failure is None else speech.fail(failure)
-            yield from self._speak(ns)
+            for message in self._queues.get(ns, {}).values():
+                if not message.reply.finished:
+                    message.finish() if failure is None else message.fail(failure)
+            yield from self._flush(ns)
 
     def _call_of(self, result: Message, state: Event | None) -> Message:
         """The call that a tool's result answers. A state is searched once for all of them."""
         if state is not self._searched:
             self._searched, self._calls_found = state, _calls_in(state)
-        own = result["tool_call_id"]
-        return self._calls_found.get(own) or {"id": own, "name": result.get("name")}
+        call_id = result["tool_call_id"]
+        return self._calls_found.get(call_id) or {"id": call_id, "name": result.get("name")}
 
-    def _speak(self, ns: Namespace) -> Iterator[Note]:
+    def _flush(self, ns: Namespace) -> Iterator[ProtocolEvent]:
         queue = self._queues.get(ns, {})
         while queue:
-            own, speech = next(iter(queue.items()))
-            unsent, speech.unsent = speech.unsent, []
+            message_id, message = next(iter(queue.items()))
+            unsent, message.unsent = message.unsent, []
             yield from unsent
-            if not speech.reply.finished:
+            if not message.reply.finished:
                 return
             self._started_calls.update(
-                note.data["tool_call_id"] for note in unsent if note.method == "tools"
+                event.data["tool_call_id"] for event in unsent if event.method == "tools"
             )
-            del queue[own]
+            del queue[message_id]
         self._queues.pop(ns, None)
 
 

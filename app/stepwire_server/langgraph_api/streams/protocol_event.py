@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 Namespace: TypeAlias = tuple[str, ...]
 
 
-class Note(NamedTuple):
+class ProtocolEvent(NamedTuple):
     method: str
     ns: Namespace
     data: Any

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from stepwire.checkpoints.ids import CheckpointIds
 from stepwire.checkpoints.journal import Journal
-from stepwire.checkpoints.model import Checkpoint, Outcome, Source, Steering
+from stepwire.checkpoints.model import Checkpoint, Outcome, PendingInput, Source
 from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
 from stepwire.constants import Write
 from stepwire.control import Interrupt
@@ -19,17 +19,17 @@ _ORIGIN = Checkpoint("", None, -2, "input", [], [], "", "")
 """Where a thread stands before its first checkpoint."""
 
 
-class Cursor:
+class LoopState:
     """A checkpoint, the channels at it, and what is known of the step planned from it."""
 
     def __init__(self, tables: Tables, stored: StoredCheckpoint | None = None) -> None:
         self.channels = ChannelSet(tables)
         self.stored = stored
-        """The checkpoint that was loaded, until the cursor moves on from it."""
+        """The checkpoint that was loaded, until the loop moves on from it."""
         self.checkpoint = _ORIGIN
         self.outcomes: dict[str, Outcome] = {}
         """By their tasks' slots."""
-        self.steering: Steering | None = None
+        self.pending: PendingInput | None = None
         self.journal: Journal | None = None
         self.ids = CheckpointIds()
         self.since: str | None = None
@@ -39,9 +39,9 @@ class Cursor:
             self.checkpoint = stored.checkpoint
             self._branch = _branch_of(stored.checkpoint)
             self.outcomes = stored.outcomes()
-            self.steering = stored.steering()
+            self.pending = stored.pending_input()
             self.channels.restore(stored)
-            self.add_writes(self.steering.writes)
+            self.add_writes(self.pending.writes)
 
     def open_journal(self, thread: ThreadReader, ns: str, after: Iterable[str]) -> Journal:
         """Record from here on, with ids that are newer than those in `after`."""
@@ -65,30 +65,32 @@ class Cursor:
         same if it is lost in a crash and made again. All but a step of the loop begin a branch.
         """
         last, channels = self.checkpoint, self.channels
-        own = self.ids.next()
+        checkpoint_id = self.ids.next()
         if source != "loop":
-            self._branch = branch or own
+            self._branch = branch or checkpoint_id
         step = last.step + 1
         seed = f"{self._branch}.{step}"
-        point = Checkpoint(own, last.id, step, source, (), last.ran, seed, self.since or own)
+        point = Checkpoint(
+            checkpoint_id, last.id, step, source, (), last.ran, seed, self.since or checkpoint_id
+        )
         if self.journal:
             point.unseen = sorted(channels.unseen)
             point.ran = [task.node.name for task in tasks if task.index is None] or last.ran
             self.journal.checkpoint(point, channels.take_changes(), channels.sends)
         self.checkpoint = point
-        self.stored = self.steering = None
+        self.stored = self.pending = None
         if self.outcomes:
             self.outcomes = {}
         return point
 
-    def steer(self) -> Steering:
-        """The step's steering, to change. `save_steering` records the change."""
-        self.steering = self.steering or Steering()
-        return self.steering
+    def edit_pending_input(self) -> PendingInput:
+        """The step's pending input, to be changed in place. `save_pending_input` records it."""
+        self.pending = self.pending or PendingInput()
+        return self.pending
 
-    def save_steering(self) -> None:
-        if self.journal and self.steering:
-            self.journal.add(self.journal.steering(self.steering))
+    def save_pending_input(self) -> None:
+        if self.journal and self.pending:
+            self.journal.add(self.journal.pending_input(self.pending))
 
     def last_outcome(self, task: Task) -> Outcome | None:
         """How a planned task last ended, or how its handler did if it was handed over."""
@@ -102,20 +104,20 @@ class Cursor:
         outcome = self.last_outcome(task)
         if outcome is None or outcome.status == "done":
             return ()
-        answers = self.steering.answers if self.steering and outcome.status == "paused" else {}
+        answers = self.pending.answers if self.pending and outcome.status == "paused" else {}
         return tuple(item for item in outcome.interrupts if item.id not in answers)
 
     @property
     def is_at_breakpoint(self) -> bool:
         """Whether the thread waits only to be told to go on."""
-        pause, tasks = self.steering.pause if self.steering else None, self.plan()
+        pause, tasks = self.pending.pause if self.pending else None, self.plan()
         waits = pause == "reported" or (pause == "passed" and bool(tasks) and not self.outcomes)
         return waits and not any(map(self.open_interrupts, tasks))
 
     @property
     def stopped_unannounced(self) -> bool:
         """Whether a drain or a crash stopped the thread here, before any breakpoint was shown."""
-        pause = self.steering.pause if self.steering else None
+        pause = self.pending.pause if self.pending else None
         return pause in (None, "due") and not self.outcomes and bool(self.plan())
 
 

@@ -29,8 +29,8 @@ from stepwire_server.graphs.hosted.values import restored, storable
 Write: TypeAlias = tuple[str, Any]
 Prepare: TypeAlias = Callable[[Any], Any]
 
-NOTES = "notes"
-"""The id of a task of our own, whose writes LangGraph never sees."""
+RESUME_MARKS = "notes"
+"""The stored id of the task whose writes are our `ResumeMarks`. LangGraph never sees them."""
 
 _HEADER = "__header__"
 _LABELS = "__labels__"
@@ -38,8 +38,8 @@ _PATH = "__path__"
 _NOT_CHANNELS = frozenset({_HEADER, _LABELS})
 
 
-class Tip:
-    """The checkpoint of a namespace to which writes and the next checkpoint are added."""
+class CheckpointWriter:
+    """Stands at one checkpoint of a namespace, and adds to it writes and the next checkpoint."""
 
     def __init__(self, reader: ThreadReader, ns: str, stored: StoredCheckpoint | None) -> None:
         self.id = stored.checkpoint.id if stored else ""
@@ -56,7 +56,7 @@ class Tip:
         self, checkpoint: lg.Checkpoint, metadata: lg.CheckpointMetadata, labels: dict[str, Any]
     ) -> list[Record]:
         header: dict[str, Any] = dict(checkpoint)
-        own, channels = header.pop("id"), header.pop("channel_values")
+        checkpoint_id, channels = header.pop("id"), header.pop("channel_values")
         versions = checkpoint["channel_versions"]
         # Versions only tell what changed within a run: an edit may start from another branch.
         in_a_run = metadata.get("source") in ("input", "loop")
@@ -73,12 +73,12 @@ class Tip:
             values[TASKS] = []
         else:
             sends = []
-        point = Checkpoint(own, None, 0, "loop", [], [], own, own)
+        point = Checkpoint(checkpoint_id, None, 0, "loop", [], [], checkpoint_id, checkpoint_id)
         try:
             self._checkpoint(point, values, sends, _as_it_is)
         except CodecError:
             self._checkpoint(point, values, sends, storable)
-        self.id, self._channels, self._versions = own, set(channels), dict(versions)
+        self.id, self._channels, self._versions = checkpoint_id, set(channels), dict(versions)
         self.tasks, self._stored = {}, None
         return self.journal.take()
 
@@ -86,9 +86,9 @@ class Tip:
         """The task's record, with these writes merged into those that it had."""
         earlier = self.tasks.get(task_id, [])[1:]
         both = (*earlier, *writes)
-        marks = {name: value for name, value in both if name in lg.WRITES_IDX_MAP}
+        special = {name: value for name, value in both if name in lg.WRITES_IDX_MAP}
         kept, added = _results(earlier), _results(writes)
-        return self.replace(task_id, [(_PATH, path), *marks.items(), *kept, *added[len(kept) :]])
+        return self.replace(task_id, [(_PATH, path), *special.items(), *kept, *added[len(kept) :]])
 
     def replace(self, task_id: str, writes: list[Write]) -> Record:
         try:
@@ -129,17 +129,17 @@ def tasks_of(stored: StoredCheckpoint) -> dict[str, list[Write]]:
 def pending_writes(stored: StoredCheckpoint) -> list[lg.PendingWrite]:
     """In the order in which LangGraph applies them."""
     tasks = tasks_of(stored)
-    tasks.pop(NOTES, None)
+    tasks.pop(RESUME_MARKS, None)
     order = sorted(tasks, key=lambda task_id: lg.writes_sort_key(tasks[task_id][0][1], task_id))
     return [(task_id, *write) for task_id in order for write in tasks[task_id][1:]]
 
 
 def as_tuple(thread_id: str, stored: StoredCheckpoint) -> lg.CheckpointTuple:
-    own, parent = stored.checkpoint.id, stored.checkpoint.parent_id
+    checkpoint_id, parent = stored.checkpoint.id, stored.checkpoint.parent_id
     values = {name: value_of(stored, name) for name in stored.names() if name not in _NOT_CHANNELS}
-    checkpoint = header_of(stored)[0] | {"id": own, "channel_values": values}
+    checkpoint = header_of(stored)[0] | {"id": checkpoint_id, "channel_values": values}
     return lg.CheckpointTuple(
-        config_of(thread_id, stored.ns, own),
+        config_of(thread_id, stored.ns, checkpoint_id),
         cast(lg.Checkpoint, checkpoint),
         cast(lg.CheckpointMetadata, metadata_of(stored)),
         config_of(thread_id, stored.ns, parent) if parent else None,

@@ -10,15 +10,15 @@ from typing import Any
 
 from stepwire.errors import ThreadBusyError
 from stepwire.scheduling import Signal
-from stepwire.streams.listeners import Listener, Namespace, Shape
+from stepwire.streams.listeners import EventFormatter, Listener, Namespace
 
 _LIVE_MODES = frozenset({"custom", "messages"})
 
 
-class Outbox:
-    """Keeps a listener's events, each as `shape` makes it, or without one as its payload."""
+class StreamQueue:
+    """Keeps a listener's events, each as `formatter` makes it, or else as its bare payload."""
 
-    def __init__(self, listener: Listener, shape: Shape | None) -> None:
+    def __init__(self, listener: Listener, formatter: EventFormatter | None) -> None:
         self.events: deque[Any] = deque()
         self.listener = Listener(listener.modes, listener.subgraphs, self._put)
         self.is_live = listener.subgraphs or not _LIVE_MODES.isdisjoint(listener.modes)
@@ -27,7 +27,7 @@ class Outbox:
         """What the driver waits for, if it has come to wait."""
         self.stream: Callable[[], object] = lambda: self
         """A weak reference to what the reader holds."""
-        self._shape = shape
+        self._formatter = formatter
         self._reader: object = None
         self._lost_thread: str | None = None
 
@@ -52,8 +52,8 @@ class Outbox:
         self.events.clear()
 
     def _put(self, ns: Namespace, mode: str, payload: Any) -> None:
-        shape, wakeup = self._shape, self.wakeup
-        self.events.append(payload if shape is None else shape(ns, mode, payload))
+        formatter, wakeup = self._formatter, self.wakeup
+        self.events.append(payload if formatter is None else formatter(ns, mode, payload))
         if wakeup is not None and not wakeup.is_set:
             wakeup.set()
 

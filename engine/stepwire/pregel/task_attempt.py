@@ -24,23 +24,23 @@ if TYPE_CHECKING:
     from stepwire.pregel.runner import PregelRunner
     from stepwire.runtime import Runtime
 
-CURRENT: ContextVar[Scope | None] = ContextVar("stepwire_scope", default=None)
+CURRENT: ContextVar[TaskAttempt | None] = ContextVar("stepwire_attempt", default=None)
 
 
 class TaskConfig(dict[str, Any]):
     """A node's config. Passed to a graph, it makes that a subgraph, even on another thread."""
 
-    __slots__ = ("scope",)
-    scope: Scope
+    __slots__ = ("attempt",)
+    attempt: TaskAttempt
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
 
 
-class Scope:
+class TaskAttempt:
     callbacks: Any = None
     """In a traced run, the LangChain manager under which the task's own calls are reported."""
-    part_of: Scope | None = None
+    part_of: TaskAttempt | None = None
     """For a tool call, the node whose progress it is."""
     tool_rounds = 0
     """How many times it has called a `ToolNode`."""
@@ -52,17 +52,18 @@ class Scope:
         self.task = task
         self.run = run
         self.runner = runner
-        self.attempt = 1
+        self.number = 1
+        """Which attempt at the task this is, counted from 1."""
         self.first_attempt_at = time()
         self.abandoned = False
         self.calls: Calls | None = None
         """The `@task` calls that it has made."""
         self.events_are_progress = False
 
-    def next_attempt(self) -> Scope:
-        scope = Scope(self.task, self.run, self.runner)
-        scope.attempt, scope.first_attempt_at = self.attempt + 1, self.first_attempt_at
-        return scope
+    def next_attempt(self) -> TaskAttempt:
+        attempt = TaskAttempt(self.task, self.run, self.runner)
+        attempt.number, attempt.first_attempt_at = self.number + 1, self.first_attempt_at
+        return attempt
 
     @property
     def alive(self) -> bool:
@@ -72,7 +73,7 @@ class Scope:
         """Call a user's function where it can't hold up the run's other tasks."""
         scheduler = self.run.scheduler
         supplied = {name: _SUPPLIERS[name](self) for name in action.needs} if action.needs else {}
-        if action.coroutine and (action.portable or not scheduler.blocking):
+        if action.coroutine and (action.scheduler_aware or not scheduler.blocking):
             pending: Awaitable[Any] = action.coroutine(arg, **supplied)
             return pending
         if action.sync is None:
@@ -80,7 +81,7 @@ class Scope:
                 f"No synchronous function provided to {self.task.node.name!r}: it is async, so "
                 "run the graph with ainvoke() or astream()."
             )
-        if action.instant:
+        if action.run_inline:
             return _ready(action.sync(arg, **supplied))
         return scheduler.call(partial(action.sync, arg, **supplied))
 
@@ -103,12 +104,14 @@ class Scope:
 
     def interrupt(self, value: Any, response_schema: Any = None) -> Any:
         """The answer to the task's next question, or a pause if it has none yet."""
-        own = ids.interrupt_id(self.task.id, self._interrupts)
+        interrupt_id = ids.interrupt_id(self.task.id, self._interrupts)
         self._interrupts += 1
         answers = self.run.resumption.answers
-        if own in answers:
-            return validated(answers[own], response_schema, own)
-        raise GraphInterrupt((Interrupt(value, own, response_schema=published(response_schema)),))
+        if interrupt_id in answers:
+            return validated(answers[interrupt_id], response_schema, interrupt_id)
+        raise GraphInterrupt(
+            (Interrupt(value, interrupt_id, response_schema=published(response_schema)),)
+        )
 
     def next_subgraph_ns(self) -> str:
         count = self._subgraphs
@@ -145,7 +148,7 @@ class Scope:
     def config(self) -> Config:
         run, task = self.run, self.task
         config = TaskConfig(run.config, metadata=self.metadata)
-        config.scope = self
+        config.attempt = self
         config.pop("run_id", None)
         config.pop("run_name", None)
         if task.node.tags:
@@ -180,7 +183,7 @@ class Scope:
                 task_id=task.id,
                 thread_id=run.thread_id,
                 run_id=None if run_id is None else str(run_id),
-                node_attempt=self.attempt,
+                node_attempt=self.number,
                 node_first_attempt_time=self.first_attempt_at,
             ),
             server_info=run.server_info,
@@ -188,13 +191,13 @@ class Scope:
         )
 
 
-def calling_scope(config: Config | None) -> Scope | None:
+def calling_attempt(config: Config | None) -> TaskAttempt | None:
     """The task from which a graph is being called, unless the call is for another thread."""
-    scope = config.scope if isinstance(config, TaskConfig) else CURRENT.get()
-    if scope is None or scope.task.ended:
+    attempt = config.attempt if isinstance(config, TaskConfig) else CURRENT.get()
+    if attempt is None or attempt.task.ended:
         return None
     thread_id = (config or {}).get("configurable", {}).get("thread_id")
-    return scope if thread_id is None or str(thread_id) == scope.run.thread_id else None
+    return attempt if thread_id is None or str(thread_id) == attempt.run.thread_id else None
 
 
 @cache
@@ -203,8 +206,8 @@ def langchain_bridge() -> Any:
     return import_module("stepwire.langchain")
 
 
-def _failure(scope: Scope) -> NodeError | None:
-    failed = scope.task.parent
+def _failure(attempt: TaskAttempt) -> NodeError | None:
+    failed = attempt.task.parent
     return NodeError(failed.node.name, failed.error) if failed and failed.error else None
 
 
@@ -212,11 +215,11 @@ async def _ready(value: Any) -> Any:
     return value
 
 
-_SUPPLIERS: dict[str, Callable[[Scope], Any]] = {
-    "config": lambda scope: scope.config,
-    "runtime": lambda scope: scope.runtime,
-    "writer": lambda scope: scope.writer,
-    "store": lambda scope: scope.run.store,
-    "previous": lambda scope: scope.task.channels.values.get(PREVIOUS),
+_SUPPLIERS: dict[str, Callable[[TaskAttempt], Any]] = {
+    "config": lambda attempt: attempt.config,
+    "runtime": lambda attempt: attempt.runtime,
+    "writer": lambda attempt: attempt.writer,
+    "store": lambda attempt: attempt.run.store,
+    "previous": lambda attempt: attempt.task.channels.values.get(PREVIOUS),
     "error": _failure,
 }
