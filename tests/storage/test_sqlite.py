@@ -24,7 +24,8 @@ async def test_commits_reach_the_disk(database):
 
 async def test_a_writer_cancelled_before_its_commit_leaves_nothing_locked(database):
     def create(name):
-        return database.write(lambda own: own.begin().exec_driver_sql(f"CREATE TABLE {name} (x)"))
+        statement = f"CREATE TABLE {name} (x)"
+        return database.write(lambda writer: writer.begin().exec_driver_sql(statement))
 
     may_commit = Event()
     database._syncer.submit(may_commit.wait)
@@ -34,4 +35,5 @@ async def test_a_writer_cancelled_before_its_commit_leaves_nothing_locked(databa
     await asyncio.wait([cancelled])
     may_commit.set()
     await create("second")
-    assert await database.read(lambda own: sa.inspect(own).get_table_names()) == ["first", "second"]
+    names = await database.read(lambda connection: sa.inspect(connection).get_table_names())
+    assert names == ["first", "second"]

@@ -7,13 +7,16 @@ believed only while the lock is held, so it can't lead to whatever has the port 
 from __future__ import annotations
 
 import json
-import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from stepwire_server.storage.database import parse_url
+from stepwire_server.storage.file_locks import LockableFile
+
+_POLL_SECONDS = 0.02
 
 
 class Holder(NamedTuple):
@@ -33,7 +36,7 @@ class ServerLockFile:
 
     @contextmanager
     def claim(self, seconds: float = 0) -> Iterator[bool]:
-        """Hold the database for the block, if nobody else does. Says which."""
+        """Hold the database for the block. Yields False if another still has it after `seconds`."""
         with ExitStack() as held:
             yield self.file is None or self._lock(held, seconds)
         self._note = None
@@ -43,21 +46,28 @@ class ServerLockFile:
             self._note.write_text(json.dumps(holder))
 
     def holder(self) -> Holder | None:
-        """Ask after a claim has failed. None means that the holder is not taking requests."""
+        """Who has the database, once a claim has failed. None if it is not taking requests."""
         with suppress(OSError, ValueError):
             return Holder(*json.loads(Path(f"{self.file}-url").read_bytes()))
         return None
 
     def _lock(self, held: ExitStack, seconds: float) -> bool:
+        lock = held.enter_context(closing(LockableFile(Path(f"{self.file}-holder"))))
         try:
-            lock = held.enter_context(
-                closing(sqlite3.connect(f"{self.file}-holder", timeout=seconds))
-            )
-            lock.executescript("PRAGMA journal_mode = OFF; BEGIN IMMEDIATE")
-        except sqlite3.Error as error:
-            # Opening the database itself will report any other trouble, in better words.
-            return error.sqlite_errorcode != sqlite3.SQLITE_BUSY
+            if not _lock_within(lock, seconds):
+                return False
+        except OSError:
+            return True  # Opening the database itself will report the trouble, in better words.
         self._note = Path(f"{self.file}-url")
         self._note.unlink(missing_ok=True)
         held.callback(self._note.unlink, missing_ok=True)
         return True
+
+
+def _lock_within(lock: LockableFile, seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not lock.try_lock():
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(_POLL_SECONDS)
+    return True

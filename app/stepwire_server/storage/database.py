@@ -30,7 +30,7 @@ class Database(ABC):
 
     @abstractmethod
     async def read(self, query: Query[T]) -> T:
-        """Run a query outside any transaction. It must bear repeating, as on a dead connection."""
+        """Run a query outside any transaction. It may be run again if its connection was dead."""
 
     @abstractmethod
     async def write(self, work: Callable[[Writer], T]) -> T:
@@ -38,9 +38,10 @@ class Database(ABC):
 
     @abstractmethod
     async def end_stray_writes(self) -> None:
-        """For a lone server: see each write to a thread that is under way committed or undone.
+        """Wait until each write to a thread that is under way has been committed or undone.
 
-        One whose process or connection was lost may still commit, or keep its locks for hours.
+        A lone server needs this because a write whose process or connection was lost may still
+        commit, or keep its locks for hours.
         """
 
     @abstractmethod
@@ -90,7 +91,7 @@ def parse_url(text: str) -> sa.URL:
 
 
 async def retry_while_unavailable(attempt: Callable[[], Awaitable[T]]) -> T:
-    """Await `attempt()` again and again, until the database is there for it."""
+    """Repeat `attempt()` until it does not raise `Unavailable`."""
     while True:
         with suppress(Unavailable):
             return await attempt()

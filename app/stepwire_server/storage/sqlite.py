@@ -6,8 +6,9 @@ import asyncio
 import sqlite3
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
+from time import monotonic
 from typing import TypeVar
 
 import sqlalchemy as sa
@@ -15,10 +16,14 @@ from sqlalchemy.exc import DBAPIError
 
 from stepwire_server.errors import Unavailable
 from stepwire_server.storage.database import Database, Query
+from stepwire_server.storage.file_locks import LockableFile
+from stepwire_server.storage.sqlite_guard import Guard, guard_for
 from stepwire_server.storage.sqlite_writer import SqliteWriter
 from stepwire_server.storage.writer import Writer
 
 T = TypeVar("T")
+
+_WRITER_POLL_SECONDS = 0.001
 
 
 class Sqlite(Database):
@@ -50,7 +55,9 @@ class Sqlite(Database):
         self._syncer = ThreadPoolExecutor(1, "stepwire-commit")
         self._writing = asyncio.Lock()
         self._last_commit: asyncio.Future[None] | None = None
-        self._server_lock: sqlite3.Connection | None = None
+        self._guard: Guard | None = None
+        self._server_lock = LockableFile(Path(f"{self._path}-lock"))
+        self._has_server_lock = False
 
     async def read(self, query: Query[T]) -> T:
         with self._translated():
@@ -58,44 +65,57 @@ class Sqlite(Database):
 
     async def write(self, work: Callable[[Writer], T]) -> T:
         async with self._writing:
-            if self._last_commit and not self._last_commit.done():  # Its writer was cancelled.
+            if self._last_commit and not self._last_commit.done():  # Its caller was cancelled.
                 await asyncio.wait([self._last_commit])
             with self._translated():
                 writer = SqliteWriter(self._connection("writer"))
-                try:
-                    writer.driver.execute("BEGIN IMMEDIATE")
-                    result = work(writer)
-                except BaseException:
-                    writer.driver.rollback()
-                    raise
+                await self._wait_for_other_writers()
+                result = self._perform(work, writer)
             with self._translated(in_doubt=True):
                 loop = asyncio.get_running_loop()
                 self._last_commit = loop.run_in_executor(self._syncer, self._commit, writer.driver)
-                # A commit that was dropped would leave the whole database locked.
+                # Cancelling a commit that has not started would leave the database locked.
                 await asyncio.shield(self._last_commit)
             return result
 
     async def end_stray_writes(self) -> None:
-        """None outlives its process, or is ever out of its reach."""
+        """Nothing to do: a SQLite transaction dies with its process."""
 
     async def lock(self, *, shared: bool = False) -> bool:
-        # An open transaction on a file of its own is a portable lock that dies with the process.
-        if self._server_lock is None:
-            with self._translated():
-                lock = sqlite3.connect(f"{self._path}-lock", timeout=0, check_same_thread=False)
-            try:
-                lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-            except sqlite3.OperationalError:
-                lock.close()
-                return False
-            self._server_lock = lock
-        return True
+        try:
+            self._has_server_lock = self._has_server_lock or self._server_lock.try_lock()
+        except OSError as error:
+            raise Unavailable(str(error)) from error
+        return self._has_server_lock
 
     async def close(self) -> None:
         self._syncer.shutdown()
-        for connection in (*self._connections.values(), self._server_lock):
-            if connection is not None:
-                connection.close()
+        guard, self._guard = self._guard or Guard(), None
+        guard.release()
+        for connection in self._connections.values():
+            connection.close()
+        guard.close()
+        self._server_lock.close()
+        self._has_server_lock = False
+
+    async def _wait_for_other_writers(self) -> None:
+        deadline = monotonic() + self._busy_seconds
+        while not self._guarded().try_start_writing():
+            if monotonic() > deadline:
+                raise Unavailable("database is locked")
+            await asyncio.sleep(_WRITER_POLL_SECONDS)
+
+    def _perform(self, work: Callable[[Writer], T], writer: SqliteWriter) -> T:
+        """Do the work in a transaction, which stays open for `_commit` unless the work fails."""
+        try:
+            writer.driver.execute("BEGIN IMMEDIATE")
+            return work(writer)
+        except BaseException:
+            try:
+                writer.driver.rollback()
+            finally:
+                self._guarded().stop_writing()
+            raise
 
     def _commit(self, driver: sqlite3.Connection) -> None:
         try:
@@ -103,6 +123,8 @@ class Sqlite(Database):
         except sqlite3.Error:
             self._connections.pop("writer").invalidate()
             raise
+        finally:
+            self._guarded().stop_writing()
 
     def _connection(self, role: str) -> sa.Connection:
         if role not in self._connections:
@@ -110,11 +132,35 @@ class Sqlite(Database):
         return self._connections[role]
 
     def _connect(self) -> sqlite3.Connection:
+        guard = self._guarded()
+        connection = self._open()
+        try:
+            guard.protect_index()
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _guarded(self) -> Guard:
+        """The guard, which protects the log from before any lasting connection opens it."""
+        if self._guard is None:
+            with closing(self._open()):  # This creates the database, in WAL mode.
+                guard = guard_for(self._path)
+                try:
+                    guard.protect_log()
+                except Unavailable:
+                    guard.close()
+                    raise
+            self._guard = guard
+        return self._guard
+
+    def _open(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
         connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
             "PRAGMA journal_size_limit = 8388608;"
-            f"PRAGMA busy_timeout = {self._busy_seconds * 1000:.0f}"
+            f"PRAGMA busy_timeout = {self._busy_seconds * 1000:.0f};"
+            "PRAGMA schema_version"  # A first read makes SQLite open the log and its index.
         )
         return connection
 
