@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
+from datetime import datetime
+from functools import partial
 from time import monotonic
 from typing import Any, TypeVar
 
 import asyncpg
 import sqlalchemy as sa
-from sqlalchemy.util import await_, greenlet_spawn
+from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from stepwire_server.errors import Unavailable
 from stepwire_server.storage.database import RETRY_SECONDS, Database, Query, printable
@@ -33,14 +35,21 @@ _WRITERS = sa.text(f"""
 
 
 class Postgres(Database):
-    """Queries are plain functions, so each runs in a greenlet that suspends for the driver.
+    """Reads and writes have a pool each, so that neither waits for the other's connections."""
 
-    SQLAlchemy's `AsyncEngine` would take three greenlets and a task for that, and import the ORM.
-    """
-
-    # SQLSTATE classes: connection, authorization, no such database, deadlock, resources, locks,
-    # operator intervention, system; then a read-only standby, and a limit on idle transactions.
-    _OUTAGES = ("08", "28", "3D", "40", "53", "55", "57", "58", "25006", "25P03")
+    # The SQLSTATE codes, or classes of them, that are the database's trouble and not the query's.
+    _OUTAGES = (
+        "08",  # Connection failed
+        "25006",  # Read-only, as a standby is
+        "25P03",  # Idle in a transaction for too long
+        "28",  # Authorization refused
+        "3D",  # No such database
+        "40",  # Deadlock or serialization failure
+        "53",  # Out of resources
+        "55",  # Lock or object not available
+        "57",  # Cancelled or shut down
+        "58",  # System error
+    )
     # Hosted databases put these in their URLs for other clients. asyncpg would take them for
     # settings of the server, which refuses them.
     _IGNORED_PARAMETERS = (
@@ -63,31 +72,28 @@ class Postgres(Database):
         self.direct_url = direct_url or url
         self._readers = self._engine(url, self._READ_SECONDS, connections=4)
         self._writers = self._engine(url, self._WRITE_SECONDS, connections=2)
-        sa.event.listen(self._writers, "connect", _set_up_planner)
+        sa.event.listen(self._writers.sync_engine, "connect", _set_up_planner)
         self._lock = ServerLock(self._connect_directly, printable(self.direct_url))
 
     async def read(self, query: Query[T]) -> T:
         try:
-            return await greenlet_spawn(self._read, query)
+            return await self._run(self._readers, query)
         except Unavailable as outage:
             if isinstance(outage.__cause__, TimeoutError):
                 raise
-        # It may have been a pooled connection from before a restart.
-        return await greenlet_spawn(self._read, query)
+        # Try once more: the pooled connection may have died in a restart of the database.
+        return await self._run(self._readers, query)
 
     async def write(self, work: Callable[[Writer], T]) -> T:
-        return await greenlet_spawn(self._write, work)
+        return await self._run(self._writers, partial(self._write, work))
 
     async def end_stray_writes(self) -> None:
-        def end(connection: sa.Connection) -> None:
-            since = {"since": connection.scalar(sa.select(sa.func.now()))}
-            deadline = monotonic() + self._STRAY_SECONDS
-            while pids := connection.scalars(_WRITERS, since).all():
-                for pid in pids if monotonic() > deadline else ():
-                    connection.execute(sa.select(sa.func.pg_terminate_backend(pid)))
-                await_(asyncio.sleep(RETRY_SECONDS))
-
-        await self.read(end)
+        since = await self.read(_read_clock)
+        deadline = monotonic() + self._STRAY_SECONDS
+        while pids := await self.read(partial(_find_writers, since=since)):
+            if monotonic() > deadline:
+                await self.read(partial(_end_sessions, pids=pids))
+            await asyncio.sleep(RETRY_SECONDS)
 
     async def lock(self, *, shared: bool = False) -> bool:
         with self._translated():
@@ -96,11 +102,11 @@ class Postgres(Database):
     async def close(self) -> None:
         self._lock.release()
         for engine in (self._readers, self._writers):
-            await greenlet_spawn(engine.dispose)
+            await engine.dispose()
 
     @asynccontextmanager
     async def direct_connection(self) -> AsyncIterator[asyncpg.Connection]:
-        """An asyncpg connection past any pooler, for listening."""
+        """An asyncpg connection that bypasses any pooler, for listening."""
         with self._translated():
             connection = await self._connect_directly()
             try:
@@ -111,25 +117,26 @@ class Postgres(Database):
     async def _connect_directly(self) -> asyncpg.Connection:
         try:
             return await asyncpg.connect(**self._connect_arguments(self.direct_url))
-        except (asyncpg.PostgresError, ValueError) as refusal:  # Of a parameter in the URL.
+        except (asyncpg.PostgresError, ValueError) as refusal:  # The URL has a bad parameter.
             raise Unavailable(str(refusal)) from refusal
 
-    def _read(self, query: Query[T]) -> T:
-        with self._translated(), self._readers.connect() as connection:
-            return query(connection)
+    async def _run(self, engine: AsyncEngine, query: Query[T]) -> T:
+        with self._translated():
+            connection = await engine.connect()
+            # `async with` would close the connection in a task and a greenlet of their own.
+            return await connection.run_sync(_run_and_close, query)
 
-    def _write(self, work: Callable[[Writer], T]) -> T:
-        with self._translated(), self._writers.connect() as connection:
-            writer = PostgresWriter(connection)
-            try:
-                with self._translated():
-                    return writer.perform(work)
-            except BaseException as error:
-                if not isinstance(error, VersionConflict):
-                    connection.invalidate()  # That undoes a transaction, in whatever state.
-                if isinstance(error, Unavailable):
-                    error.in_doubt = writer.may_have_committed
-                raise
+    def _write(self, work: Callable[[Writer], T], connection: sa.Connection) -> T:
+        writer = PostgresWriter(connection)
+        try:
+            with self._translated():
+                return writer.perform(work)
+        except BaseException as error:
+            if not isinstance(error, VersionConflict):
+                connection.invalidate()  # Dropping the connection undoes any open transaction.
+            if isinstance(error, Unavailable):
+                error.in_doubt = writer.may_have_committed
+            raise
 
     def _connect_arguments(self, url: sa.URL) -> dict[str, Any]:
         # asyncpg reads the URL itself, since it knows most of libpq's parameters, such as sslmode.
@@ -141,20 +148,21 @@ class Postgres(Database):
             "server_settings": {"application_name": APPLICATION_NAME},
         }
 
-    def _engine(self, url: sa.URL, seconds: float, connections: int) -> sa.Engine:
+    def _engine(self, url: sa.URL, seconds: float, connections: int) -> AsyncEngine:
         arguments = self._connect_arguments(url) | {"command_timeout": seconds}
         if url != self.direct_url or url.query.get("pgbouncer") == "true":
-            # A pooler may run each transaction on another connection, where a named statement
-            # would be unknown, and leave it behind on the last one.
+            # Use no named statements: a pooler may run each transaction on another connection,
+            # which would not know the name, while the statement stayed behind on the first.
             arguments |= {
                 "statement_cache_size": 0,
                 "prepared_statement_cache_size": 0,
                 "prepared_statement_name_func": lambda: "",
             }
-        return sa.create_engine(
+        return create_async_engine(
             "postgresql+asyncpg://",
             connect_args=arguments,
             isolation_level="AUTOCOMMIT",
+            pool_reset_on_return=None,  # No connection comes back with a transaction open.
             pool_size=connections,
             pool_use_lifo=True,
             max_overflow=0,
@@ -169,7 +177,7 @@ class Postgres(Database):
             cause = getattr(error, "orig", error)
             if (
                 isinstance(error, OSError | sa.exc.TimeoutError)
-                # What a connection raises that has been closed, or is just being told so.
+                # asyncpg raises these when the connection is closed, or closes during the call.
                 or type(error) in (asyncpg.InterfaceError, asyncpg.InternalClientError)
                 or getattr(error, "connection_invalidated", False)
                 or (getattr(cause, "sqlstate", None) or "").startswith(self._OUTAGES)
@@ -177,6 +185,25 @@ class Postgres(Database):
                 reason = str(cause).partition("\n")[0] or type(cause).__name__
                 raise Unavailable(reason) from error
             raise
+
+
+def _run_and_close(connection: sa.Connection, query: Query[T]) -> T:
+    with connection:
+        return query(connection)
+
+
+def _read_clock(connection: sa.Connection) -> datetime:
+    return connection.scalars(sa.select(sa.func.now())).one()
+
+
+def _find_writers(connection: sa.Connection, since: datetime) -> Sequence[int]:
+    """Our sessions that are writing to a thread, in a transaction that began before `since`."""
+    return connection.scalars(_WRITERS, {"since": since}).all()
+
+
+def _end_sessions(connection: sa.Connection, pids: Sequence[int]) -> None:
+    for pid in pids:
+        connection.execute(sa.select(sa.func.pg_terminate_backend(pid)))
 
 
 def _set_up_planner(connection: Any, _: object) -> None:

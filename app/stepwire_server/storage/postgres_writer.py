@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-import asyncpg
 import sqlalchemy as sa
-from sqlalchemy.util import await_
+from sqlalchemy.engine import AdaptedConnection
 
 from stepwire_server.storage.tables import threads
 from stepwire_server.storage.writer import Insert, Lookup, Update, VersionConflict, Writer, Writes
@@ -17,16 +16,16 @@ T = TypeVar("T")
 
 NEWS_CHANNEL = "stepwire_news"
 
-# Planning such a statement costs more than running it, so its first plan is kept, and that must not
-# read a whole table, however small. Through a pooler, whose process id is not the database's, the
-# settings would be left to its other clients.
+# Planning a write costs more than running it, so its first plan is kept. That plan must not scan a
+# table, which may be small now and large later. Behind a pooler, which reports a process id of its
+# own, nothing is set: the settings would stay on a connection that other clients use.
 PLANNER_SETTINGS = """
     SELECT set_config('plan_cache_mode', 'force_generic_plan', false),
         set_config('enable_seqscan', 'off', false), set_config('jit', 'off', false)
     WHERE pg_backend_pid() = {pid}
 """
 
-# It locks in the same order as a `Lookup` does.
+# Threads are locked in the order of their keys, as by a `Lookup`, so that writers can't deadlock.
 _UNCHANGED = f"""
     SELECT ARRAY(SELECT version FROM {threads.name} WHERE key = ANY($1) ORDER BY key FOR UPDATE)
         = $2::bigint[]
@@ -38,52 +37,62 @@ _ANNOUNCE = (
 
 
 class PostgresWriter(Writer):
-    """Its connection commits each statement by itself, until `begin`."""
+    """Each statement commits by itself, until `begin` opens a transaction.
+
+    Use it inside `AsyncConnection.run_sync`, where a plain function can wait for the driver.
+    """
 
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
         self._has_begun = False
         self.may_have_committed = False
-        self._driver: asyncpg.Connection = connection.connection.driver_connection
+        self._adapter = cast(AdaptedConnection, connection.connection.dbapi_connection)
 
     def perform(self, work: Callable[[Writer], T]) -> T:
         try:
             result = work(self)
         except VersionConflict:
             if self._has_begun:
-                await_(self._driver.execute("ROLLBACK"))
+                self._execute("ROLLBACK")
             raise
         if self._has_begun:
             self.may_have_committed = True
-            await_(self._driver.execute("COMMIT"))
+            self._execute("COMMIT")
         return result
 
     def begin(self) -> sa.Connection:
         if not self._has_begun:
-            assert not self.may_have_committed, "what was sent before is not in the transaction"
+            assert not self.may_have_committed, "`begin` must come before any `send`"
             self._has_begun = True
-            await_(self._driver.execute("BEGIN"))
+            self._execute("BEGIN")
         return self.connection
 
     def look_up(self, how: Lookup, *values: Collection[Any]) -> Iterable[Sequence[Any]]:
-        rows: list[Sequence[Any]] = await_(self._driver.fetch(_select(how), *values))
+        rows: list[Sequence[Any]] = self._adapter.run_async(
+            lambda driver: driver.fetch(_select(how), *values)
+        )
         return rows
 
     def send(self, writes: Writes) -> None:
         keys = sorted(writes.versions)
         versions = [writes.versions[key] for key in keys]
-        kinds = tuple(sorted(writes.rows, key=id))  # One statement serves any order.
+        kinds = tuple(sorted(writes.rows, key=id))  # Sorted, so that fewer statements differ.
         rows = [writes.rows[how] for how in kinds]
-        self.may_have_committed = not self._has_begun and not self._driver.is_closed()
-        statement = _change_all(kinds)
-        if not await_(self._driver.fetchval(statement, keys, versions, writes.news, *rows)):
+        statement, arguments = _change_all(kinds), (keys, versions, writes.news, *rows)
+        is_connected = not self._adapter.driver_connection.is_closed()
+        self.may_have_committed = is_connected and not self._has_begun
+        if not self._adapter.run_async(lambda driver: driver.fetchval(statement, *arguments)):
             raise VersionConflict
+
+    def _execute(self, statement: str) -> None:
+        self._adapter.run_async(lambda driver: driver.execute(statement))
 
 
 @cache
 def _select(how: Lookup) -> str:
     wanted = " OR ".join(f"{name} = ANY(${at})" for at, name in enumerate(how.by, start=1))
-    if how.locks:  # Ordering by a column tempts the planner to read its whole index.
+    if how.locks:
+        # Find the rows first: given only ORDER BY, the planner may read the column's whole index.
         first = how.by[0]
         found = f"SELECT {first} FROM {how.table} WHERE {wanted}"
         wanted = f"{first} = ANY(ARRAY({found})) ORDER BY {first} FOR UPDATE"
@@ -92,7 +101,7 @@ def _select(how: Lookup) -> str:
 
 @cache
 def _change_all(kinds: tuple[Insert | Update, ...]) -> str:
-    """It says whether the threads were unchanged, and does nothing unless they were."""
+    """A statement that writes only if the threads are unchanged, and returns whether they were."""
     parts = "".join(f", part_{at} AS ({_change(how, at)})" for at, how in enumerate(kinds, start=4))
     return f"WITH unchanged AS ({_UNCHANGED}){parts} SELECT *, ({_ANNOUNCE}) FROM unchanged"
 
