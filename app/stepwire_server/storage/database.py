@@ -36,6 +36,10 @@ class Database(ABC):
     async def write(self, work: Callable[[Writer], T]) -> T:
         """Do the work, all or none, and return once it would survive a power loss."""
 
+    async def change_schema(self, work: Callable[[Writer], T]) -> T:
+        """Like `write`, for work that may scan whole tables and take any length of time."""
+        return await self.write(work)
+
     @abstractmethod
     async def end_stray_writes(self) -> None:
         """Wait until each write to a thread that is under way has been committed or undone.

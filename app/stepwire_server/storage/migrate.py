@@ -17,7 +17,7 @@ SCRIPTS = Path(str(files("stepwire_migrations")))
 
 
 async def migrate(database: Database) -> bool:
-    """Say whether there was anything to do. Of servers that start together, one does it."""
+    """Returns whether the schema was out of date. Servers that start together take turns."""
     revisions = sorted(script.name.partition("_")[0] for script in SCRIPTS.glob("versions/0*.py"))
     stored = await database.read(_stored_revision)
     if stored == revisions[-1]:
@@ -26,7 +26,7 @@ async def migrate(database: Database) -> bool:
         raise StartupError(
             f"The database {database} was written by a newer Stepwire (schema {stored}). Upgrade."
         )
-    await database.write(_upgrade)
+    await database.change_schema(_upgrade)
     return True
 
 
@@ -44,6 +44,8 @@ def _upgrade(writer: Writer) -> None:
 
     connection = writer.begin()
     if connection.dialect.name == "postgresql":
+        # A limit that is set for the role or the database is meant for ordinary queries.
+        connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(MIGRATION_LOCK)))
     config = Config(attributes={"connection": connection, "version_table": VERSION_TABLE})
     config.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))

@@ -87,6 +87,14 @@ class Postgres(Database):
     async def write(self, work: Callable[[Writer], T]) -> T:
         return await self._run(self._writers, partial(self._write, work))
 
+    async def change_schema(self, work: Callable[[Writer], T]) -> T:
+        # The writers' connections have a time limit, and planner settings that avoid table scans.
+        engine = self._engine(self.url, timeout=None, connections=1)
+        try:
+            return await self._run(engine, partial(self._write, work))
+        finally:
+            await engine.dispose()
+
     async def end_stray_writes(self) -> None:
         since = await self.read(_read_clock)
         deadline = monotonic() + self._STRAY_SECONDS
@@ -148,8 +156,8 @@ class Postgres(Database):
             "server_settings": {"application_name": APPLICATION_NAME},
         }
 
-    def _engine(self, url: sa.URL, seconds: float, connections: int) -> AsyncEngine:
-        arguments = self._connect_arguments(url) | {"command_timeout": seconds}
+    def _engine(self, url: sa.URL, timeout: float | None, connections: int) -> AsyncEngine:
+        arguments = self._connect_arguments(url) | {"command_timeout": timeout}
         if url != self.direct_url or url.query.get("pgbouncer") == "true":
             # Use no named statements: a pooler may run each transaction on another connection,
             # which would not know the name, while the statement stayed behind on the first.
