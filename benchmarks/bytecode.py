@@ -3,7 +3,10 @@
 from compileall import compile_dir
 from pathlib import Path
 
+SOURCES = ("engine", "app", "migrations")
+_HERE = Path(__file__).parents[1]
 
-def compile_stepwire():
-    for folder in ("engine", "app", "migrations"):
-        compile_dir(Path(__file__).parents[1] / folder, quiet=1)
+
+def compile_stepwire(checkout=_HERE):
+    for folder in SOURCES:
+        compile_dir(checkout / folder, quiet=1)

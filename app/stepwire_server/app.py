@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastapi import FastAPI
 
@@ -14,12 +14,13 @@ from stepwire_server.access.gate import guard
 from stepwire_server.access.policy import Authenticate, Policy
 from stepwire_server.access.spec import SecuredApp
 from stepwire_server.api import graphs as graph_routes
-from stepwire_server.api import health, runs, threads
+from stepwire_server.api import health, metrics, runs, threads
 from stepwire_server.service import Service
 from stepwire_server.settings import Settings
-from stepwire_server.telemetry import routes as telemetry_routes
-from stepwire_server.telemetry.monitor import Telemetry
 from stepwire_server.web.problems import handle_errors
+
+if TYPE_CHECKING:
+    from stepwire_server.embedding import EmbeddedService
 
 _PROBES = ("/health", "/ready", "/metrics")
 
@@ -30,19 +31,25 @@ def create_app(
     *,
     authenticate: Authenticate | None = None,
 ) -> FastAPI:
-    """Serve the given graphs, by name, or else those of the settings' config file.
+    """Serve the given graphs, by name, or else those of the settings' config file, in this process.
 
     An application that mounts this one enters `app.state.service` in its own lifespan. Its
     `authenticate` is asked about each request that has none of the settings' keys or tokens.
     """
+    from stepwire_server.embedding import EmbeddedService  # It loads the engine, unlike the rest.
+
     settings = settings or Settings()
     policy = Policy(settings, authenticate)
-    telemetry = Telemetry()
-    service = Service(settings, graphs, telemetry)
+    embedded = EmbeddedService(settings, graphs)
+    return build_app(embedded.service, policy, embedded)
+
+
+def build_app(service: Service, policy: Policy, embedded: EmbeddedService | None = None) -> FastAPI:
+    """Its `state.service` is what has to be entered: the service, or else what embeds it."""
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        async with service:
+        async with embedded or service:
             yield
 
     # FastAPI's documentation pages load their scripts from a CDN, so they are left out.
@@ -57,16 +64,19 @@ def create_app(
         generate_unique_id_function=lambda route: route.name,
         telemetry={"operation_spans": False, "exclude": lambda scope: scope["path"] in _PROBES},
     )
-    app.state.service = service
+    app.state.service = embedded or service
+    app.state.backend = service
     app.state.policy = policy
-    app.state.tally = telemetry.tally
     handle_errors(app)
+    if embedded:
+        # Inside the guard, since the host's `authenticate` belongs on the host's loop.
+        app.add_middleware(embedded.middleware)
     guard(app, policy)
-    if settings.serve_api:
+    if service.settings.serve_api:
         app.mount("/langgraph", langgraph_api.create_app(service))
         for module in (runs, threads, graph_routes):
             app.include_router(module.router)
         app.include_router(console.router)
     app.include_router(health.router)
-    app.include_router(telemetry_routes.router)
+    app.include_router(metrics.router)
     return app

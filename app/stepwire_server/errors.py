@@ -40,6 +40,13 @@ class Conflict(RequestError):
     """The request is sound, but doesn't fit the present state of its thread or run."""
 
 
+class Superseded(Conflict):
+    """An attempt at a run has lost its right to write."""
+
+    def __init__(self) -> None:
+        super().__init__("superseded", "It was stopped or taken over, or its thread was deleted.")
+
+
 class Gone(RequestError):
     pass
 
@@ -62,6 +69,13 @@ class Overloaded(RequestError):
 
 class Unsupported(RequestError):
     pass
+
+
+class NoExecutor(RequestError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            "no_executor", f"The request needs an executor, and {cause}. See the server's log."
+        )
 
 
 class Unavailable(RequestError):

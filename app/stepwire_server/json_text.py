@@ -36,6 +36,11 @@ def dumps(value: Any) -> bytes:
         return _dump_piecemeal(value, ())
 
 
+def error_json(kind: str, message: str, node: str | None = None) -> bytes:
+    """A run's error, as it is stored and shown."""
+    return dumps({"type": kind, "message": message, "node": node})
+
+
 def loads(text: bytes) -> Any:
     """Read back what `dumps` wrote. Unlike orjson, the standard parser keeps big integers whole."""
     return json.loads(text)

@@ -7,12 +7,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from time import time_ns
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from stepwire import Durability
 from stepwire.codec import decode, encode
+from stepwire_server.errors import Superseded
 
 RunStatus: TypeAlias = Literal[
     "pending", "running", "success", "interrupted", "drained", "cancelled", "error"
@@ -26,9 +29,25 @@ RETURNED: tuple[RunStatus, ...] = ("success", "interrupted")
 """The graph came to its end or to a pause, as opposed to failing or being stopped."""
 DEFAULT_MODES = ("values", "updates", "messages", "custom")
 
+EventFields: TypeAlias = tuple[int, str, tuple[str, ...], bytes, int | None]
+"""An event's id, mode, namespace and JSON, and the id of the event that holds its metadata."""
+METADATA = "metadata"
+"""The mode of an event that no client sees: it holds what a message's tokens have in common."""
+OPEN_MESSAGES = 256
+"""An event refers only to one of its attempt's last so many `METADATA` events."""
+EVENT_OVERHEAD = 160
+"""Roughly what an event takes up in memory, besides its data."""
+
+_UNIX_EPOCH = datetime.fromtimestamp(0, UTC)
+
 
 def now() -> int:
+    """In microseconds, like every time that is stored."""
     return time_ns() // 1000
+
+
+def moment(microseconds: int | None) -> datetime | None:
+    return None if microseconds is None else _UNIX_EPOCH + timedelta(microseconds=microseconds)
 
 
 def new_id() -> str:
@@ -94,7 +113,7 @@ class Run:
     status: RunStatus = "pending"
     attempt: int = 0
     crashes: int = 0
-    """Attempts in a row that died without making progress."""
+    """Attempts in a row whose server died without their making progress. See `excuse`."""
     first_epoch: int | None = None
     drain_reason: bytes | None = None
     cancel: Literal["keep", "rollback"] | None = None
@@ -112,13 +131,59 @@ class Run:
     interrupts: bytes | None = None
     error: bytes | None = None
     output: bytes | None = None
-    """Packed by `documents`."""
+    """Packed by `state_json`."""
     input: bytes | None = None
-    """Made by `pack_input`. It is large and seldom needed, so a run is read without it."""
+    """Encoded and packed. It is large and seldom needed, so a run is read without it."""
 
     @property
     def ended(self) -> bool:
         return self.status not in OPEN
+
+
+class OpenRuns(NamedTuple):
+    """A count of the runs that have not ended, for one status."""
+
+    status: RunStatus
+    hold_their_threads: bool
+    """If not, they wait behind another run or a pause, and more workers wouldn't help."""
+    number: int
+    oldest_created_at: int
+
+
+class Fence(NamedTuple):
+    """An attempt's right to write. It lasts until its run ends or its thread's epoch does."""
+
+    thread_key: int
+    epoch: int
+    run_id: str
+    attempt: int
+
+    def holds(self, thread: Thread | None) -> bool:
+        return thread is not None and (thread.epoch, thread.holder) == (self.epoch, self.run_id)
+
+    def check(self, thread: Thread | None) -> Thread:
+        if thread is None or not self.holds(thread):
+            raise Superseded
+        return thread
+
+
+class StoredItem(NamedTuple):
+    """An item of the long-term store."""
+
+    path: str
+    """Its namespace, with a period after each label."""
+    key: str
+    value: bytes
+    """Encoded."""
+    created_at: int
+    updated_at: int
+
+
+class ItemChange(NamedTuple):
+    path: str
+    key: str
+    value: bytes | None
+    """None deletes the item."""
 
 
 @dataclass(frozen=True)
@@ -150,7 +215,7 @@ class RunOptions:
     checkpoint_ns: str = ""
     if_busy: IfBusy = "enqueue"
     claims: dict[str, Any] = field(default_factory=dict)
-    """The caller's."""
+    """The JWT claims of whoever posted the run."""
     extra: dict[str, Any] = field(default_factory=dict)
     """Whatever the API that took the request wants to remember of it."""
 
@@ -160,11 +225,37 @@ class RunOptions:
 
     def encoded(self) -> bytes:
         given = vars(self).items()
-        return encode({name: value for name, value in given if value != _DEFAULTS[name]})
+        return encode({name: value for name, value in given if value != _UNSTORED[name]})
 
     @staticmethod
     def decoded(data: bytes) -> RunOptions:
-        return RunOptions(**decode(data))
+        """Fields that a newer Stepwire has added are left out, which is enough to show the run."""
+        stored = decode(data)
+        return RunOptions(
+            **{name: stored[name] if name in stored else copy(it) for name, it in _UNSTORED.items()}
+        )
+
+    @staticmethod
+    def are_newer(data: bytes) -> bool:
+        """Whether they ask for something unknown here, so that the run must not execute here."""
+        return bool(decode(data).get("version", 1) > OPTIONS_VERSION)
 
 
-_DEFAULTS = vars(RunOptions())
+OPTIONS_VERSION = 1
+"""Stored options have a `version`, which is left out if it is 1.
+
+To add a field that changes how a run executes, raise this, and store it with the options that use
+the field. A cluster's older members then leave those runs to the newer ones.
+"""
+
+_UNSTORED: dict[str, Any] = {
+    **dict.fromkeys(("stream_mode", "recursion_limit", "max_concurrency", "context", "timeout")),
+    **dict.fromkeys(("interrupt_before", "interrupt_after", "checkpoint_id")),
+    **{name: {} for name in ("configurable", "metadata", "claims", "extra")},
+    "tags": [],
+    "subgraphs": False,
+    "durability": "async",
+    "checkpoint_ns": "",
+    "if_busy": "enqueue",
+}
+"""The value that each field has when it is not stored. Unlike a default, it can never change."""

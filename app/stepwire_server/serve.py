@@ -2,39 +2,45 @@
 
 from __future__ import annotations
 
-import asyncio
 import logging
 import os
 import socket
-from concurrent.futures import ThreadPoolExecutor
+import sys
+from collections.abc import Callable, Coroutine
 from threading import Timer
+from typing import Any, TypeAlias
 
 import uvicorn
+from fastapi import FastAPI
 from sse_starlette.sse import AppStatus
 
-from stepwire_server.app import create_app
+from stepwire_server.access.policy import Policy
+from stepwire_server.app import build_app, create_app
 from stepwire_server.errors import DatabaseInUse, StartupError
 from stepwire_server.gc_tuning import TimedCollector
-from stepwire_server.graphs.exits import run_despite_exits
+from stepwire_server.loops import BackgroundTasks, graph_runner, run_despite_exits
+from stepwire_server.pool.executors import Executors
 from stepwire_server.service import Service
 from stepwire_server.settings import Settings
 from stepwire_server.telemetry.logs import set_up_logging
+from stepwire_server.telemetry.metrics import Metrics
 from stepwire_server.telemetry.tracing import set_up_exporter
 
 log = logging.getLogger(__name__)
 
 _BACKLOG = 4096
 _EXIT_SECONDS = 3
-_MOST_THREADS = 1024
-"""For `asyncio.to_thread` and the like in nodes, which by default would share a handful."""
+
+Companion: TypeAlias = Callable[[Executors], Coroutine[Any, Any, None]]
+"""Runs for as long as the server does. The server stops if it returns."""
 
 
-def serve(settings: Settings) -> None:
+def serve(settings: Settings, companion: Companion | None = None) -> None:
     """Serve until SIGTERM or Ctrl-C. Raises `StartupError` if the service can't start."""
-    set_up_logging(settings)
+    set_up_logging(settings.log_format, settings.log_level)
     # Streams stay open while runs drain, so that one that ends in time gets its `end`.
     AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
-    app = create_app(settings)
+    app = _make_app(settings)
     app.state.policy.check_address()
     if settings.no_auth:
         log.warning("No credentials are asked for: whoever reaches this server can do anything.")
@@ -49,14 +55,10 @@ def serve(settings: Settings) -> None:
         timeout_keep_alive=75,
         timeout_graceful_shutdown=2,
     )
-    with (
-        _bind(settings) as listener,
-        asyncio.Runner(loop_factory=config.get_loop_factory()) as runner,
-    ):
-        runner.get_loop().set_default_executor(ThreadPoolExecutor(_MOST_THREADS, "stepwire-call"))
-        service: Service = app.state.service
-        run_despite_exits(runner.get_loop(), _Server(config, service).serve([listener]))
-        # All is stored. Python would now wait for any node that outlasted the grace period.
+    with _bind(settings) as listener, graph_runner() as runner:
+        service: Service = app.state.backend
+        run_despite_exits(runner.get_loop(), _Server(config, app, companion).serve([listener]))
+        # All is stored. Python would now wait for any node of this process that is running on.
         deadline = Timer(_EXIT_SECONDS, os._exit, [int(service.lost_database_lock)])
         deadline.daemon = True
         deadline.start()
@@ -64,15 +66,31 @@ def serve(settings: Settings) -> None:
         raise DatabaseInUse("Another server has taken the database.")
 
 
+def _make_app(settings: Settings) -> FastAPI:
+    if not settings.executors:
+        return create_app(settings)
+    if sys.platform == "win32":
+        raise StartupError("Executor processes need Linux or macOS. On Windows, use --executors 0.")
+    from stepwire_server.pool.processes import ProcessPool
+
+    metrics = Metrics()
+    service = Service(settings, ProcessPool(settings, metrics), metrics)
+    return build_app(service, Policy(settings, None))
+
+
 class _Server(uvicorn.Server):
     """Keeps answering while the runs drain, where uvicorn would stop listening first."""
 
-    def __init__(self, config: uvicorn.Config, service: Service) -> None:
+    def __init__(self, config: uvicorn.Config, app: FastAPI, companion: Companion | None) -> None:
         super().__init__(config)
-        self._service = service
+        self._service: Service = app.state.backend
+        self._entered = app.state.service
+        self._companion = companion
+        self._tasks = BackgroundTasks()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        service = await self._service.__aenter__()
+        service = self._service
+        await self._entered.__aenter__()
         set_up_exporter()
         self._collector = TimedCollector()
         await super().startup(sockets)
@@ -81,16 +99,23 @@ class _Server(uvicorn.Server):
         log.info("Graphs, each with its engine: %s", graphs)
         log.info("Database: %s", service.storage.database)
         log.info("Listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+        if self._companion:
+            self._tasks.spawn(self._stop_after(self._companion(service.executors)))
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         log.info("Draining the runs, for %g s at most.", self._service.settings.grace_seconds)
-        await self._service.drain()
+        await self._tasks.cancel()
+        await self._entered.drain()
         await super().shutdown(sockets)
-        await self._service.__aexit__()
+        await self._entered.__aexit__()
 
     async def on_tick(self, counter: int) -> bool:
         self._collector.collect_if_due()
         return await super().on_tick(counter) or self._service.lost_database_lock
+
+    async def _stop_after(self, work: Coroutine[Any, Any, None]) -> None:
+        await work
+        self.should_exit = True
 
     def handle_exit(self, sig: int, frame: object) -> None:
         if self.should_exit:

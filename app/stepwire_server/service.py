@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
+from stepwire_server.dispatch.attempts import Attempts
+from stepwire_server.dispatch.backend import StorageBackend
 from stepwire_server.dispatch.dispatcher import Dispatcher
 from stepwire_server.dispatch.local import LocalDispatcher
+from stepwire_server.dispatch.monitor import Monitor
 from stepwire_server.errors import StartupError, Unavailable
-from stepwire_server.graphs.loading import load_graphs, serve_graph
-from stepwire_server.graphs.served import ServedGraph
+from stepwire_server.events.hub import EventHub
+from stepwire_server.loops import BackgroundTasks
+from stepwire_server.periodic import PeriodicTask
+from stepwire_server.pool.executors import Executors
 from stepwire_server.runs.admission import RunAdmission
-from stepwire_server.runs.monitor import Monitor
-from stepwire_server.runs.parts import Parts
-from stepwire_server.runs.retention import expire_forever
+from stepwire_server.runs.graphs import GraphRegistry
+from stepwire_server.runs.retention import expiry_tasks
 from stepwire_server.runs.runs import Runs
 from stepwire_server.runs.threads import Threads
 from stepwire_server.settings import Settings
 from stepwire_server.storage.storage import Storage
 from stepwire_server.storage.thread_queries import ping
+from stepwire_server.telemetry.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
@@ -29,54 +32,53 @@ _LOCK_CHECK_SECONDS = 2
 
 
 class Service:
-    """Serves the given graphs, by name, or else those of the settings' config file.
+    """Use it in an `async with` block, on a loop that handles its requests and runs no graph."""
 
-    Use it in an `async with` block, on the event loop that will handle its requests.
-    """
-
-    def __init__(
-        self, settings: Settings, graphs: Mapping[str, Any] | None, monitor: Monitor
-    ) -> None:
+    def __init__(self, settings: Settings, executors: Executors, metrics: Metrics) -> None:
         self.settings = settings
-        self.graphs: dict[str, ServedGraph] = {}
-        self.storage = Storage(settings.database_url, settings.direct_database_url)
-        self.parts = parts = Parts(settings, self.storage, self.graphs, monitor)
-        self.dispatcher = _choose_dispatcher(parts)
-        self.attempts = self.dispatcher.attempts
-        self.threads = Threads(parts)
-        self.runs = Runs(parts, self.attempts)
-        self.admission = RunAdmission(parts, self.dispatcher, self.threads, self.runs)
+        self.executors = executors
+        self.metrics = metrics
+        self.storage = storage = Storage(settings.database_url, settings.direct_database_url)
+        self.hub = EventHub()
+        self.attempts = Attempts(settings, storage, executors, self.hub, metrics)
+        self._dispatcher = dispatcher = self._choose_dispatcher()
+        self.graphs = GraphRegistry(executors)
+        self.threads = Threads(storage, self.graphs, executors)
+        self.runs = Runs(storage, self.hub, metrics)
+        self.admission = RunAdmission(
+            storage, self.threads, self.runs, dispatcher.has_room, settings.max_queued_runs
+        )
         self.lost_database_lock = False
         """Another server took the database while this one was cut off from it."""
-        self._sources = graphs
-        self._chores: list[asyncio.Task[None]] = []
+        storage.committer.observers += [dispatcher, Monitor(metrics)]
+        executors.on_graphs_changed = dispatcher.graphs_changed
+        metrics.executing.set_function(lambda: len(self.attempts.active))
+        self._upkeep = BackgroundTasks()
         self._draining: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Service:
-        if self._sources is None:
-            self.graphs.update(await load_graphs(self.settings.config))
-        for name, source in (self._sources or {}).items():
-            self.graphs[name] = await serve_graph(name, source)
-        await self.storage.open(shared=self.dispatcher.shares_database)
-        await self.dispatcher.start()
-        self.parts.watchdog.start()
-        self._chores = [
-            asyncio.create_task(chore) for chore in (expire_forever(self.parts), self._keep_lock())
-        ]
+        try:
+            # The graphs come first, so that a start in the wrong folder makes no database.
+            await self.executors.start(StorageBackend(self.storage))
+            await self.storage.open(shared=self.settings.cluster)
+        except BaseException:
+            await self.executors.close()
+            raise
+        await self._dispatcher.start()
+        lock_check = PeriodicTask(self._keep_lock, _LOCK_CHECK_SECONDS)
+        for task in (*expiry_tasks(self.settings, self.storage), lock_check):
+            self._upkeep.spawn(task.run())
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.drain()
-        self.parts.watchdog.stop()
-        for chore in self._chores:
-            chore.cancel()
-        await asyncio.wait(self._chores)
+        await self._upkeep.cancel()
+        await self.executors.close()
         await self.storage.close()
 
     async def drain(self) -> None:
         """Stop being ready, put every run back for the next server, and close every stream."""
-        self._draining = self._draining or asyncio.create_task(self._drain())
-        await self._draining
+        await self._begin_draining()
 
     async def why_not_ready(self) -> str | None:
         if self._draining:
@@ -88,33 +90,35 @@ class Service:
                 await self.storage.database.read(ping)
         except (Unavailable, TimeoutError):
             return "The database is unavailable."
-        return None
+        return self.executors.trouble
+
+    def _begin_draining(self) -> asyncio.Task[None]:
+        self._draining = self._draining or asyncio.create_task(self._drain())
+        return self._draining
 
     async def _drain(self) -> None:
-        await self.dispatcher.stop()
-        self.parts.hub.close()
+        await self._dispatcher.stop()
+        self.hub.close()
 
     async def _keep_lock(self) -> None:
         """The lock goes with its connection, so it is taken again after the database restarts."""
-        while True:
-            await asyncio.sleep(_LOCK_CHECK_SECONDS)
-            with suppress(Unavailable):
-                if not await self.storage.database.lock(shared=self.dispatcher.shares_database):
-                    log.error("Another server has taken the database, so this one stops working.")
-                    self.lost_database_lock = True
-                    await self.drain()
-                    return
+        with suppress(Unavailable):
+            if self.lost_database_lock:
+                return
+            if not await self.storage.database.lock(shared=self.settings.cluster):
+                log.error("Another server has taken the database, so this one stops working.")
+                self.lost_database_lock = True
+                self._begin_draining()
 
+    def _choose_dispatcher(self) -> Dispatcher:
+        settings, storage = self.settings, self.storage
+        if not settings.cluster:
+            return LocalDispatcher(settings, storage, self.attempts, self.hub)
+        if storage.database.url.drivername != "postgresql":
+            raise StartupError(
+                f"A cluster needs PostgreSQL, and the database is {storage.database}. Give every "
+                "server and worker the same --database-url postgresql://user@host/database."
+            )
+        from stepwire_server.dispatch.cluster.dispatcher import ClusterDispatcher
 
-def _choose_dispatcher(parts: Parts) -> Dispatcher:
-    if not parts.settings.cluster:
-        return LocalDispatcher(parts)
-    database = parts.storage.database
-    if database.url.drivername != "postgresql":
-        raise StartupError(
-            f"A cluster needs PostgreSQL, and the database is {database}. Give every server and "
-            "worker the same --database-url postgresql://user@host/database."
-        )
-    from stepwire_server.dispatch.cluster.dispatcher import ClusterDispatcher
-
-    return ClusterDispatcher(parts)
+        return ClusterDispatcher(settings, storage, self.attempts, self.hub, self.executors.graphs)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -77,16 +78,23 @@ class Settings(BaseSettings):
     takeover_seconds: PositiveFloat = 10
     """In a cluster, a worker that has been silent for this long loses its runs to the others."""
 
+    executors: int = Field(default=0 if sys.platform == "win32" else 1, ge=0, le=256)
+    """How many processes run graphs. With 0, the server's own process does."""
+    executor_timeout_seconds: PositiveFloat = 60
+    """An executor is replaced if it is blocked, or a cancelled node runs on, for this long."""
+    executor_memory_bytes: PositiveInt | None = None
+    """An executor that uses more is replaced. By default there is no limit."""
+
     max_body_bytes: PositiveInt = 16 * MIB
     """A larger request body is a 413."""
     max_json_depth: int = Field(default=100, ge=1, le=190)
     """A request body that nests deeper is a 422."""
     max_running_runs: PositiveInt = 2000
-    """How many runs one process executes at once. The others wait."""
+    """How many runs one server executes at once. The others wait."""
     max_queued_runs: PositiveInt = 10_000
     """With this many runs waiting, one more is a 429."""
-    max_event_backlog_bytes: PositiveInt = 64 * MIB
-    """A run fails when this much of its events is unstored and its node can't be made to wait."""
+    max_event_backlog_bytes: PositiveInt = 16 * MIB
+    """An async node waits when this much of its run's events is unstored, as does its loop."""
     max_crashes: PositiveInt = 5
     """A run ends in `error` after this many crashes in a row without progress."""
 

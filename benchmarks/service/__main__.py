@@ -1,10 +1,8 @@
 """Prints the table: python -m benchmarks.service [--only NAME...] [--chart FILE]"""
 
 import argparse
-import asyncio
 import sys
 import tempfile
-from contextlib import asynccontextmanager
 from pathlib import Path
 from statistics import median
 
@@ -53,22 +51,9 @@ def contenders(root, postgres, options):
     )
 
 
-@asynccontextmanager
-async def started(launch):
-    """A server that has been restarted, with the figures of its starts and of its idle memory."""
-    starts = []
-    for _ in range(ROUNDS):  # The first start, which makes the tables, is not among them.
-        with launch.start() as server:
-            starts.append(server.seconds_to_ready)
-    with launch.start() as server:
-        await asyncio.sleep(1)
-        start = median([*starts[1:], server.seconds_to_ready])
-        yield server, {"start": start, "memory": server.memory()}
-
-
 async def measure(launch, client_class, prefix, options):
     async with (
-        started(launch) as (server, figures),
+        servers.restarted(launch) as (server, figures),
         aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session,
     ):
         client = client_class(session, server.url + prefix)
@@ -82,7 +67,7 @@ async def measure(launch, client_class, prefix, options):
 
 
 async def measure_floor(launch):
-    async with started(launch) as (server, figures):
+    async with servers.restarted(launch) as (server, figures):
         return figures | {"first": await floor.seconds_to_first_event(server.url, SAMPLES)}
 
 

@@ -53,6 +53,17 @@ async def speak(state):
         write({"token": "word ", "due": due})
 
 
+def add_up(state):
+    total = 0
+    for number in range(state["count"]):
+        total += number
+    return {"count": total}
+
+
+async def hold_the_loop(state):
+    time.sleep(state["count"])
+
+
 def chain(schema, *nodes):
     named = [(f"node_{index}", node) for index, node in enumerate(nodes)]
     return StateGraph(schema).add_sequence(named).add_edge(START, "node_0").compile()
@@ -62,3 +73,5 @@ five_steps = chain(Count, *[add_one] * 5)
 events = chain(Count, emit)
 chat = chain(MessagesState, reply)
 tokens = chain(Count, speak)
+compute = chain(Count, add_up)
+block = chain(Count, hold_the_loop)

@@ -1,5 +1,6 @@
 """Starts each server as its users would, in a folder of its own, on loopback."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -7,9 +8,10 @@ import subprocess
 import sys
 import tempfile
 import urllib.request
-from contextlib import contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from time import perf_counter, sleep
 
 import psutil
@@ -78,9 +80,22 @@ class Running:
     seconds_to_ready: float
 
     def memory(self):
-        """Of the largest process, which leaves out a launcher that only waits."""
+        """The resident bytes of all its processes. What they share counts once for each."""
         family = [self.process, *self.process.children(recursive=True)]
-        return max(member.memory_info().rss for member in family)
+        return sum(member.memory_info().rss for member in family)
+
+
+@asynccontextmanager
+async def restarted(launch):
+    """A server that has been restarted, with the figures of its starts and of its idle memory."""
+    starts = []
+    for _ in range(3):  # The first start, which makes the tables, is not among them.
+        with launch.start() as server:
+            starts.append(server.seconds_to_ready)
+    with launch.start() as server:
+        await asyncio.sleep(1)
+        start = median([*starts[1:], server.seconds_to_ready])
+        yield server, {"start": start, "memory": server.memory()}
 
 
 def stepwire(root, postgres=None, engine="stepwire"):

@@ -41,7 +41,7 @@ async def speakers(client, server, _):
     gc.disable()  # The client's own pauses are not the server's delay.
     listening = asyncio.gather(*map(listen, range(SPEAKERS)))
     while not listening.done():
-        peak = max(peak, server.process.memory_info().rss)
+        peak = max(peak, server.memory())
         await asyncio.wait([listening], timeout=0.5)
     await listening
     gc.enable()

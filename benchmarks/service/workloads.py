@@ -22,15 +22,19 @@ async def one_short_run(client):
 
 
 async def short_runs_a_second(client, seconds):
+    return await runs_a_second(client, one_short_run, CLIENTS, seconds)
+
+
+async def runs_a_second(client, one_run, at_once, seconds):
     async def work(until):
         done = 0
         while perf_counter() < until:
-            await one_short_run(client)
+            await one_run(client)
             done += 1
         return done
 
     began = perf_counter()
-    counts = await asyncio.gather(*(work(began + seconds) for _ in range(CLIENTS)))
+    counts = await asyncio.gather(*(work(began + seconds) for _ in range(at_once)))
     return sum(counts) / (perf_counter() - began)
 
 

@@ -1,34 +1,36 @@
-"""Kills a server at random under load, and checks that no client could tell.
+"""Kills and freezes a busy server's processes at random, and checks that no client could tell.
 
-    python -m tests.chaos.chaos --kills 200 [--postgres] [--seed 1]
+    python -m tests.chaos.chaos --kills 500 [--postgres] [--seed 1]
 
 Each client takes turns on a thread of its own: it posts a run, follows it, and answers its
 question, repeating any request that a kill cuts off. Every run must end as it would have without
 the kills, and every stream must be the stored one, apart from what a `restart` event withdraws.
+No process may outlive its server.
 """
 
 import argparse
 import json
 import random
+import signal
 import tempfile
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count, pairwise, takewhile
 from pathlib import Path
 from threading import Event
 from time import sleep
 
 import httpx
+import psutil
 
 from stepwire_server.storage.events import IDS_PER_ATTEMPT
 from tests.chaos.graphs import expected_events, expected_work
 from tests.support.postgres import Postgres
-from tests.support.server import Server
+from tests.support.server import Server, have_ended, until
 
 CLIENTS = 8
 TURNS_PER_THREAD = 5
-TERMINATE_SHARE = 0.1
 
 
 class Client:
@@ -120,38 +122,89 @@ def check_stream(seen, stored):
         assert next(frame for frame in stored if frame.id > lost).event == "restart", lost
 
 
+class Saboteur:
+    """Each mishap is a method. `server_is_up` is clear while the server is down."""
+
+    def __init__(self, server, seed):
+        self.server = server
+        self.server_is_up = Event()
+        self.choose = random.Random(seed)
+        self.tally = Counter()
+
+    def strike_until(self, kills, must_stop):
+        """The mishaps are dealt like cards, so that even a short round has every kind."""
+        deck = [self.kill_executor] * 4 + [self.kill_server] * 2
+        deck += [self.freeze_executor, self.freeze_executor_and_kill_server, self.shut_down]
+        while True:
+            for mishap in self.choose.sample(deck, len(deck)):
+                if self.tally["kills"] >= kills or must_stop():
+                    return
+                self.server_is_up.set()
+                sleep(self.choose.uniform(0.01, 0.7))
+                mishap()
+                self.tally.update({mishap.__name__: 1, "kills": mishap != self.shut_down})
+
+    def kill_executor(self):
+        self._signal_an_executor(signal.SIGKILL)
+
+    def freeze_executor(self):
+        frozen = self._signal_an_executor(signal.SIGSTOP)
+        until(lambda: have_ended([frozen]))
+
+    def kill_server(self):
+        with self._restarting():
+            self.server.kill()
+
+    def freeze_executor_and_kill_server(self):
+        self._signal_an_executor(signal.SIGSTOP)
+        self.kill_server()
+
+    def shut_down(self):
+        with self._restarting():
+            assert self.server.stop() == 0, self.server.log
+
+    def _signal_an_executor(self, number):
+        while True:
+            with suppress(IndexError, psutil.NoSuchProcess):  # It is between two of them.
+                executor = self.choose.choice(self.server.executors())
+                if not have_ended([executor]):
+                    executor.send_signal(number)
+                    return executor
+            sleep(0.01)
+
+    @contextmanager
+    def _restarting(self):
+        self.server_is_up.clear()
+        yield
+        until(lambda: not processes_in(self.server.folder))
+        assert "ERROR" not in self.server.log, self.server.log
+        assert "Traceback" not in self.server.log, self.server.log
+        self.server.settings["executors"] = self.choose.choice([1, 2])
+        self.server.start()
+
+
+def processes_in(folder):
+    wanted = str(Path(folder).resolve())
+    return [process for process in psutil.process_iter(["cwd"]) if process.info["cwd"] == wanted]
+
+
 def run_chaos(folder, database_url, kills, seed):
     """Raises if anything was lost or wrong. Returns what was done."""
     config = Path(folder, "stepwire.json")
     config.write_text(
         json.dumps({"graphs": {"chaos": f"{Path(__file__).with_name('graphs.py')}:graph"}})
     )
-    choose, up, done, tally = random.Random(seed), Event(), Event(), Counter()
-    # Under `exit`, a run makes no progress until it ends, however innocent it is.
-    with (
-        Server(folder, database_url, max_crashes=1000) as server,
-        ThreadPoolExecutor(CLIENTS) as pool,
-    ):
+    with Server(folder, database_url) as server, ThreadPoolExecutor(CLIENTS) as pool:
+        saboteur, done = Saboteur(server, seed), Event()
+        up = saboteur.server_is_up
         clients = [Client(server, f"{seed}-{number}", up, done) for number in range(CLIENTS)]
         working = [pool.submit(client.work) for client in clients]
         try:
-            while tally["kills"] < kills and not any(future.done() for future in working):
-                up.set()
-                sleep(choose.uniform(0.01, 0.7))
-                up.clear()
-                if choose.random() < TERMINATE_SHARE:
-                    assert server.stop() == 0, server.log
-                    tally["shutdowns"] += 1
-                else:
-                    server.kill()
-                    tally["kills"] += 1
-                assert "ERROR" not in server.log, server.log
-                server.start()
+            saboteur.strike_until(kills, lambda: any(future.done() for future in working))
         finally:
             done.set()
             up.set()
-        for future in working:
-            tally += future.result()
+        tally = sum((future.result() for future in working), saboteur.tally)
         for status in ("pending", "running"):
             assert server.get("/runs", status=status)["runs"] == []
     return tally
@@ -159,7 +212,7 @@ def run_chaos(folder, database_url, kills, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--kills", type=int, default=500)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--postgres", action="store_true")
     options = parser.parse_args()

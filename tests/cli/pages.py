@@ -29,7 +29,7 @@ def work_through(page, shell, on_line=lambda line: None):
         if title:
             (shell.folder / title).write_text(content)
             if reloading:
-                reloading.expect("Restarting").expect("Listening on")
+                reloading.expect("Reloaded")
         elif language == "python":
             _run_script(shell, content, next(blocks)[2])
         else:

@@ -48,12 +48,9 @@ class Terminal:
         return self
 
     def __exit__(self, *_):
-        # A reloader must get the chance to take its child along.
-        for stop in (signal.SIGHUP, signal.SIGKILL):
-            if self.process.poll() is None:
-                os.killpg(self.process.pid, stop)
-                with suppress(subprocess.TimeoutExpired):
-                    self.process.wait(PATIENCE / 2)
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait(PATIENCE)
         self._reader.join(PATIENCE)
         os.close(self._keyboard)
 

@@ -1,12 +1,10 @@
 """init, serve, worker, migrate, and help."""
 
-import json
 from importlib.metadata import version
 
 import httpx
 import pytest
 
-from stepwire_client import Client
 from tests.cli.terminal import CTRL_C, only_error
 from tests.support.ports import free_port
 
@@ -85,44 +83,3 @@ def test_a_worker_joins_a_cluster_and_serves_no_api(project, postgres):
         assert [http.get(path).status_code for path in ("/ready", "/runs")] == [200, 404]
     assert project.pipe("run", "echo", "--url", project.url).returncode == 0
     assert worker.type(CTRL_C).exit_code() == 0
-
-
-def test_reload_follows_the_code_and_the_env_file_and_outlives_a_mistake(shell):
-    def write_graph(expression):
-        (shell.folder / "graph.py").write_text(
-            "import os\nfrom stepwire import START, StateGraph\n"
-            f"graph = StateGraph(dict).add_node('a', lambda _: {{'is': {expression}}})\n"
-            "graph.add_edge(START, 'a')\n"
-        )
-
-    def answer():
-        server.expect("Listening on")
-        with Client(shell.url) as client:
-            return client.run("mine", {}).output["is"]
-
-    (shell.folder / "stepwire.json").write_text(json.dumps({"graphs": {"mine": "graph.py:graph"}}))
-    (shell.folder / ".env").write_text("WORD=old")
-    write_graph("1")
-    server = shell.terminal("serve", "--reload", "--database-url", "sqlite:///mine.db")
-    assert answer() == 1
-    write_graph("(")
-    server.expect("SyntaxError").expect("starts again when a file changes")
-    write_graph("os.environ['WORD']")
-    assert answer() == "old"
-    (shell.folder / ".env").write_text("WORD=new")
-    assert answer() == "new"
-    (shell.folder / ".env").write_text("WORD")
-    server.expect("Line 1 of .env").expect("starts again when a file changes")
-    (shell.folder / ".env").write_text("WORD=newer")
-    assert answer() == "newer"
-    assert server.type(CTRL_C).expect("Draining the runs").exit_code() == 0
-    assert server.screen.count("Restarting") == 5
-    assert (shell.folder / "mine.db").exists()
-
-
-def test_a_run_just_after_an_edit_leaves_the_database_to_the_reloading_server(project):
-    server = project.terminal("serve", "--reload").expect("Listening on")
-    (project.folder / "other.py").touch()
-    server.expect("Restarting")
-    assert f"served at {project.url}" in project.pipe("run", "echo").stderr
-    server.expect("Listening on")

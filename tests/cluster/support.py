@@ -41,7 +41,9 @@ class Cluster(ExitStack):
         """Not started yet."""
         config = self._folder / f"member-{len(self.members)}.json"
         config.write_text(json.dumps({"graphs": {name: f"{_SOURCE}:{name}" for name in graphs}}))
-        server = Server(self._folder, command=command, config=config, **self.settings | settings)
+        server = Server(
+            self._folder, command=command, **{"config": config} | self.settings | settings
+        )
         self.members.append(self.push(server))
         return server
 

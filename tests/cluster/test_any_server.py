@@ -114,7 +114,7 @@ def test_a_threads_runs_go_in_order(front):
     assert front.wait(runs[-1])["output"]["log"] == list(range(10))
 
 
-def test_more_news_than_fits_one_notification(front):
+def test_more_changes_than_fit_one_notification(front):
     def run(number):
         return front.run("counter", {}, thread_id=f"{number}{'語' * 80}")["status"]
 

@@ -1,6 +1,5 @@
 """Graphs that LangGraph compiles. A node reports to the test's gates if the run names a port."""
 
-import asyncio
 import ipaddress
 import operator
 import re
@@ -202,15 +201,6 @@ def tuned(engine, schema):
 with_defaults = tuned(StateGraph, Tuning)
 native_with_defaults = tuned(stepwire.StateGraph, Tuning)
 with_typed_dict = tuned(StateGraph, Account)
-
-
-async def chatter(state):
-    for number in range(state["count"]):
-        get_stream_writer()(number)
-        await asyncio.sleep(0)
-
-
-talkative = chain(("chatter", chatter))
 
 
 async def leave(state):

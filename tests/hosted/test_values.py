@@ -1,4 +1,3 @@
-import re
 import sys
 from collections import OrderedDict, defaultdict
 from ipaddress import ip_network
@@ -16,7 +15,7 @@ from stepwire import CodecError
 from stepwire.codec import decode, encode
 from stepwire_server.graphs.hosted.values import Mixed, Serialized, restored, storable
 
-FOREIGN = re.compile("a+")
+FOREIGN = Send("node", 1)
 
 
 class Pair(NamedTuple):

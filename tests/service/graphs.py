@@ -176,12 +176,12 @@ async def hog(state):
 blocking = chain(hog)
 
 
-async def kill_server(state):
+async def kill_own_process(state):
     await visit(state, "poison")
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-poison = chain(kill_server)
+poison = chain(kill_own_process)
 echo = chain(("echo", lambda state: {"log": [state.get("value")]}))
 
 

@@ -55,7 +55,7 @@ def test_an_answer_survives_a_kill_and_is_applied_once(own_server, gates, durabi
 
 
 def test_a_run_that_keeps_killing_the_server_fails_alone(own_server, gates):
-    server = own_server(max_crashes=3)
+    server = own_server(max_crashes=3, executors=0)
     gates.shut("add", "poison")
     poison = server.submit("poison", {"port": gates.port})
     neighbour = server.submit("counter", {"port": gates.port})
@@ -75,7 +75,7 @@ def test_a_run_that_keeps_killing_the_server_fails_alone(own_server, gates):
 
 
 def test_crashes_with_progress_in_between_do_not_count(own_server, gates):
-    server = own_server(max_crashes=2)
+    server = own_server(max_crashes=2, executors=0)
     gates.shut("a", "b", "c")
     run = server.submit("steps", {"port": gates.port}, durability="sync")
     for node in "abc":

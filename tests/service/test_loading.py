@@ -10,11 +10,12 @@ import pytest
 LOAD = """
 import asyncio, json, logging, sys
 from stepwire_server.errors import StartupError
+from stepwire_server.graphs.config_file import find_project
 from stepwire_server.graphs.loading import load_graphs
 
 logging.basicConfig()
 try:
-    graphs = asyncio.run(load_graphs(None))
+    graphs = asyncio.run(load_graphs(find_project(None)))
 except StartupError as error:
     sys.exit(f"Error: {error}")
 print(json.dumps({name: sorted(graph.node_names)[0] for name, graph in graphs.items()}))
@@ -224,6 +225,11 @@ def test_a_project_that_cannot_be_served_is_refused_with_the_cause(tmp_path, fil
     said = refusal(tmp_path, {"main.py": graph_file()} | keyed() | files)
     assert cause in said
     assert "stepwire_server" not in said
+
+
+def test_an_error_names_its_line_in_a_folder_that_is_named_like_a_library(tmp_path):
+    said = refusal(tmp_path / "concurrent_agents", {"main.py": "{}['missing']"} | keyed())
+    assert 'main.py", line 1' in said
 
 
 def test_without_langgraph_the_error_says_what_to_install(tmp_path):

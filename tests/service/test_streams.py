@@ -138,13 +138,9 @@ def test_ended_runs_do_not_keep_their_states_in_memory(start_server, config):
     assert peak_memory(server) - before < 400 * MB
 
 
-def test_a_node_that_outruns_storage_waits_or_else_fails(own_server):
+@pytest.mark.parametrize("graph", ["flood", "async_flood"])
+def test_a_node_that_outruns_storage_waits(own_server, graph):
     server = own_server(max_event_backlog_bytes=MB)
-    flood = {"count": 2000, "size": 5000}
-    assert server.run("flood", flood)["status"] == "success"
-    assert server.run("async_flood", flood | {"value": "yields"})["status"] == "success"
-    run = server.run("async_flood", flood, stream_mode="custom")
-    assert (run["error"]["type"], run["error"]["node"]) == ("EventBacklogError", "flood_async")
-    sent = numbers(server.follow(run))
-    assert sent == list(range(len(sent)))
-    assert 100 < len(sent) < 300
+    run = server.run(graph, {"count": 2000, "size": 5000}, stream_mode="custom")
+    assert run["status"] == "success"
+    assert numbers(server.follow(run)) == list(range(2000))

@@ -4,28 +4,19 @@ import asyncio
 
 import pytest
 
-from stepwire_server.model import Run, Thread
-from stepwire_server.storage.fence import Fence, Superseded
-from stepwire_server.storage.storage import Storage
+from stepwire_server.errors import Superseded
+from stepwire_server.model import Fence, Run, Thread
 
 NOTES = ("notes",)
 
 
 @pytest.fixture
-async def storage(new_database):
-    opened = Storage(new_database())
-    await opened.open(shared=False)
-    yield opened
-    await opened.close()
-
-
-@pytest.fixture
-async def store(storage):
+async def store(storage, store_of):
     thread = Thread(owner="", address="/chat", holder="run", epoch=1)
-    own = {"owner": "", "thread_key": thread.key, "thread_id": "chat", "number": 1, "attempt": 1}
-    run = Run(id="run", graph="graph", status="running", options=b"", input=b"", **own)
+    shared = {"owner": "", "thread_key": thread.key, "thread_id": "chat", "number": 1, "attempt": 1}
+    run = Run(id="run", graph="graph", status="running", options=b"", input=b"", **shared)
     await storage.committer.change(lambda tx: (tx.add_thread(thread), tx.add_run(run)), None)
-    return storage.store("", Fence(thread, run))
+    return store_of("", Fence(thread.key, thread.epoch, run.id, run.attempt))
 
 
 async def change(storage, of_thread, of_run=()):

@@ -1,20 +1,11 @@
 """The store in SQL answers as the one in memory does."""
 
+import asyncio
+
 import pytest
 
 from stepwire import InMemoryStore
 from stepwire.store import InvalidNamespaceError
-from stepwire_server.storage.background import BackgroundDatabase
-from stepwire_server.storage.migrate import migrate
-from stepwire_server.storage.store import SqlStore
-
-
-@pytest.fixture
-def database(new_database):
-    opened = BackgroundDatabase(new_database())
-    opened.submit(migrate).result()
-    yield opened
-    opened.close()
 
 
 def observe(store):
@@ -42,12 +33,12 @@ def observe(store):
     )
 
 
-def test_it_matches_the_store_in_memory(database):
-    assert observe(SqlStore(database, "")) == observe(InMemoryStore())
+async def test_it_matches_the_store_in_memory(store_of):
+    assert await asyncio.to_thread(observe, store_of("")) == observe(InMemoryStore())
 
 
-async def test_a_search_pages_from_the_latest_update(database):
-    store = SqlStore(database, "")
+async def test_a_search_pages_from_the_latest_update(store_of):
+    store = store_of("")
     for key in "abcda":
         await store.aput(("notes",), key, {"kept": True})
     for wanted in (None, {"kept": True}):
@@ -57,19 +48,16 @@ async def test_a_search_pages_from_the_latest_update(database):
     assert item.created_at < item.updated_at
 
 
-def test_owners_do_not_see_each_other(database):
-    mine, theirs = (SqlStore(database, owner) for owner in "ab")
-    mine.put(("notes",), "key", {"secret": True})
-    theirs.delete(("notes",), "key")
-    assert (theirs.get(("notes",), "key"), theirs.search(()), theirs.list_namespaces()) == (
-        None,
-        [],
-        [],
-    )
-    assert mine.get(("notes",), "key").value == {"secret": True}
+async def test_owners_do_not_see_each_other(store_of):
+    mine, theirs = map(store_of, "ab")
+    await mine.aput(("notes",), "key", {"secret": True})
+    await theirs.adelete(("notes",), "key")
+    assert await theirs.aget(("notes",), "key") is None
+    assert await theirs.asearch(()) == await theirs.alist_namespaces() == []
+    assert (await mine.aget(("notes",), "key")).value == {"secret": True}
 
 
 @pytest.mark.parametrize(("label", "key"), [("a\0", "key"), ("a", "\0"), ("a", "k" * 3000)])
-def test_a_name_that_cannot_be_indexed_is_refused(database, label, key):
+async def test_a_name_that_cannot_be_indexed_is_refused(store_of, label, key):
     with pytest.raises(InvalidNamespaceError):
-        SqlStore(database, "").put((label,), key, {})
+        await store_of("").aput((label,), key, {})

@@ -3,6 +3,7 @@
 A node connects, says its name and waits for the answer, which comes once that gate is open.
 """
 
+import select
 import socket
 from collections import Counter, defaultdict
 from contextlib import suppress
@@ -35,6 +36,12 @@ class Gates:
         with self._changed:
             arrived = self._changed.wait_for(lambda: self.visits[name] >= visits, PATIENCE)
         assert arrived, f"{name!r} had {self.visits[name]} visits, not {visits}"
+
+    def holds(self, name):
+        """How many nodes wait at that gate, without those whose process has died."""
+        with self._changed:
+            held = self._held[name]
+            return len(held) - len(select.select(held, [], [], 0)[0])
 
     def close(self):
         for name in list(self._shut):

@@ -11,6 +11,7 @@ from threading import Condition, Thread
 from typing import Any, NamedTuple
 
 import httpx
+import psutil
 
 from tests.support.ports import free_port
 
@@ -23,6 +24,16 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline, "It never happened."
         time.sleep(0.05)
+
+
+def have_ended(processes):
+    """A zombie counts, since in a container nobody may be there to reap an orphan."""
+
+    def lives(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    return not any(map(lives, processes))
 
 
 class Frame(NamedTuple):
@@ -119,6 +130,9 @@ class Server:
     def restart(self):
         assert self.stop() == 0, self.log
         return self.start()
+
+    def executors(self):
+        return psutil.Process(self.process.pid).children()
 
     def get(self, path, **params):
         return self._json(self.http.get(path, params=params))

@@ -119,7 +119,7 @@ def test_tracing_costs_the_stream_no_message_of_a_subgraph(tmp_path):
 
 
 def test_what_is_not_used_is_not_imported():
-    unused = {"prometheus_client", "opentelemetry.sdk", "jwt", "cryptography", "httpx"}
+    unused = {"opentelemetry.sdk", "jwt", "cryptography", "httpx"}
     code = "import sys, stepwire_server.serve as s; s.create_app(); print(*sys.modules)"
     assert not unused & set(
         subprocess.check_output([sys.executable, "-c", code], text=True).split()

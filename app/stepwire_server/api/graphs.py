@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 from fastapi import APIRouter, Query, Request, Response
 
 from stepwire_server.api import responses
-from stepwire_server.api.rendering import graph_json
 from stepwire_server.errors import NotFound
+from stepwire_server.graphs.info import GraphInfo
+from stepwire_server.json_text import Fragment, loads
+from stepwire_server.runs.graphs import GraphRegistry
 from stepwire_server.web.reading import service_of
 from stepwire_server.web.rendering import json_response
 
@@ -19,8 +21,9 @@ Subgraphs: TypeAlias = Annotated[bool, Query(description="Show the nodes inside 
 
 @router.get("/graphs", response_model=responses.GraphList)
 async def list_graphs(request: Request, subgraphs: Subgraphs = False) -> Response:
-    graphs = service_of(request).graphs.values()
-    return json_response({"graphs": [graph_json(graph, subgraphs=subgraphs) for graph in graphs]})
+    graphs = service_of(request).graphs
+    described = [await _described(graphs, graph, subgraphs) for graph in list(graphs.values())]
+    return json_response({"graphs": described})
 
 
 @router.get("/graphs/{name}", response_model=responses.Graph)
@@ -31,4 +34,13 @@ async def get_graph(request: Request, name: str, subgraphs: Subgraphs = False) -
         raise NotFound(
             "unknown_graph", f"There is no graph {name!r}. The graphs are {list(graphs)}."
         )
-    return json_response(graph_json(graphs[name], subgraphs=subgraphs))
+    return json_response(await _described(graphs, graphs[name], subgraphs))
+
+
+async def _described(graphs: GraphRegistry, graph: GraphInfo, subgraphs: bool) -> dict[str, Any]:
+    return {
+        "name": graph.name,
+        "engine": graph.engine,
+        **loads(await graphs.describe(graph, "outline", subgraphs)),
+        "schemas": Fragment(await graphs.describe(graph, "schemas")),
+    }

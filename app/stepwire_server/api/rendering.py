@@ -6,12 +6,10 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-from stepwire import PregelTask, StateSnapshot
-from stepwire_server.graphs.served import ServedGraph
+from stepwire_server.executor.calls import StateView, TaskView
 from stepwire_server.json_text import Fragment, dumps
-from stepwire_server.model import Run, RunOptions, Thread
+from stepwire_server.model import Run, RunOptions, Thread, moment
 from stepwire_server.storage.events import END, RESTART, Event
-from stepwire_server.web.rendering import moment
 
 
 def run_json(run: Run, output: bytes | None) -> dict[str, Any]:
@@ -49,56 +47,30 @@ def thread_json(thread: Thread) -> dict[str, Any]:
     }
 
 
-def state_json(state: StateSnapshot) -> dict[str, Any]:
-    address = state.config["configurable"]
-    parent = state.parent_config["configurable"] if state.parent_config else {}
+def state_json(state: StateView) -> dict[str, Any]:
     return {
-        "values": state.values,
+        "values": Fragment(state.values),
         "next": state.next,
         "tasks": list(map(_task_json, state.tasks)),
-        "interrupts": state.interrupts,
-        "checkpoint_id": address.get("checkpoint_id"),
-        "parent_checkpoint_id": parent.get("checkpoint_id"),
-        "ns": address.get("checkpoint_ns", ""),
-        "metadata": state.metadata or {},
+        "interrupts": Fragment(state.interrupts),
+        "checkpoint_id": state.checkpoint.get("checkpoint_id"),
+        "parent_checkpoint_id": (state.parent or {}).get("checkpoint_id"),
+        "ns": state.checkpoint.get("checkpoint_ns", ""),
+        "metadata": {} if state.metadata == b"null" else Fragment(state.metadata),
         "created_at": state.created_at,
     }
 
 
-def _task_json(task: PregelTask) -> dict[str, Any]:
-    inner = task.state if isinstance(task.state, StateSnapshot) else None
-    config: Any = inner.config if inner else task.state
+def _task_json(task: TaskView) -> dict[str, Any]:
     return {
         "id": task.id,
         "name": task.name,
-        "result": task.result,
+        "result": Fragment(task.result),
         "error": task.error,
-        "interrupts": task.interrupts,
-        "ns": config["configurable"]["checkpoint_ns"] if config else None,
-        "state": state_json(inner) if inner else None,
+        "interrupts": Fragment(task.interrupts),
+        "ns": task.checkpoint["checkpoint_ns"] if task.checkpoint else None,
+        "state": state_json(task.state) if task.state else None,
     }
-
-
-@lru_cache(maxsize=256)
-def graph_json(graph: ServedGraph, *, subgraphs: bool) -> Any:
-    drawing = graph.drawing(subgraphs)
-    described = {
-        "name": graph.name,
-        "engine": graph.engine,
-        "nodes": [{"id": node.id, "name": node.name} for node in drawing.nodes.values()],
-        "edges": [
-            {
-                "source": edge.source,
-                "target": edge.target,
-                "conditional": edge.conditional,
-                "label": None if edge.data is None else str(edge.data),
-            }
-            for edge in drawing.edges
-        ],
-        "mermaid": drawing.draw_mermaid(),
-        "schemas": graph.schemas(),
-    }
-    return Fragment(dumps(described))
 
 
 def frames(events: Iterable[Event]) -> bytes:

@@ -78,8 +78,8 @@ async def edit_state(request: Request, thread_id: str, body: EditRequest) -> Res
     """Make a checkpoint with an update, as if a node had returned it, and answer with that."""
     threads, thread = service_of(request).threads, await _find(request, thread_id)
     update = StateUpdate(body.values, body.as_node)
-    config = await threads.edit(thread, [[update]], body.checkpoint_id, body.ns)
-    state = await threads.state(thread, config["configurable"]["checkpoint_id"], body.ns)
+    made = await threads.edit(thread, [[update]], body.checkpoint_id, body.ns)
+    state = await threads.state(thread, made["checkpoint_id"], body.ns)
     return json_response(state_json(state))
 
 

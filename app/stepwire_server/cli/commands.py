@@ -39,6 +39,12 @@ _port = option("--port", type=int, metavar="NUMBER", help="Default: 8000.")
 _database_url = option(
     "--database-url", metavar="URL", help="SQLite or PostgreSQL. Default: sqlite:///stepwire.db."
 )
+_executors = option(
+    "--executors",
+    type=int,
+    metavar="N",
+    help="How many processes run graphs. With 0, the server's own does. Default: 1.",
+)
 
 
 @contextmanager
@@ -219,6 +225,7 @@ def threads(url: str | None, json: bool, limit: int, **filters: str | None) -> N
 @_host
 @_port
 @_database_url
+@_executors
 @option(
     "--cluster/--no-cluster",
     default=None,
@@ -230,21 +237,19 @@ def threads(url: str | None, json: bool, limit: int, **filters: str | None) -> N
     default=None,
     help="Answer other machines without asking for credentials.",
 )
-@option("--reload", is_flag=True, help="Restart when the code, the config or .env changes.")
-@option("--announce/--no-announce", default=True, hidden=True)  # A reloader announces its child.
-def serve(reload: bool, announce: bool, **options: Any) -> None:
+@option("--reload", is_flag=True, help="Load the code, the config and .env again when they change.")
+def serve(reload: bool, **options: Any) -> None:
     """Serve the project's graphs, or else the bundled examples."""
-    if not reload:
-        gc.disable()  # Imports leave no garbage. The server turns it on again once it is up.
+    gc.disable()  # Imports leave no garbage. The server turns it on again once it is up.
     from stepwire_server.cli import serving
 
     with _command(CANT_START, reads_env_file=not reload):
         if reload:
-            from stepwire_server.cli.reloading import serve_and_reload
+            from stepwire_server.cli.reloading import Reloader
 
-            serve_and_reload(_given(**options))
+            Reloader(_given(**options)).serve()
         else:
-            serving.serve(serving.read_settings(_given(**options)), announce=announce)
+            serving.serve(serving.read_settings(_given(**options)))
 
 
 @main.command()
@@ -252,6 +257,7 @@ def serve(reload: bool, announce: bool, **options: Any) -> None:
 @_host
 @_port
 @_database_url
+@_executors
 def worker(**options: Any) -> None:
     """Execute a cluster's runs, without serving the API."""
     from stepwire_server.cli import serving

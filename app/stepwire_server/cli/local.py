@@ -18,7 +18,7 @@ from stepwire_server.cli.serving import read_settings
 from stepwire_server.cli.terminal import CommandError, inert, reserve_stdout, say
 from stepwire_server.errors import DatabaseInUse
 from stepwire_server.graphs.config_file import CONFIG_NAMES, find_config
-from stepwire_server.graphs.exits import run_despite_exits
+from stepwire_server.loops import graph_runner, run_despite_exits
 from stepwire_server.settings import Settings
 
 _TURN_SECONDS = 0.1
@@ -102,8 +102,10 @@ class _BackgroundServer:
         from stepwire_server.service import Service
 
         app = create_app(settings)
-        self.service: Service = app.state.service
-        self._executes = executes
+        self.service: Service = app.state.backend
+        self._embedded = app.state.service
+        # A server that is stopping claims nothing, and would otherwise go on with unfinished runs.
+        self.service.attempts.stopping = not executes
         self._http = uvicorn.Server(
             uvicorn.Config(
                 app,
@@ -135,7 +137,7 @@ class _BackgroundServer:
 
     def _work(self) -> None:
         try:
-            with asyncio.Runner(loop_factory=self._http.config.get_loop_factory()) as runner:
+            with graph_runner() as runner:
                 run_despite_exits(runner.get_loop(), self._serve())
         except BaseException as error:
             if self._started.done():
@@ -143,13 +145,11 @@ class _BackgroundServer:
             self._started.set_exception(error)
 
     async def _serve(self) -> None:
-        if not self._executes:  # A worker carries on the runs that it finds unfinished.
-            await self.service.attempts.stop()
-        async with self.service:
+        async with self._embedded:
             answering = asyncio.create_task(self._http.serve([self._listener]))
             self._started.set_result(None)
             await asyncio.wrap_future(self._stopping)
-            await self.service.drain()
+            await self._embedded.drain()
             await self._stop_answering(answering)
 
     async def _stop_answering(self, answering: asyncio.Task[None]) -> None:

@@ -1,136 +1,114 @@
-"""Serves in a child process, and replaces it whenever the project's files change."""
+"""Serves a project, and loads it again whenever its files change.
+
+New executors take over from the old ones, while the server goes on answering. Only where that is
+not enough does the whole process start again: its settings have changed, or it runs the graphs
+itself.
+"""
 
 from __future__ import annotations
 
+import asyncio
+import logging
 import os
-import signal
-import subprocess
 import sys
 from collections.abc import Mapping
-from contextlib import ExitStack
+from importlib.util import cache_from_source
 from pathlib import Path
-from threading import Event
-from typing import Any
+from typing import Any, NoReturn
 
 from watchfiles import Change, DefaultFilter, watch
 
+from stepwire_server.cli import serving
 from stepwire_server.cli.environment import ENV_FILE, load_env_file
-from stepwire_server.cli.serving import announced, read_settings
 from stepwire_server.cli.terminal import CommandError, say
 from stepwire_server.errors import StartupError
 from stepwire_server.graphs.config_file import CONFIG_NAMES
+from stepwire_server.pool.executors import Executors
 from stepwire_server.settings import Settings
 
+log = logging.getLogger(__name__)
+
 _TICK_MILLISECONDS = 100
-_STOP_SIGNALS = [
-    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
-]
 
 
-def serve_and_reload(options: Mapping[str, Any]) -> None:
-    server = _Server(options)
-    given = server.read_settings().config
-    configs = [Path(name).resolve() for name in ([given] if given else CONFIG_NAMES)]
-    folders = {Path.cwd(), *(config.parent for config in configs if config.parent.is_dir())}
-    try:
-        # The first tick comes once the watch is in place, so no edit goes unseen.
-        for changes in watch(
-            *folders,
-            watch_filter=_Sources(*configs, ENV_FILE.resolve()),
-            stop_event=server.stopping,
-            rust_timeout=_TICK_MILLISECONDS,
-            yield_on_timeout=True,
-            ignore_permission_denied=True,
-        ):
-            if changes:
-                say(f"{min(path for _, path in changes)} has changed. Restarting.", "yellow")
-            if changes or server.is_new:
-                server.restart()
-            server.report_death()
-    finally:
-        server.close()
+class Reloader:
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self._options = options
+        self._real_variables = dict(os.environ)
+        self._settings = self._read_settings()
+        self._sources = _Sources(self._settings.config)
+        self._must_restart = False
+
+    def serve(self) -> None:
+        try:
+            serving.serve(self._settings, self._follow_changes)
+        except StartupError as error:
+            say(f"Error: {error}", "red")
+            self._restart_after_change()
+        if self._must_restart:
+            self._restart()
+
+    async def _follow_changes(self, executors: Executors) -> None:
+        """Returns if the process has to start again."""
+        while not self._must_restart:
+            if changed := await asyncio.to_thread(self._sources.next_change):
+                log.info("%s has changed. Reloading.", changed)
+                await self._reload(executors)
+
+    async def _reload(self, executors: Executors) -> None:
+        try:
+            if self._read_settings() != self._settings or not executors.are_isolated:
+                self._must_restart = True
+                return
+            await executors.reload()
+        except (CommandError, StartupError) as error:
+            log.error("The change is not loaded, and the graphs are served as before. %s", error)
+        else:
+            log.info("Reloaded. Graphs: %s", ", ".join(executors.graphs))
+
+    def _restart_after_change(self) -> NoReturn:
+        say("The server has stopped. It starts again when a file changes.", "yellow")
+        while not self._sources.next_change():
+            pass
+        self._restart()
+
+    def _restart(self) -> NoReturn:
+        sys.stdout.flush()
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], self._real_variables)
+
+    def _read_settings(self) -> Settings:
+        """With `.env` as it is by now, and without what an earlier one had set."""
+        for name in os.environ.keys() - self._real_variables.keys():
+            del os.environ[name]
+        load_env_file()
+        return serving.read_settings(self._options)
 
 
 class _Sources(DefaultFilter):
-    def __init__(self, *others: Path) -> None:
+    """The project's Python files, its config file and `.env`, watched from now on."""
+
+    def __init__(self, config: Path | None) -> None:
         super().__init__()
-        self._others = others
+        configs = [Path(name).resolve() for name in ([config] if config else CONFIG_NAMES)]
+        self._named = [*configs, ENV_FILE.resolve()]
+        self._changes = watch(
+            *{Path.cwd(), *(path.parent for path in configs if path.parent.is_dir())},
+            watch_filter=self,
+            rust_timeout=_TICK_MILLISECONDS,
+            yield_on_timeout=True,
+            ignore_permission_denied=True,
+        )
+        self.next_change()  # The first tick comes once the watch is in place.
 
     def __call__(self, change: Change, path: str) -> bool:
         is_source = path.endswith(".py") and super().__call__(change, path)
-        return is_source or Path(path) in self._others
+        return is_source or Path(path) in self._named
 
-
-class _Server:
-    """The child is in a session of its own, so that it gets each Ctrl-C once, from here.
-
-    It is announced from here too, without a gap. Otherwise a `stepwire run` that came just after
-    an edit would take the database for itself, and keep the next child out.
-    """
-
-    def __init__(self, options: Mapping[str, Any]) -> None:
-        self.stopping = Event()
-        self.is_new = True
-        self._options = options
-        self._real_variables = dict(os.environ)
-        self._process: subprocess.Popen[bytes] | None = None
-        self._announcement = ExitStack()
-        self._announced: Settings | None = None
-        for number in _STOP_SIGNALS:
-            signal.signal(number, self._pass_on)
-
-    def read_settings(self) -> Settings:
-        """With `.env` as it is by now."""
-        os.environ.clear()
-        os.environ.update(self._real_variables)
-        load_env_file()
-        return read_settings(self._options)
-
-    def restart(self) -> None:
-        self._stop()
-        self.is_new = False
-        if self.stopping.is_set():
-            return
-        try:
-            self._announce(self.read_settings())
-        except (CommandError, StartupError) as error:
-            say(f"Error: {error}", "red")
-            self._await_change()
-            return
-        given = {f"STEPWIRE_{name.upper()}": str(value) for name, value in self._options.items()}
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "stepwire_server", "serve", "--no-announce"],
-            env=os.environ | given,
-            start_new_session=True,
-        )
-
-    def report_death(self) -> None:
-        if self._process and self._process.poll() is not None:
-            self._await_change()
-
-    def close(self) -> None:
-        self._stop()
-        self._announce(None)
-
-    def _await_change(self) -> None:
-        self.close()
-        say("The server has stopped. It starts again when a file changes.", "yellow")
-
-    def _announce(self, settings: Settings | None) -> None:
-        if settings != self._announced:
-            self._announcement.close()
-            if settings:
-                self._announcement.enter_context(announced(settings))
-            self._announced = settings
-
-    def _stop(self) -> None:
-        if self._process:
-            self._process.terminate()
-            self._process.wait()
-            self._process = None
-
-    def _pass_on(self, *_: object) -> None:
-        """The first signal ends the watch, and so drains the child. A second one hurries it."""
-        if self.stopping.is_set() and self._process:
-            self._process.terminate()
-        self.stopping.set()
+    def next_change(self) -> str | None:
+        """The path of a file that has changed, or None after a tick without any."""
+        paths = [path for _, path in next(self._changes)]
+        for path in paths:
+            # Python would miss an edit that kept the size and came within the same second.
+            if path.endswith(".py"):
+                Path(cache_from_source(path)).unlink(missing_ok=True)
+        return min(paths, default=None)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import socket
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 from sqlalchemy.exc import DBAPIError
@@ -16,6 +16,9 @@ from stepwire_server.cli.terminal import CommandError, emit
 from stepwire_server.errors import Unavailable
 from stepwire_server.settings import Settings
 from stepwire_server.storage.database import Database
+
+if TYPE_CHECKING:
+    from stepwire_server.serve import Companion
 
 _CLAIM_SECONDS = 1
 """Long enough for a command that is only listing runs to finish."""
@@ -33,15 +36,15 @@ def read_settings(given: Mapping[str, Any]) -> Settings:
         raise CommandError(f"{source}: {problem['msg']}.") from None
 
 
-def serve(settings: Settings, *, announce: bool = True) -> None:
+def serve(settings: Settings, companion: Companion | None = None) -> None:
     from stepwire_server.serve import serve
 
-    with announced(settings) if announce else nullcontext():
-        serve(settings)
+    with _announced(settings):
+        serve(settings, companion)
 
 
 @contextmanager
-def announced(settings: Settings) -> Iterator[None]:
+def _announced(settings: Settings) -> Iterator[None]:
     """Lead the commands that want this database to the server that is about to start."""
     lock_file = ServerLockFile(settings.database_url)
     if not (settings.port and settings.serve_api and _is_free(settings)):

@@ -1,49 +1,77 @@
-"""One attempt at a run, from its claim to its stored end."""
+"""One attempt at a run, from its claim to its stored end.
+
+The graph runs in an executor. This side hands it the input, stores what it reports, and turns the
+way in which it stopped into one last change:
+
+| The graph                                | The run                                          |
+|------------------------------------------|--------------------------------------------------|
+| Returned, failed, or was asked to stop   | Ends                                             |
+| Was drained for a shutdown or a reload   | Is pending again                                 |
+| Was cut off with its executor            | Stays running, and gets another attempt          |
+| Kept crashing an executor of its own     | Ends in `RunCrashed`                             |
+
+Every write is fenced by the attempt's epoch, so an attempt that was superseded changes nothing.
+"""
 
 from __future__ import annotations
 
 import logging
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
-from stepwire import Config, GraphDrained, Listener, RunResult, ServerInfo
 from stepwire_server.dispatch.recorder import Recorder
+from stepwire_server.errors import RequestError, Superseded
 from stepwire_server.events.buffer import EventBuffer
-from stepwire_server.executor.failures import error_json, report_error, report_rejected_write
-from stepwire_server.executor.supervisor import Supervisor
-from stepwire_server.graphs.served import GraphStorage, Invocation, ServedGraph
-from stepwire_server.json_text import dumps, loads
-from stepwire_server.model import RETURNED, Caller, Run, RunOptions, Thread
+from stepwire_server.executor.calls import ReadState, ThreadRef
+from stepwire_server.executor.channel import CallFailed
+from stepwire_server.executor.protocol import Assignment, Ended, Report
+from stepwire_server.json_text import dumps, error_json, loads
+from stepwire_server.model import RETURNED, Run, RunOptions, Thread
+from stepwire_server.pool.executors import Executors
+from stepwire_server.pool.handle import Handle, Loss
 from stepwire_server.runs import lifecycle
 from stepwire_server.runs.lifecycle import RunOutcome
-from stepwire_server.runs.parts import Parts
-from stepwire_server.runs.savers import RunSaver
-from stepwire_server.storage.database import Query, retry_while_unavailable
 from stepwire_server.storage.events import RESTART
-from stepwire_server.storage.fence import Fence, Superseded
-from stepwire_server.storage.latest_checkpoints import LatestCheckpoint
+from stepwire_server.storage.packing import unpack
 from stepwire_server.storage.records import latest_checkpoint
-from stepwire_server.storage.rows import unpack_input
 from stepwire_server.storage.run_queries import get_input
+from stepwire_server.storage.storage import Storage
 from stepwire_server.storage.transaction import Transaction
+from stepwire_server.telemetry.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
+_STORAGE_ERROR = error_json("StorageError", "The database rejected a write. See the server's log.")
+
+
+class Claim(NamedTuple):
+    """A thread and its holder, as the transaction that began an attempt left them."""
+
+    thread: Thread
+    run: Run
+    follows_crash: bool
+    """Whether the last attempt was cut off, and did not stop between two steps."""
+    loss: Loss | None = None
+    """How, if that happened under this server's eyes."""
+
 
 class Attempt:
-    def __init__(self, parts: Parts, thread: Thread, run: Run, *, crashed: bool) -> None:
-        self.run = run
-        self._parts = parts
-        self._thread = thread
-        self._crashed = crashed
-        self._options = RunOptions.decoded(run.options)
-        self._supervisor = supervisor = Supervisor()
-        backlog = parts.settings.max_event_backlog_bytes
-        self.events = EventBuffer(run.attempt, backlog, parts.watchdog, self._on_events)
-        self._fence = Fence(thread, run)
-        self._recorder = Recorder(parts, run, self._fence, self.events, supervisor.abort)
-        self._saver = RunSaver(parts, thread, run, self._recorder)
+    def __init__(
+        self,
+        claim: Claim,
+        events: EventBuffer,
+        recorder: Recorder,
+        executors: Executors,
+        metrics: Metrics,
+    ) -> None:
+        self.run = run = claim.run
+        self.events = events
+        self._claim = claim
+        self._recorder = recorder
+        self._executors = executors
+        self._metrics = metrics
+        self._handle = Handle(self._on_report, RunOptions.decoded(run.options).timeout, claim.loss)
         self.notice(run)
 
     def notice(self, run: Run) -> None:
@@ -51,146 +79,156 @@ class Attempt:
         if run.attempt > self.run.attempt or run.cancel:
             self.abort()
         elif run.drain_reason is not None:
-            self._supervisor.control.request_drain(loads(run.drain_reason))
+            self._handle.drain(loads(run.drain_reason))
 
     def suspend(self) -> None:
         """Stop after this step, and leave the run for the next server."""
-        self._supervisor.suspend()
+        self._handle.suspend()
+
+    def leave(self) -> None:
+        """Stop now, and leave the run for the next server."""
+        self._handle.leave()
 
     def abort(self) -> None:
-        self._supervisor.abort()
+        self._handle.abort()
 
-    async def perform(self) -> None:
-        with self._parts.monitor.executing(self.run) as trace_listener:
-            try:
-                await self._recorder.open(self._thread)
-                input = await self._input()
-                invoke = partial(self._invoke, input, trace_listener)
-                outcome = await self._supervisor.run(invoke, self._options.timeout)
-                self.events.close()
-                await self._store(await self._ending(self.events.overflow or outcome))
-            except Superseded as superseded:
-                log.info("Run %s stops here. %s", self.run.id, superseded.detail)
-            finally:
-                self.events.close()
+    async def perform(self, storage: Storage, max_crashes: int) -> Loss | None:
+        """Returns how the attempt was lost, if the run is now to have another."""
+        try:
+            assignment = await self._assignment(storage)
+            if not self._handle.outcome.done():
+                self._executors.execute(self._handle, assignment)
+            del assignment  # It holds the input, which may be large.
+            ended = await self._handle.outcome
+            self.events.is_complete = True
+            if isinstance(ended, Loss):
+                return await self._after_loss(ended, max_crashes)
+            await self._store(await self._outcome(ended))
+        except Superseded as superseded:
+            log.info("Run %s stops here. %s", self.run.id, superseded.detail)
+        finally:
+            self._handle.leave()
+            self._recorder.detach()
+        return None
 
-    async def _input(self) -> Any:
+    def on_stored(self, reports: int, *, progressed: bool) -> None:
+        self._handle.confirm(reports)
+        if progressed:
+            self._handle.crashes = 0
+
+    def on_failure(self, error: Exception) -> None:
+        self._handle.reject(None if isinstance(error, Superseded) else _STORAGE_ERROR)
+
+    def _on_report(self, report: Report) -> None:
+        self.events.extend(report.events)
+        self._recorder.add(report)
+        self._metrics.stepped(self.run.graph, report.step_seconds)
+
+    async def _assignment(self, storage: Storage) -> Assignment:
+        run, thread = self.run, self._claim.thread
+        newest = await self._recorder.open(self)
+        input = await self._input(storage)
+        return Assignment(
+            key=self._handle.key,
+            run_id=run.id,
+            attempt=run.attempt,
+            graph=run.graph,
+            engine=thread.engine,
+            owner=run.owner,
+            thread_id=run.thread_id,
+            thread_key=thread.key,
+            epoch=thread.epoch,
+            options=run.options,
+            input=input,
+            newest=newest,
+            last_event_id=self.events.last_id,
+        )
+
+    async def _input(self, storage: Storage) -> bytes | None:
         """What the request brought, or None if an earlier attempt has applied that already."""
         run = self.run
         if run.attempt > 1:
-            checkpoint_id = await self._read(partial(latest_checkpoint, run=run))
-            reason = "crash" if self._crashed else "shutdown"
+            checkpoint_id = await storage.read(partial(latest_checkpoint, run=run), retry=True)
+            reason = "crash" if self._claim.follows_crash else "shutdown"
             notice = {"attempt": run.attempt, "reason": reason, "checkpoint_id": checkpoint_id}
-            self.events.put((), RESTART, notice)
+            self.events.extend([(self.events.last_id + 1, RESTART, (), dumps(notice), None)])
+            self._recorder.store_events_soon()
             if checkpoint_id:
-                self._saver.applied = True
+                self._recorder.applied = True
                 return None
-        packed, run.input = run.input or await self._read(partial(get_input, run=run)), None
+        packed = run.input or await storage.read(partial(get_input, run=run), retry=True)
+        run.input = None
         if packed is None:
             raise Superseded
-        return unpack_input(packed)
+        encoded: bytes = unpack(packed)
+        return encoded
 
-    async def _invoke(self, input: Any, trace_listener: Listener | None) -> RunResult:
-        graph, options, recovering = self._graph(), self._options, self._saver.applied
-        recorded = Listener(options.recorded_modes, options.subgraphs, self.events.put)
-        invocation = Invocation(
-            input=input,
-            listeners=[recorded, trace_listener] if trace_listener else [recorded],
-            control=self._supervisor.control,
-            server_info=ServerInfo(graph.name, graph.name, Caller(self.run.owner, options.claims)),
-            context=options.context,
-            durability=options.durability,
-            interrupt_before=options.interrupt_before,
-            interrupt_after=options.interrupt_after,
-            recovering=recovering,
-        )
-        place = self._place(at_fork_point=not recovering)
-        return await self.events.pace(graph.run(place, invocation))
-
-    async def _ending(self, outcome: RunResult | BaseException) -> RunOutcome:
-        if isinstance(outcome, RunResult) and not self._recorder.failure:
-            reusable = None if outcome.paused else self.events.last_values
-            return RunOutcome(
-                status="interrupted" if outcome.paused else "success",
-                applied=True,
-                output=reusable or dumps(outcome.values),
-                interrupts=dumps(outcome.interrupts),
-            )
+    async def _after_loss(self, loss: Loss, max_crashes: int) -> Loss | None:
         await self._recorder.flush()
-        ending = self._stopped(outcome)
-        if not ending.applied or self._recorder.failure:
-            return ending
-        try:
-            state = await self._graph().state(self._place(at_fork_point=False))
-        except Exception:
-            log.exception("The state that run %s leaves can't be read.", self.run.id)
-            return ending
-        return replace(ending, output=dumps(state.values), interrupts=dumps(state.interrupts))
-
-    def _stopped(self, cause: object) -> RunOutcome:
-        """The ending of a run that neither finished nor paused."""
-        applied, reason = self._saver.applied, self._supervisor.reason
-        if isinstance(self._recorder.failure, Superseded):
-            raise self._recorder.failure
         if self._recorder.failure:
-            error = report_rejected_write(self.run.id, self._recorder.failure)
-        elif reason == "cancelled":
-            return RunOutcome(status="cancelled", applied=applied)
-        elif reason == "timeout":
-            message = f"The run outlasted its timeout of {self._options.timeout} s."
-            error = error_json("RunTimeout", message)
-        elif isinstance(cause, BaseException) and not isinstance(cause, GraphDrained):
-            error = report_error(self.run.id, cause)
-        else:
-            return RunOutcome(status="drained", applied=True)
-        return RunOutcome(status="error", applied=applied, error=error)
+            await self._store(self._failed_to_store(self._recorder.failure))
+            return None
+        if loss.was_alone and loss.crashes >= max_crashes:
+            message = (
+                f"The run crashed its executor {loss.crashes} times in a row without making "
+                f"progress. The last one {loss.cause}."
+            )
+            log.error("Run %s is given up. %s", self.run.id, message)
+            crashed = Ended(self._handle.key, "error", error=error_json("RunCrashed", message))
+            await self._store(await self._outcome(crashed))
+            return None
+        await self._recorder.close(
+            None, lambda tx, thread, run, _: lifecycle.excuse(tx, thread, run)
+        )
+        return loss
 
-    async def _store(self, ending: RunOutcome) -> None:
-        def end(tx: Transaction, thread: Thread, run: Run, output: bytes | None) -> None:
-            unasked = run.drain_reason is None and run.cancel is None
-            if ending.status == "drained" and self._supervisor.reason == "shutdown" and unasked:
-                lifecycle.suspend(tx, thread, run)
-            else:
-                end_id = None if self._recorder.failure else self.events.last_id + 1
-                lifecycle.finish(tx, thread, run, replace(ending, output=output, end_id=end_id))
-            if run.ended and not self._recorder.failure:
-                tx.after_commit.append(partial(self._remember_head, run))
+    async def _outcome(self, ended: Ended) -> RunOutcome:
+        recorder = self._recorder
+        if ended.status in RETURNED and not recorder.failure:
+            output = ended.output or self.events.last_values
+            return RunOutcome(
+                status=ended.status, applied=True, output=output, interrupts=ended.interrupts
+            )
+        await recorder.flush()
+        if recorder.failure:
+            return self._failed_to_store(recorder.failure)
+        applied = recorder.applied or ended.status == "drained"
+        outcome = RunOutcome(status=ended.status, applied=applied, error=ended.error)
+        return await self._with_state(outcome) if applied else outcome
 
+    async def _with_state(self, outcome: RunOutcome) -> RunOutcome:
+        """For a graph that didn't return: the state that its finished tasks leave."""
+        run = self.run
+        thread = ThreadRef(
+            run.graph, run.owner, run.thread_id, run.thread_key, self._recorder.newest
+        )
         try:
-            await self._recorder.close(ending.output, end)
+            state = await self._executors.call(ReadState(thread), thread.key)
+        except (RequestError, CallFailed) as error:
+            log.error("The state that run %s leaves can't be read: %s", run.id, error)
+            return outcome
+        return replace(outcome, output=state.values, interrupts=state.interrupts)
+
+    def _failed_to_store(self, failure: Exception) -> RunOutcome:
+        if isinstance(failure, Superseded):
+            raise failure
+        log.error("Run %s could not be stored.", self.run.id, exc_info=failure)
+        return RunOutcome(status="error", applied=self._recorder.applied, error=_STORAGE_ERROR)
+
+    async def _store(self, outcome: RunOutcome) -> None:
+        recorder = self._recorder
+        try:
+            await recorder.close(outcome.output, partial(self._end, outcome))
         except Exception as error:
-            self._recorder.failure = self._recorder.failure or error
-            ending = self._stopped(error)
-            await self._recorder.close(None, end)
+            recorder.failure = recorder.failure or error
+            await recorder.close(None, partial(self._end, self._failed_to_store(recorder.failure)))
 
-    def _remember_head(self, stored: Run) -> None:
-        # A graph that didn't return may have saved more than was stored, or was rolled back.
-        records = self._saver.newest if stored.status in RETURNED else None
-        head = LatestCheckpoint(self._recorder.document, records and tuple(records))
-        self._parts.storage.latest.put(stored, self._thread.epoch, head)
-
-    def _graph(self) -> ServedGraph:
-        return self._parts.graph_for(self._thread, self.run.graph)
-
-    def _place(self, *, at_fork_point: bool) -> GraphStorage:
-        run, options = self.run, self._options
-        configurable = options.configurable | {"thread_id": run.thread_id}
-        if at_fork_point and options.checkpoint_id:
-            configurable["checkpoint_id"] = options.checkpoint_id
-            configurable["checkpoint_ns"] = options.checkpoint_ns
-        config: Config = {
-            "run_id": run.id,
-            "configurable": configurable,
-            "metadata": options.metadata | {"run_id": run.id},
-            "tags": options.tags or None,
-            "recursion_limit": options.recursion_limit,
-            "max_concurrency": options.max_concurrency,
-        }
-        return GraphStorage(self._saver, self._parts.storage.store(run.owner, self._fence), config)
-
-    async def _read(self, query: Query[Any]) -> Any:
-        return await retry_while_unavailable(partial(self._parts.storage.database.read, query))
-
-    def _on_events(self) -> None:
-        self._parts.hub.publish_events(self.run.id)
-        self._recorder.store_events_within(self._parts.event_delay)
+    def _end(
+        self, outcome: RunOutcome, tx: Transaction, thread: Thread, run: Run, output: bytes | None
+    ) -> None:
+        unasked = run.drain_reason is None and run.cancel is None
+        if outcome.status == "drained" and self._handle.is_suspended and unasked:
+            lifecycle.suspend(tx, thread, run)
+        else:
+            end_id = None if self._recorder.failure else self.events.last_id + 1
+            lifecycle.finish(tx, thread, run, replace(outcome, output=output, end_id=end_id))

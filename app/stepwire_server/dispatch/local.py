@@ -2,43 +2,63 @@
 
 from __future__ import annotations
 
+import logging
+from collections import Counter
 from functools import partial
 
+from stepwire_server.dispatch.attempts import Attempts
 from stepwire_server.dispatch.dispatcher import Dispatcher
 from stepwire_server.errors import Unavailable
+from stepwire_server.events.hub import EventHub
 from stepwire_server.model import Run
 from stepwire_server.periodic import PeriodicTask
-from stepwire_server.runs.parts import Parts
-from stepwire_server.storage.database import retry_while_unavailable
+from stepwire_server.settings import Settings
 from stepwire_server.storage.run_queries import get_run, list_holders
+from stepwire_server.storage.storage import Storage
 from stepwire_server.storage.transaction import Transaction
+
+log = logging.getLogger(__name__)
 
 
 class LocalDispatcher(Dispatcher):
-    def __init__(self, parts: Parts) -> None:
-        super().__init__(parts)
+    def __init__(
+        self, settings: Settings, storage: Storage, attempts: Attempts, hub: EventHub
+    ) -> None:
+        super().__init__(attempts, hub)
+        self._max_running = settings.max_running_runs
+        self._storage = storage
         self._waiting: dict[str, Run] = {}
         self._claiming = 0
         self._recovery = PeriodicTask(self._catch_up_with_database)
+        attempts.on_vacancy, attempts.on_orphan = self._fill_vacancies, self._recovery.trigger
 
     async def start(self) -> None:
-        self._spawn(self._recovery.run())
+        self._tasks.spawn(self._recovery.run())
 
     async def stop(self) -> None:
         await self.attempts.stop()
-        await self._end_tasks()
+        await self._tasks.cancel()
 
-    @property
+    def graphs_changed(self) -> None:
+        self._recovery.trigger()
+
     def has_room(self) -> bool:
         return not self._waiting and self._vacancies > 0
 
     def before_commit(self, tx: Transaction) -> None:
-        room = self._vacancies if self.has_room else 0
+        room = self._vacancies if self.has_room() else 0
         for thread, run in tx.ready_runs():
-            if room:
+            if room and not self.attempts.obstacle(run):
                 room -= self.attempts.claim(tx, thread, run)
             else:
                 tx.after_commit.append(partial(self._queue, [run]))
+
+    def after_commit(self, tx: Transaction, seconds: float) -> None:
+        super().after_commit(tx, seconds)
+        for run in tx.changed_runs.values():
+            # It was cut off and waits for its next attempt, so there is none that could end it.
+            if run.cancel and not run.ended and run.id not in self.attempts.active:
+                self._start_taking(run)
 
     def after_outage(self, outage: Unavailable) -> None:
         self._recovery.trigger()
@@ -47,46 +67,53 @@ class LocalDispatcher(Dispatcher):
     def _vacancies(self) -> int:
         if self.attempts.stopping:
             return 0
-        taken = len(self.attempts.active) + self._claiming
-        return self.parts.settings.max_running_runs - taken
+        return self._max_running - len(self.attempts.active) - self._claiming
 
     async def _catch_up_with_database(self) -> None:
         """A run may have been accepted, claimed or stopped without this process hearing of it."""
-        storage = self.parts.storage
-        await storage.database.end_stray_writes()
-        await storage.committer.catch_up(retry=True)
+        await self._storage.database.end_stray_writes()
+        await self._storage.committer.catch_up(retry=True)
         executing = set(self.attempts.active)
-        holders = await storage.database.read(list_holders)
+        holders = await self._storage.database.read(list_holders)
         for run in holders:
             self.attempts.notice(run)
         for run_id in executing - {run.id for run in holders}:
             self.attempts.abort(run_id)
-        self.parts.hub.publish_all()
+        self.hub.publish_all()
         self._recover(holders)
 
     def _recover(self, holders: list[Run]) -> None:
         """Those on their last chance come first, since they would wait for all other suspects."""
         orphans = [run for run in holders if run.id not in self.attempts.active]
-        self._queue(sorted(orphans, key=self.attempts.suspects.is_on_last_chance, reverse=True))
+        self._queue(sorted(orphans, key=self.attempts.crash_loops.is_on_last_chance, reverse=True))
 
     def _queue(self, runs: list[Run]) -> None:
+        obstacles: Counter[str] = Counter()
         for run in runs:
-            run.input = None  # It is read again when its turn comes.
-            self._waiting[run.id] = run
-        self._on_vacancy()
+            if obstacle := self.attempts.obstacle(run):
+                obstacles[obstacle] += 1
+            else:
+                run.input = None  # It is read again when its turn comes.
+                self._waiting[run.id] = run
+        for obstacle, number in obstacles.items():
+            log.warning("A run waits, because %s. Such runs: %d.", obstacle, number)
+        self._fill_vacancies()
 
-    def _on_vacancy(self) -> None:
+    def _fill_vacancies(self) -> None:
         while self._waiting and self._vacancies > 0:
-            self._claiming += 1
-            self._spawn(self._take(self._waiting.pop(next(iter(self._waiting)))))
+            self._start_taking(self._waiting.pop(next(iter(self._waiting))))
+
+    def _start_taking(self, run: Run) -> None:
+        self._claiming += 1
+        self._tasks.spawn(self._take(run))
 
     async def _take(self, run: Run) -> None:
         try:
-            execution = await self.attempts.take(run)
+            is_taken = await self.attempts.take(run)
         finally:
             self._claiming -= 1
-        self._on_vacancy()
-        if execution is None:
+        self._fill_vacancies()
+        if not is_taken:
             look = partial(get_run, owner=run.owner, run_id=run.id)
-            current = await retry_while_unavailable(partial(self.parts.storage.database.read, look))
+            current = await self._storage.read(look, retry=True)
             self._recover([current] if current and not current.ended else [])

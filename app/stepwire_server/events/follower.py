@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncGenerator, Collection
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 
-from stepwire_server.dispatch.attempts import Attempts
 from stepwire_server.errors import Gone, Invalid
 from stepwire_server.events.buffer import EventBuffer
-from stepwire_server.events.hub import Subscription
+from stepwire_server.events.hub import EventHub, Subscription
 from stepwire_server.json_text import Fragment, dumps
 from stepwire_server.model import Run, RunOptions
-from stepwire_server.runs.parts import Parts
 from stepwire_server.storage.events import END, RESTART, Event, EventReader, last_id_of
 from stepwire_server.storage.run_queries import get_run
+from stepwire_server.storage.storage import Storage
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,27 +56,25 @@ def check_not_expired(run: Run) -> None:
 
 class Follower:
     def __init__(
-        self, parts: Parts, attempts: Attempts, run: Run, after: int, wanted: EventFilter
+        self, storage: Storage, hub: EventHub, run: Run, after: int, wanted: EventFilter
     ) -> None:
-        self._parts = parts
-        self._attempts = attempts
+        self._database = storage.database
+        self._hub = hub
         self._run = run
         self._position = after
         self._wanted = wanted
         self._live: EventBuffer | None = None
-        storage = parts.storage
         self._stored = EventReader(storage.database, run, storage.state_json_reader(run))
 
-    async def batches(self) -> AsyncGenerator[list[Event]]:
+    async def batches(
+        self, while_open: AbstractContextManager[object]
+    ) -> AsyncGenerator[list[Event]]:
         """Every wanted event, once and in order, and then `end`.
 
         At a shutdown it stops without `end`. If events are gone, it raises rather than skip them.
         """
-        hub, wanted = self._parts.hub, self._wanted
-        with (
-            hub.subscribe(self._run.id, hears_events=True) as subscription,
-            self._parts.monitor.following(),
-        ):
+        hub, wanted = self._hub, self._wanted
+        with hub.subscribe(self._run.id, hears_events=True) as subscription, while_open:
             while True:
                 # The run is looked at first, so that all events of an ended run are then found.
                 if subscription.stale:
@@ -103,19 +101,19 @@ class Follower:
         yield [_end_event(self._run)]
 
     async def _look_at_run(self, subscription: Subscription) -> None:
-        """Bring the run up to date, and the log from which its newest events can be had."""
+        """Bring the run up to date, and the buffer from which its newest events can be had."""
         subscription.stale = False
         self._run = subscription.ended_run or self._run
-        if execution := self._attempts.active.get(self._run.id):
-            self._live = execution.events
+        if buffer := self._hub.buffers.get(self._run.id):
+            self._live = buffer
             return
         if not self._run.ended:
             read = partial(get_run, owner=self._run.owner, run_id=self._run.id)
-            if (run := await self._parts.storage.database.read(read)) is None:
+            if (run := await self._database.read(read)) is None:
                 raise Gone("thread_deleted", "The run's thread was deleted.")
             self._run = run
         if self._live and self._run.end_id != self._live.last_id + 1:
-            self._live = None  # That attempt didn't end the run, so its log is not the whole rest.
+            self._live = None  # That attempt didn't end the run, so its buffer is not all the rest.
 
     async def _stored_batches(self) -> AsyncGenerator[list[Event]]:
         start = self._position

@@ -5,26 +5,37 @@ from __future__ import annotations
 import asyncio
 from typing import Self
 
+from stepwire_server.events.buffer import EventBuffer
 from stepwire_server.model import Run
 
 
 class EventHub:
-    """A topic is a run's id or a thread's address.
+    """A topic is a run's id or a thread's address."""
 
-    With `poll_seconds`, a wait ends that soon anyway, so news that was missed only delays.
-    """
-
-    def __init__(self, poll_seconds: float | None = None) -> None:
-        self.poll_seconds = poll_seconds
+    def __init__(self) -> None:
+        self.poll_seconds: float | None = None
+        """If set, a wait ends that soon anyway, so news that was missed only delays."""
         self.closed = False
         """The server is shutting down, and every wait should end."""
+        self.buffers: dict[str, EventBuffer] = {}
+        """The events of the runs that this server is executing, by the run's id."""
         self.subscriptions: dict[str, set[Subscription]] = {}
+
+    def open_buffer(self, run: Run) -> EventBuffer:
+        """For an attempt that begins here. It takes the place of any earlier attempt's."""
+        self.buffers[run.id] = buffer = EventBuffer(run, self.publish_events)
+        return buffer
+
+    def close_buffer(self, buffer: EventBuffer) -> None:
+        if self.buffers.get(buffer.run.id) is buffer:
+            del self.buffers[buffer.run.id]
+        self.publish(buffer.run.id)
 
     def subscribe(self, topic: str, *, hears_events: bool = False) -> Subscription:
         return Subscription(self, topic, hears_events)
 
     def publish(self, topic: str, run: Run | None = None) -> None:
-        """Wake the topic's watchers. With the run as it now is, they needn't read it."""
+        """Wake the topic's subscribers. With the run as it now is, they needn't read it."""
         for subscription in self.subscriptions.get(topic, ()):
             subscription.wake(run)
 

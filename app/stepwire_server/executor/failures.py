@@ -1,25 +1,15 @@
-"""What the log and the client are each told of a run that failed."""
+"""What the log and the client are each told of a graph that raised an error."""
 
 from __future__ import annotations
 
 import logging
 
 from stepwire import failed_node
-from stepwire_server.json_text import dumps
+from stepwire_server.json_text import error_json
 
 log = logging.getLogger(__name__)
 
-_OUR_MODULES = (
-    "stepwire.",
-    "stepwire_server.dispatch.",
-    "stepwire_server.events.",
-    "stepwire_server.executor.",
-    "stepwire_server.graphs.",
-)
-
-
-def error_json(kind: str, message: str, node: str | None = None) -> bytes:
-    return dumps({"type": kind, "message": message, "node": node})
+_OUR_MODULES = ("stepwire.", "stepwire_server.executor.", "stepwire_server.graphs.")
 
 
 def report_error(run_id: str, error: BaseException) -> bytes:
@@ -34,8 +24,3 @@ def report_error(run_id: str, error: BaseException) -> bytes:
     except Exception:
         message = ""
     return error_json(type(error).__name__, message, node)
-
-
-def report_rejected_write(run_id: str, error: Exception) -> bytes:
-    log.error("Run %s could not be stored.", run_id, exc_info=error)
-    return error_json("StorageError", "The database rejected a write. See the server's log.")

@@ -1,19 +1,19 @@
-"""Notices when the event loop is held up: names the node, and frees threads that wait for it.
-
-An async node may block on threads that wait for the loop to store something, as when it calls a
-subgraph's `invoke`. Letting those threads go on turns a deadlock into a delay.
-"""
+"""Watches the loop that runs graphs: tells the server that it turns, and the log what blocks it."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
 import sys
-from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
-from threading import Event, Thread, get_ident
+from threading import get_ident
+from time import monotonic
+from typing import NoReturn
 
-from stepwire.stacks import running_node
+from stepwire.stacks import longest_abandoned_call, running_node
+from stepwire_server.executor.channel import Channel
+from stepwire_server.executor.outbox import Outbox
+from stepwire_server.executor.protocol import Heartbeat, Unfit
+from stepwire_server.loops import run_on
 
 log = logging.getLogger(__name__)
 
@@ -22,58 +22,48 @@ _PATIENCE_SECONDS = 0.5
 
 
 class Watchdog:
-    def __init__(self) -> None:
-        self.stalled = False
-        self._waits: set[Future[None]] = set()
-        self._stopped, self._answered = Event(), Event()
+    """Make it on the loop to be watched, and `run` it on the channel's."""
 
-    def start(self) -> None:
-        watched = asyncio.get_running_loop(), get_ident()
-        self._thread = Thread(
-            target=self._watch, args=watched, name="stepwire-watchdog", daemon=True
-        )
-        self._thread.start()
+    def __init__(self, channel: Channel, outbox: Outbox, timeout_seconds: float) -> None:
+        self._outbox = outbox
+        self._channel = channel
+        self._timeout = timeout_seconds
+        self._loop, self._loop_thread = asyncio.get_running_loop(), get_ident()
+        self._left_running: dict[asyncio.Task[None], float] = {}
 
-    def stop(self) -> None:
-        self._stopped.set()
-        self._answered.set()
-        self._thread.join()
+    def watch_cancelled(self, task: asyncio.Task[None]) -> None:
+        """For a graph's task that has ignored its cancellation. Call it on that task's loop."""
+        self._left_running[task] = monotonic()
+        task.add_done_callback(self._left_running.pop)
 
-    def unless_stalled(self, future: Future[None]) -> Future[None] | None:
-        """A future that ends as the given one does, or as soon as the loop is found stalled."""
-        if self.stalled:
-            return None
-        wait: Future[None] = Future()
-        self._waits.add(wait)
-        future.add_done_callback(lambda done: self._end(wait, done.exception()))
-        return wait
+    async def run(self) -> NoReturn:
+        while True:
+            await self._wait_for_a_turn()
+            self._channel.send(Heartbeat())
+            if self._longest_ignored_cancel() > self._timeout:
+                cause = f"a node is still running {self._timeout:g} s after it was cancelled"
+                self._channel.send(Unfit(cause))
+            await asyncio.sleep(_INTERVAL_SECONDS)
 
-    def _end(self, wait: Future[None], error: BaseException | None) -> None:
-        self._waits.discard(wait)
-        with suppress(InvalidStateError):
-            wait.set_exception(error) if error else wait.set_result(None)
+    async def _wait_for_a_turn(self) -> None:
+        turn = asyncio.ensure_future(run_on(self._loop, asyncio.sleep(0)))
+        is_reported = False
+        while not (await asyncio.wait([turn], timeout=_PATIENCE_SECONDS))[0]:
+            self._outbox.flush()  # The loop would have, at the end of its turn.
+            is_reported = is_reported or self._report_blocking_node()
 
-    def _watch(self, loop: asyncio.AbstractEventLoop, loop_thread: int) -> None:
-        while not self._stopped.wait(_INTERVAL_SECONDS):
-            self._answered.clear()
-            loop.call_soon_threadsafe(self._answered.set)
-            reported = False
-            while not self._stopped.is_set() and not self._answered.wait(_PATIENCE_SECONDS):
-                self.stalled = True
-                for wait in self._waits.copy():
-                    self._end(wait, None)
-                reported = reported or _report(loop_thread)
-            self.stalled = False
+    def _longest_ignored_cancel(self) -> float:
+        since = min(self._left_running.copy().values(), default=monotonic())
+        return max(monotonic() - since, longest_abandoned_call())
 
-
-def _report(loop_thread: int) -> bool:
-    frame = sys._current_frames()[loop_thread]
-    if node := running_node(frame):
-        log.warning(
-            "Node %r is blocking the event loop, at %s:%s. Every other run waits for it: "
-            "await instead, or make it a plain `def`, which gets a thread.",
-            node,
-            frame.f_code.co_filename,
-            frame.f_lineno,
-        )
-    return node is not None
+    def _report_blocking_node(self) -> bool:
+        frame = sys._current_frames()[self._loop_thread]
+        if node := running_node(frame):
+            log.warning(
+                "Node %r is blocking the event loop, at %s:%s. The executor's other runs wait for "
+                "it: await instead, or make it a plain `def`, which gets a thread.",
+                node,
+                frame.f_code.co_filename,
+                frame.f_lineno,
+            )
+        return node is not None

@@ -42,6 +42,20 @@ def find_config(given: Path | None) -> Path | None:
     return given or next(filter(Path.exists, map(Path, CONFIG_NAMES)), None)
 
 
+def find_project(given: Path | None) -> Project | None:
+    """That of the given file, or of the one in this folder. None stands for the examples."""
+    if config := find_config(given):
+        return read_project(config)
+    log.info("There is no %s or %s here, so the bundled examples are served.", *CONFIG_NAMES)
+    return None
+
+
+def apply_env(project: Project | None) -> None:
+    """Variables that are already set win."""
+    for variable, value in project.env.items() if project else ():
+        os.environ.setdefault(variable, value)
+
+
 def read_project(config: Path) -> Project:
     config = config.resolve()
     try:

@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
 from dataclasses import is_dataclass
 from functools import cached_property
-from typing import Any
 
+from stepwire_server.graphs.info import ContextKeys
 from stepwire_server.graphs.shape import InputShape, is_typed_dict
 
 
 class ContextShape(InputShape):
     """An engine builds a dataclass or a model from the keys that it is given."""
 
-    def fitted(self, given: Mapping[str, Any]) -> dict[str, Any] | None:
-        """The context that LangGraph's server makes of these values, as its projects expect.
-
-        It has only the schema's keys. An empty one is kept if it stands for the schema's defaults.
-        """
+    @cached_property
+    def context_keys(self) -> ContextKeys:
         keys = self._accepted_keys
-        fitted = {key: value for key, value in given.items() if keys is None or key in keys}
-        return fitted if fitted or self._has_defaults else None
+        return ContextKeys(None if keys is None else frozenset(keys), self._has_defaults)
 
     @cached_property
     def _parameters(self) -> list[inspect.Parameter] | None:

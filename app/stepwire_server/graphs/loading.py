@@ -4,39 +4,42 @@ from __future__ import annotations
 
 import asyncio
 import importlib
-import logging
 import os
 import re
+import sysconfig
 import traceback
 from pathlib import Path
 from typing import Any
 
 from stepwire_server.errors import StartupError
-from stepwire_server.graphs.config_file import CONFIG_NAMES, find_config, read_project, within
+from stepwire_server.graphs.config_file import Project, apply_env, within
 from stepwire_server.graphs.importing import Importer
 from stepwire_server.graphs.served import ServedGraph
 from stepwire_server.graphs.sources import INSTALL_EXTRA, from_source
 
-log = logging.getLogger(__name__)
-
 EXAMPLES = ("briefing", "approval", "digest", "research", "chat")
 _GRAPH_NAME = re.compile(r"\w[\w .-]{0,99}")
-_PLUMBING = (str(Path(__file__).parent), "importlib", "contextlib", "concurrent", "asyncio")
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+_PLUMBING = (
+    f"{Path(__file__).parent}{os.sep}",
+    "<frozen importlib",
+    *(
+        str(_STANDARD_LIBRARY / name)
+        for name in ("importlib", "contextlib", "concurrent", "asyncio")
+    ),
+)
+"""How the names of the files begin whose frames say nothing about a project's mistake."""
 
 
-async def load_graphs(config: Path | None) -> dict[str, ServedGraph]:
-    """The graphs of the given file, or of the one in this folder, or else the bundled examples."""
-    config = find_config(config)
-    if config is None:
-        log.info("There is no %s or %s here, so the bundled examples are served.", *CONFIG_NAMES)
+async def load_graphs(project: Project | None) -> dict[str, ServedGraph]:
+    """The project's graphs, or without one the bundled examples."""
+    if project is None:
         modules = {name: f"stepwire_server.examples.{name}" for name in EXAMPLES}
         return {
             name: await serve_graph(name, importlib.import_module(module).graph)
             for name, module in modules.items()
         }
-    project = read_project(config)
-    for variable, value in project.env.items():
-        os.environ.setdefault(variable, value)
+    apply_env(project)
     importer = Importer(project.root, project.dependencies)
     graphs = {}
     for name, target in project.graphs.items():
@@ -81,7 +84,7 @@ def _describe(error: BaseException) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not any(part in frame.filename for part in _PLUMBING)
+        if not frame.filename.startswith(_PLUMBING)
     ]
     lines = [*traceback.format_exception_only(error), *traceback.format_list(frames)]
     if isinstance(error, ModuleNotFoundError) and (error.name or "").split(".")[0] == "langgraph":

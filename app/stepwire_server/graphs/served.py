@@ -1,8 +1,7 @@
-"""The interface through which the service drives a graph, whichever engine runs it."""
+"""The interface through which an executor drives a graph, whichever engine runs it."""
 
 from __future__ import annotations
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,12 +20,8 @@ from stepwire import (
     StateUpdate,
 )
 from stepwire_server.graphs.context import ContextShape
+from stepwire_server.graphs.info import GraphInfo
 from stepwire_server.graphs.shape import InputShape
-
-CHECKPOINT_KEYS = ("checkpoint_ns", "checkpoint_id", "checkpoint_map")
-"""The keys of `configurable` that name a checkpoint within its thread."""
-SUPPLIED_KEY = re.compile(r"(thread|run|graph|assistant)_id$|checkpoint_|langgraph_auth|__")
-"""How the keys of `configurable` begin that only the server may set."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +63,16 @@ class ServedGraph(ABC):
     input_shape: InputShape
     state_shape: InputShape
     context_shape: ContextShape
+
+    def info(self) -> GraphInfo:
+        keys = self.input_shape.keys
+        return GraphInfo(
+            self.name,
+            self.engine,
+            frozenset(self.node_names),
+            None if keys is None else frozenset(keys),
+            self.context_shape.context_keys,
+        )
 
     @abstractmethod
     async def run(self, place: GraphStorage, invocation: Invocation) -> RunResult:

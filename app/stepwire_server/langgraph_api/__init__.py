@@ -18,7 +18,7 @@ from stepwire_server.web.problems import bare_detail, handle_errors
 
 def create_app(service: Service) -> FastAPI:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    app.state.service = service
+    app.state.backend = service
     handle_errors(app, bare_detail)
     # Routes are tried in order, so those that start runs come first.
     for module in (runs, threads, following, assistants, store, unsupported):

@@ -7,7 +7,7 @@ from functools import cache
 from uuid import UUID, uuid5
 
 from stepwire_server.errors import RequestError
-from stepwire_server.graphs.served import ServedGraph
+from stepwire_server.graphs.info import GraphInfo
 
 # It gives a graph the id that it has on LangGraph's server, so ids that clients keep stay valid.
 _NAMESPACE = UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8")
@@ -19,8 +19,8 @@ def assistant_id(graph_name: str) -> str:
 
 
 def find_graph(
-    graphs: Mapping[str, ServedGraph], name: str, refusal: type[RequestError]
-) -> ServedGraph:
+    graphs: Mapping[str, GraphInfo], name: str, refusal: type[RequestError]
+) -> GraphInfo:
     if name in graphs:
         return graphs[name]
     for graph in graphs.values():

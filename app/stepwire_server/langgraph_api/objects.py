@@ -6,16 +6,15 @@ from collections.abc import Collection, Mapping
 from typing import Any
 from urllib.parse import quote
 
-from stepwire import MISSING, Command, Config, PregelTask, Send, StateSnapshot
+from stepwire import MISSING, Command, Send
 from stepwire_server.errors import Invalid
-from stepwire_server.graphs.served import CHECKPOINT_KEYS
+from stepwire_server.executor.calls import StateView, TaskView
 from stepwire_server.json_text import Fragment, dumps, loads
 from stepwire_server.langgraph_api.assistants import assistant_id
-from stepwire_server.langgraph_api.messages import wire_json, wire_state
+from stepwire_server.langgraph_api.messages import wire_json
 from stepwire_server.langgraph_api.modes import requested_modes
-from stepwire_server.model import Run, RunOptions, RunStatus, Thread, ThreadStatus
+from stepwire_server.model import Run, RunOptions, RunStatus, Thread, ThreadStatus, moment
 from stepwire_server.storage.paging import Page
-from stepwire_server.web.rendering import moment
 
 RUN_STATUSES: Mapping[RunStatus, str] = {
     "pending": "pending",
@@ -103,7 +102,7 @@ def result_json(run: Run, output: bytes | None) -> bytes:
     return b'{%b"__interrupt__":%b}' % (others, run.interrupts or b"[]")
 
 
-def thread_json(thread: Thread, state: StateSnapshot | None) -> dict[str, Any]:
+def thread_json(thread: Thread, state: StateView | None) -> dict[str, Any]:
     tasks = state.tasks if state and not thread.holder else ()
     return {
         "thread_id": thread.id,
@@ -115,46 +114,45 @@ def thread_json(thread: Thread, state: StateSnapshot | None) -> dict[str, Any]:
         "stepwire_status": thread.status,
         "config": {},
         "context": {},
-        "values": wire_state(state.values) if state and state.created_at else None,
-        "interrupts": {task.id: task.interrupts for task in tasks if task.interrupts},
+        "values": _wired(state.values) if state and state.created_at else None,
+        "interrupts": {
+            task.id: Fragment(task.interrupts) for task in tasks if task.interrupts != b"[]"
+        },
         "error": None if thread.holder else _error_json(thread.error),
     }
 
 
-def state_json(state: StateSnapshot) -> dict[str, Any]:
-    own = checkpoint_json(state.config) if state.created_at else None
-    parent = checkpoint_json(state.parent_config) if state.parent_config else None
+def state_json(state: StateView) -> dict[str, Any]:
+    checkpoint = state.checkpoint if state.created_at else None
     return {
-        "values": wire_state(state.values),
+        "values": _wired(state.values),
         "next": state.next,
         "tasks": list(map(_task_json, state.tasks)),
-        "interrupts": state.interrupts,
-        "metadata": state.metadata,
+        "interrupts": Fragment(state.interrupts),
+        "metadata": Fragment(state.metadata),
         "created_at": state.created_at,
-        "checkpoint": own,
-        "parent_checkpoint": parent,
-        "checkpoint_id": own and own["checkpoint_id"],
-        "parent_checkpoint_id": parent and parent["checkpoint_id"],
+        "checkpoint": checkpoint,
+        "parent_checkpoint": state.parent,
+        "checkpoint_id": checkpoint and checkpoint["checkpoint_id"],
+        "parent_checkpoint_id": state.parent and state.parent["checkpoint_id"],
     }
 
 
-def checkpoint_json(config: Config) -> dict[str, Any]:
-    address = config["configurable"]
-    return {name: address[name] for name in ("thread_id", *CHECKPOINT_KEYS) if name in address}
-
-
-def _task_json(task: PregelTask) -> dict[str, Any]:
-    inner = task.state
+def _task_json(task: TaskView) -> dict[str, Any]:
     return {
         "id": task.id,
         "name": task.name,
-        "path": task.path,
-        "error": repr(task.error) if isinstance(task.error, BaseException) else task.error,
-        "interrupts": task.interrupts,
-        "checkpoint": checkpoint_json(inner) if isinstance(inner, dict) else None,
-        "state": state_json(inner) if isinstance(inner, StateSnapshot) else None,
-        "result": wire_state(task.result),
+        "path": Fragment(task.path),
+        "error": task.error,
+        "interrupts": Fragment(task.interrupts),
+        "checkpoint": None if task.state else task.checkpoint,
+        "state": state_json(task.state) if task.state else None,
+        "result": _wired(task.result),
     }
+
+
+def _wired(state: bytes) -> Fragment:
+    return Fragment(wire_json("values", state))
 
 
 def selected(fields: dict[str, Any], select: Collection[str] | None) -> dict[str, Any]:
@@ -170,7 +168,8 @@ def selected(fields: dict[str, Any], select: Collection[str] | None) -> dict[str
         else:
             raise Invalid("invalid_request", f"select: {name!r} is none of {list(fields)}.")
     if keys and "values" not in chosen:
-        values = fields["values"] if isinstance(fields["values"], dict) else {}
+        values = loads(dumps(fields["values"]))
+        values = values if isinstance(values, dict) else {}
         chosen["values"] = {key: value for key, value in values.items() if key in keys}
     return chosen
 

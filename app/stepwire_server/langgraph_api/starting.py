@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from stepwire import Command, Send
 from stepwire.hosting import is_interrupt_id
 from stepwire_server.errors import Conflict, Invalid, NotFound
-from stepwire_server.graphs.served import CHECKPOINT_KEYS, SUPPLIED_KEY, ServedGraph
+from stepwire_server.graphs.info import CHECKPOINT_KEYS, SUPPLIED_KEY, GraphInfo
 from stepwire_server.langgraph_api.assistants import assistant_id
 from stepwire_server.langgraph_api.bodies import RunConfig, RunSettings, Steering
 from stepwire_server.langgraph_api.modes import modes_to_record
@@ -79,13 +79,13 @@ class Starter:
     options: RunOptions
     idempotency: Idempotency | None
 
-    async def start(self, graph: ServedGraph, input: Any, *, create_thread: bool) -> Run:
+    async def start(self, graph: GraphInfo, input: Any, *, create_thread: bool) -> Run:
         if input is None and self.thread_id and await self._holds_back_runs(self.thread_id):
             return await self.resume(graph, Resume())
         labels = {"graph_id": graph.name, "assistant_id": assistant_id(graph.name)}
         new = NewRun(
             graph=graph.name,
-            input=_without_foreign_keys(input, graph.input_shape.keys),
+            input=_without_foreign_keys(input, graph.input_keys),
             thread_id=self.thread_id,
             options=_with_context(self.options, graph),
             # Chat lists find their threads by these labels, and a threadless run is no chat.
@@ -95,7 +95,7 @@ class Starter:
         )
         return await self.service.admission.submit(self.caller, new)
 
-    async def resume(self, graph: ServedGraph | None, resume: Resume) -> Run:
+    async def resume(self, graph: GraphInfo | None, resume: Resume) -> Run:
         if self.thread_id is None:
             raise Invalid("invalid_request", "command.resume: Send it to the thread that asked.")
         thread = await self.service.threads.get(self.caller, self.thread_id)
@@ -125,16 +125,16 @@ class Starter:
         return bool(thread.queued) and not thread.holder and thread.interrupts == b"[]"
 
 
-def _with_context(options: RunOptions, graph: ServedGraph) -> RunOptions:
+def _with_context(options: RunOptions, graph: GraphInfo) -> RunOptions:
     """Clients send `context` or `configurable`, and expect nodes to find it in both."""
-    context = graph.context_shape.fitted(options.context or options.configurable)
+    context = graph.context_keys.fitted(options.context or options.configurable)
     configurable = options.configurable or {
         key: value for key, value in (context or {}).items() if not SUPPLIED_KEY.match(key)
     }
     return replace(options, context=context, configurable=configurable)
 
 
-def _without_foreign_keys(input: Any, keys: Mapping[str, Any] | None) -> Any:
+def _without_foreign_keys(input: Any, keys: frozenset[str] | None) -> Any:
     """`RemoteGraph` sends its parent's whole state. With no key in common, the check refuses it."""
     if keys is None or not isinstance(input, dict):
         return input

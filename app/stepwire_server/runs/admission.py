@@ -7,35 +7,46 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from stepwire import MISSING, Command, StateSnapshot
-from stepwire_server.dispatch.dispatcher import Dispatcher
+from stepwire import MISSING, Command
 from stepwire_server.errors import Conflict, Invalid, Overloaded
+from stepwire_server.executor.calls import StateView
+from stepwire_server.graphs.info import GraphInfo
 from stepwire_server.json_text import loads
 from stepwire_server.model import Caller, Run, RunOptions, Thread, address_of, new_id
 from stepwire_server.runs import lifecycle, validation
-from stepwire_server.runs.parts import Parts
 from stepwire_server.runs.requests import Idempotency, NewRun, Resume
 from stepwire_server.runs.runs import Runs
 from stepwire_server.runs.threads import Threads, no_such_thread
 from stepwire_server.storage.rows import pack_input
 from stepwire_server.storage.run_queries import get_run
+from stepwire_server.storage.storage import Storage
 from stepwire_server.storage.transaction import Transaction
 
 _ASKER_SECONDS = 30
 
 
 class RunAdmission:
-    def __init__(self, parts: Parts, dispatcher: Dispatcher, threads: Threads, runs: Runs) -> None:
-        self._parts = parts
-        self._dispatcher = dispatcher
+    """`has_room` says whether a run that is accepted now is sure to start at once."""
+
+    def __init__(
+        self,
+        storage: Storage,
+        threads: Threads,
+        runs: Runs,
+        has_room: Callable[[], bool],
+        max_queued_runs: int,
+    ) -> None:
+        self._storage = storage
+        self._graphs = threads.graphs
         self._threads = threads
         self._runs = runs
+        self._has_room = has_room
+        self._max_queued_runs = max_queued_runs
 
     async def submit(self, caller: Caller, request: NewRun) -> Run:
-        graph = self._parts.graph(request.graph)
+        graph = self._graphs.named(request.graph)
         options = replace(request.options, claims=dict(caller.claims))
-        validation.check_input(graph, request.input)
-        validation.check_options(graph, options)
+        await self._check(graph, request.input, options)
         if request.thread_id is not None:
             validation.check_thread_id(request.thread_id)
         await self._fork_point(caller, request.thread_id, options)
@@ -66,8 +77,7 @@ class RunAdmission:
             await self._inherited_options(seen), **request.overrides, claims=dict(caller.claims)
         )
         command: Command[Any] = Command(update=request.update, goto=request.goto)
-        validation.check_input(graph, command)
-        validation.check_options(graph, options)
+        await self._check(graph, command, options)
         fork = await self._fork_point(caller, thread_id, options)
 
         def accept(tx: Transaction) -> Run:
@@ -94,14 +104,18 @@ class RunAdmission:
         The answer is tied to the question that is open now, so that it can't reach a later one.
         """
         # The question was handed in for storing as it was streamed.
-        await self._parts.storage.committer.catch_up()
-        asked = [item.id for item in (await self._threads.state(busy)).interrupts]
+        await self._storage.committer.catch_up()
+        asked = _ids((await self._threads.state(busy)).interrupts)
         if request.answer is not MISSING and len(asked) == 1:
             request = replace(request, answer=MISSING, answers={asked[0]: request.answer})
         if request.answers and request.answers.keys() <= set(asked):
             holder = await self._runs.get(Caller(busy.owner), busy.holder or "")
             await self._runs.wait(holder, _ASKER_SECONDS)
         return request
+
+    async def _check(self, graph: GraphInfo, input: Any, options: RunOptions) -> None:
+        typed = validation.check_input(graph, input) + validation.check_options(graph, options)
+        await self._graphs.check(graph, typed)
 
     async def _commit(
         self,
@@ -110,12 +124,12 @@ class RunAdmission:
         idempotency: Idempotency | None,
     ) -> Run:
         key = idempotency.key if idempotency else None
-        return await self._parts.storage.committer.change(accept, thread, idempotency_key=key)
+        return await self._storage.committer.change(accept, thread, idempotency_key=key)
 
     def _admit(self, tx: Transaction, thread: Thread, request: NewRun, *, exists: bool) -> None:
         if not exists and not request.create_thread:
             raise no_such_thread(thread.id)
-        self._parts.graph_for(thread, request.graph)
+        self._graphs.for_thread(thread, request.graph)
         if request.input is None and not thread.epoch and not thread.posted:
             raise Invalid("invalid_input", "input: A thread's first run needs one.")
         busy = lifecycle.is_busy(thread)
@@ -123,19 +137,24 @@ class RunAdmission:
             raise Conflict(
                 "thread_busy", f"Thread {thread.id!r} has a run under way, and if_busy is 'reject'."
             )
-        limit = self._parts.settings.max_queued_runs
-        if (busy or not self._dispatcher.has_room) and tx.pending_runs() >= limit:
+        limit = self._max_queued_runs
+        if (busy or not self._has_room()) and tx.pending_runs() >= limit:
             raise Overloaded("queue_full", f"{limit} runs are waiting already. Try again shortly.")
 
     async def _inherited_options(self, thread: Thread) -> RunOptions:
         read = partial(get_run, owner=thread.owner, run_id=thread.last_run or "")
-        stopped = await self._parts.storage.database.read(read)
+        stopped = await self._storage.database.read(read)
+        if stopped and RunOptions.are_newer(stopped.options):
+            raise Conflict(
+                "newer_options",
+                f"A newer Stepwire accepted the last run of thread {thread.id!r}. Resume it there.",
+            )
         options = RunOptions.decoded(stopped.options) if stopped else RunOptions()
         return replace(options, checkpoint_id=None, checkpoint_ns="", if_busy="reject", extra={})
 
     async def _fork_point(
         self, caller: Caller, thread_id: str | None, options: RunOptions
-    ) -> StateSnapshot | None:
+    ) -> StateView | None:
         """Raises if the options name a checkpoint that isn't there."""
         if options.checkpoint_id is None:
             return None
@@ -177,12 +196,16 @@ def _repeated(tx: Transaction, caller: Caller, idempotency: Idempotency | None) 
     return earlier
 
 
-def _fork_answers(fork: StateSnapshot, request: Resume) -> Any:
-    return _matched(request, [item.id for item in fork.interrupts], can_go_on=True)
+def _ids(interrupts: bytes) -> list[str]:
+    return [interrupt["id"] for interrupt in loads(interrupts)]
+
+
+def _fork_answers(fork: StateView, request: Resume) -> Any:
+    return _matched(request, _ids(fork.interrupts), can_go_on=True)
 
 
 def _answers(thread: Thread, request: Resume) -> Any:
-    waiting = [item["id"] for item in loads(thread.interrupts)]
+    waiting = _ids(thread.interrupts)
     answers = _matched(request, waiting, can_go_on=thread.resumable)
     if answers is not MISSING:
         return answers
@@ -196,7 +219,7 @@ def _answers(thread: Thread, request: Resume) -> Any:
 def _matched(request: Resume, waiting: list[str], *, can_go_on: bool) -> Any:
     """The answers by interrupt id, or `MISSING` if the request has none."""
     if request.answers:
-        if stale := [own for own in request.answers if own not in waiting]:
+        if stale := [given for given in request.answers if given not in waiting]:
             raise Conflict(
                 "interrupt_not_open",
                 f"The interrupt {stale[0]!r} is already answered, or was never asked. The open "

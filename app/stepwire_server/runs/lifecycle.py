@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stepwire_server.errors import Conflict
-from stepwire_server.executor.failures import error_json
-from stepwire_server.json_text import dumps, loads
+from stepwire_server.json_text import dumps, error_json, loads
 from stepwire_server.model import IfBusy, Rest, Run, RunStatus, Thread, now
 from stepwire_server.runs.validation import check_metadata
 from stepwire_server.storage.events import first_id
@@ -125,8 +124,17 @@ def note_progress(tx: Transaction, thread: Thread, run: Run) -> None:
     tx.touch(thread, run)
 
 
+def excuse(tx: Transaction, thread: Thread, run: Run) -> None:
+    """For an attempt that was cut off while its server lived, which ends any row of crashes.
+
+    The run stays `running`, so the next claim will count one crash. That brings this to none.
+    """
+    run.crashes = -1
+    tx.touch(thread, run)
+
+
 def suspend(tx: Transaction, thread: Thread, run: Run) -> None:
-    """Put a run that was drained for a shutdown back, still holding its thread."""
+    """Put a run that was drained for a shutdown or a reload back, still holding its thread."""
     if run.status != "pending":  # It is, if a commit of unknown fate is being repeated.
         _move(run, "pending")
     tx.touch(thread, run)

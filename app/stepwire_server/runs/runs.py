@@ -8,31 +8,40 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from stepwire_server.dispatch.attempts import Attempts
 from stepwire_server.errors import NotFound
 from stepwire_server.events.follower import EventFilter, Follower
-from stepwire_server.model import Caller, Run, Thread
+from stepwire_server.events.hub import EventHub
+from stepwire_server.model import Caller, Run, Thread, address_of
 from stepwire_server.runs import lifecycle, validation
-from stepwire_server.runs.parts import Parts
 from stepwire_server.storage.events import Event
 from stepwire_server.storage.paging import Page
 from stepwire_server.storage.rows import unpack_input
-from stepwire_server.storage.run_queries import RunFilter, get_input, get_run, list_runs
+from stepwire_server.storage.run_queries import (
+    RunFilter,
+    get_input,
+    get_run,
+    list_runs,
+    run_started_after,
+    run_started_by,
+)
+from stepwire_server.storage.storage import Storage
+from stepwire_server.storage.thread_queries import get_thread
 from stepwire_server.storage.transaction import Transaction
+from stepwire_server.telemetry.metrics import Metrics
 
 _OUTPUTS_AT_A_TIME = 24
 
 
 class Runs:
-    def __init__(self, parts: Parts, attempts: Attempts) -> None:
-        self._parts = parts
-        self._attempts = attempts
-        self._storage = parts.storage
+    def __init__(self, storage: Storage, hub: EventHub, metrics: Metrics) -> None:
+        self._storage = storage
+        self._hub = hub
+        self._metrics = metrics
 
     async def get(self, caller: Caller, run_id: str) -> Run:
-        execution = self._attempts.active.get(run_id)
-        if execution and execution.run.owner == caller.identity and not execution.events.closed:
-            return execution.run
+        live = self._hub.buffers.get(run_id)
+        if live and live.run.owner == caller.identity and not live.is_complete:
+            return live.run
         return await self._read(caller.identity, run_id)
 
     async def search(self, caller: Caller, wanted: RunFilter, page: Page) -> list[Run]:
@@ -46,19 +55,52 @@ class Runs:
         """The run once it has ended, or as it is when the time is up or the server stops."""
         if run.ended or seconds == 0:
             return run
-        hub, active = self._parts.hub, self._attempts.active
+        hub = self._hub
         with hub.subscribe(run.id) as subscription, suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while not subscription.ended_run:
-                    execution = active.get(run.id)
-                    run = execution.run if execution else await self._read(run.owner, run.id)
+                    live = hub.buffers.get(run.id)
+                    run = live.run if live else await self._read(run.owner, run.id)
                     if run.ended or hub.closed:
                         break
-                    await subscription.wait(poll=execution is None)
+                    await subscription.wait(poll=live is None)
         return subscription.ended_run or run
 
     def follow(self, run: Run, after: int, wanted: EventFilter) -> AsyncGenerator[list[Event]]:
-        return Follower(self._parts, self._attempts, run, after, wanted).batches()
+        follower = Follower(self._storage, self._hub, run, after, wanted)
+        return follower.batches(self._metrics.open_streams.track_inprogress())
+
+    async def follow_thread(
+        self, caller: Caller, thread_id: str, epoch: int | None
+    ) -> AsyncGenerator[tuple[Thread, Run]]:
+        """Each run of a thread once it has started, in the order of execution.
+
+        That is not the order of arrival: a resume goes ahead of the queue, and a run that is
+        cancelled while queued never starts. The first is the run that had the given epoch, or with
+        None the latest. The thread need not exist yet. This ends when it is deleted, or the server
+        stops.
+        """
+        read = self._storage.database.read
+        look = partial(get_thread, owner=caller.identity, thread_id=thread_id)
+        with self._hub.subscribe(address_of(caller.identity, thread_id)) as subscription:
+            thread = await read(look)
+            key, position = thread and thread.key, 0
+            if thread:
+                position = thread.epoch if epoch is None else min(thread.epoch, epoch)
+                if run := await read(partial(run_started_by, thread=thread, epoch=position)):
+                    yield thread, run
+            while not self._hub.closed:
+                thread = await read(look)
+                if key is not None and (thread is None or thread.key != key):
+                    return
+                if thread and thread.epoch > position:
+                    key = thread.key
+                    run = await read(partial(run_started_after, thread=thread, epoch=position))
+                    position = run.first_epoch or 0 if run else thread.epoch
+                    if run:
+                        yield thread, run
+                        continue
+                await subscription.wait()
 
     async def output(self, run: Run) -> bytes | None:
         """As JSON."""

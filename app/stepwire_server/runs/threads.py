@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from stepwire import START, CheckpointNotFoundError, CodecError, Config, StateSnapshot, StateUpdate
-from stepwire_server.errors import Conflict, Invalid, NotFound, RequestError
-from stepwire_server.graphs.served import GraphStorage, ServedGraph
-from stepwire_server.json_text import dumps
+from stepwire import StateUpdate
+from stepwire_server.errors import Conflict, NotFound
+from stepwire_server.executor.calls import (
+    CheckpointRef,
+    Edit,
+    EditState,
+    ReadHistory,
+    ReadState,
+    StateView,
+    ThreadRef,
+)
+from stepwire_server.graphs.info import GraphInfo
 from stepwire_server.model import Caller, Rest, Thread, address_of, new_id
+from stepwire_server.pool.executors import Executors
 from stepwire_server.runs import lifecycle, validation
-from stepwire_server.runs.parts import Parts
-from stepwire_server.runs.savers import DraftSaver, ThreadSaver
+from stepwire_server.runs.graphs import GraphRegistry
 from stepwire_server.storage.paging import Page
+from stepwire_server.storage.storage import Storage
 from stepwire_server.storage.thread_queries import (
     ThreadFilter,
     count_threads,
@@ -34,9 +42,10 @@ def no_such_thread(thread_id: str) -> NotFound:
 
 
 class Threads:
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
-        self._storage = parts.storage
+    def __init__(self, storage: Storage, graphs: GraphRegistry, executors: Executors) -> None:
+        self.graphs = graphs
+        self._storage = storage
+        self._executors = executors
 
     async def get(self, caller: Caller, thread_id: str) -> Thread:
         read = partial(get_thread, owner=caller.identity, thread_id=thread_id)
@@ -55,17 +64,15 @@ class Threads:
         return await self._storage.database.read(read)
 
     async def create(
-        self, caller: Caller, thread_id: str | None, metadata: Mapping[str, Any], *, exist_ok: bool
+        self, caller: Caller, thread_id: str | None, metadata: Mapping[str, Any]
     ) -> Thread:
         if thread_id is not None:
             validation.check_thread_id(thread_id)
         address = address_of(caller.identity, thread_id or new_id())
 
         def create(tx: Transaction) -> Thread:
-            if thread := tx.thread(address):
-                if not exist_ok:
-                    raise Conflict("thread_exists", f"There already is a thread {thread_id!r}.")
-                return thread
+            if tx.thread(address):
+                raise Conflict("thread_exists", f"There already is a thread {thread_id!r}.")
             thread = Thread(owner=caller.identity, address=address)
             lifecycle.merge_metadata(tx, thread, metadata)
             tx.add_thread(thread)
@@ -87,10 +94,10 @@ class Threads:
             lambda tx: tx.delete_thread(_current(tx, thread)), thread.key
         )
 
-    def graph_of(self, thread: Thread) -> ServedGraph:
+    def graph_of(self, thread: Thread) -> GraphInfo:
         if thread.graph is None:
             raise Conflict("thread_empty", f"Thread {thread.id!r} has had no run yet. Post one.")
-        return self._parts.graph_for(thread, thread.graph)
+        return self.graphs.for_thread(thread, thread.graph)
 
     async def state(
         self,
@@ -99,12 +106,12 @@ class Threads:
         ns: str = "",
         *,
         subgraphs: bool = False,
-    ) -> StateSnapshot:
-        place = self._place(thread, checkpoint_id, ns)
+    ) -> StateView:
+        _check_names(checkpoint_id or "", ns)
         if thread.graph is None and checkpoint_id is None:
-            return StateSnapshot({}, (), place.config, None, None, None, (), ())
-        with _as_refusals():
-            return await self.graph_of(thread).state(place, subgraphs=subgraphs)
+            return StateView({"thread_id": thread.id, "checkpoint_ns": ns})
+        read = ReadState(self._ref(thread, self.graph_of(thread)), checkpoint_id, ns, subgraphs)
+        return await self._executors.call(read, thread.key)
 
     async def history(
         self,
@@ -113,19 +120,19 @@ class Threads:
         before: str | None = None,
         ns: str = "",
         metadata: Mapping[str, Any] | None = None,
-    ) -> AsyncGenerator[StateSnapshot]:
+    ) -> AsyncGenerator[StateView]:
         """Checkpoints of every branch, newest first. Only a few are in memory at a time."""
-        _check_names(before or "")
-        place = self._place(thread, None, ns)
+        _check_names(before or "", ns)
         while thread.graph and limit:
             wanted = min(limit, _STATES_AT_A_TIME)
-            with _as_refusals():
-                states = await self.graph_of(thread).history(place, wanted, before, metadata)
+            ref = self._ref(thread, self.graph_of(thread))
+            read = ReadHistory(ref, ns, wanted, before, metadata)
+            states = await self._executors.call(read, thread.key)
             for state in states:
                 yield state
             if len(states) < wanted:
                 return
-            limit, before = limit - wanted, states[-1].config["configurable"]["checkpoint_id"]
+            limit, before = limit - wanted, states[-1].checkpoint["checkpoint_id"]
 
     async def edit(
         self,
@@ -134,21 +141,22 @@ class Threads:
         checkpoint_id: str | None = None,
         ns: str = "",
         graph_name: str | None = None,
-    ) -> Config:
+    ) -> CheckpointRef:
         """Write updates as if nodes had. `graph_name` is for a thread that has had no run."""
         lifecycle.refuse_if_busy(thread, _EDIT_ADVICE)
         graph = (
-            self._parts.graph(graph_name)
+            self.graphs.named(graph_name)
             if graph_name and not thread.graph
             else self.graph_of(thread)
         )
         if not ns:
-            _check_updates(graph, [update for step in supersteps for update in step])
-        draft = DraftSaver(self._storage, thread)
-        place = replace(self._place(thread, checkpoint_id, ns), saver=draft)
-        with _as_refusals("The update can't be applied"):
-            config = await graph.edit(place, supersteps)
-            after = await graph.state(replace(place, config=_config(thread, None, "")))
+            updates = [update for step in supersteps for update in step]
+            await self.graphs.check(graph, validation.check_updates(graph, updates))
+        _check_names(checkpoint_id or "", ns)
+        plain = [[tuple(update) for update in step] for step in supersteps]
+        draft = await self._executors.call(
+            EditState(self._ref(thread, graph), checkpoint_id, ns, plain), thread.key
+        )
 
         def store(tx: Transaction) -> None:
             current = _current(tx, thread)
@@ -157,17 +165,15 @@ class Threads:
             current.epoch += 1
             current.graph, current.engine = graph.name, graph.engine
             tx.add_records(current, draft.records)
-            lifecycle.edited(tx, current, _rest_after(current, after), dumps(after.interrupts))
+            lifecycle.edited(tx, current, _rest_after(current, draft), draft.interrupts)
 
         await self._storage.committer.change(store, thread.key)
-        return config
+        return draft.made
 
-    def _place(self, thread: Thread, checkpoint_id: str | None, ns: str) -> GraphStorage:
-        _check_names(checkpoint_id or "", ns)
-        saver = ThreadSaver(self._storage, thread)
-        return GraphStorage(
-            saver, self._storage.store(thread.owner), _config(thread, checkpoint_id, ns)
-        )
+    def _ref(self, thread: Thread, graph: GraphInfo) -> ThreadRef:
+        latest = self._storage.latest.after(thread, thread.epoch)
+        newest = latest.records if latest else None
+        return ThreadRef(graph.name, thread.owner, thread.id, thread.key, newest)
 
 
 def _checked(wanted: ThreadFilter) -> ThreadFilter:
@@ -176,11 +182,6 @@ def _checked(wanted: ThreadFilter) -> ThreadFilter:
     if not validation.is_storable(wanted.graph or ""):
         return ThreadFilter(ids=())
     return replace(wanted, ids=wanted.ids and list(filter(validation.is_thread_id, wanted.ids)))
-
-
-def _config(thread: Thread, checkpoint_id: str | None, ns: str) -> Config:
-    named = {"checkpoint_id": checkpoint_id} if checkpoint_id else {}
-    return {"configurable": {"thread_id": thread.id, "checkpoint_ns": ns, **named}}
 
 
 def _current(tx: Transaction, thread: Thread) -> Thread:
@@ -195,30 +196,7 @@ def _check_names(*names: str) -> None:
         raise NotFound("checkpoint_not_found", "No checkpoint has such an id or namespace.")
 
 
-def _check_updates(graph: ServedGraph, updates: Sequence[StateUpdate]) -> None:
-    for values, as_node, _ in updates:
-        if values is not None:
-            graph.state_shape.check(values, "values")
-        if as_node not in (None, START, "__end__", "__input__", "__copy__"):
-            validation.check_nodes(graph, "as_node", [as_node])
-
-
-def _rest_after(thread: Thread, state: StateSnapshot) -> Rest:
-    if not state.tasks:
+def _rest_after(thread: Thread, edit: Edit) -> Rest:
+    if not edit.has_tasks:
         return "idle"
     return "interrupted" if thread.rest == "idle" or not thread.resumable else thread.rest
-
-
-@contextmanager
-def _as_refusals(otherwise: str = "The state can't be read") -> Iterator[None]:
-    """Reducers, routers and validators are the user's code, and may raise anything."""
-    try:
-        yield
-    except RequestError:
-        raise
-    except CheckpointNotFoundError as error:
-        raise NotFound("checkpoint_not_found", str(error)) from error
-    except CodecError as error:
-        raise Conflict("unreadable_state", str(error)) from error
-    except Exception as error:
-        raise Invalid("invalid_request", f"{otherwise}: {type(error).__name__}: {error}") from error

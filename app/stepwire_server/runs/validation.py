@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from stepwire import END, Command, Send
+from stepwire import END, START, Command, Send, StateUpdate
 from stepwire_server.errors import Invalid
-from stepwire_server.graphs.served import SUPPLIED_KEY, ServedGraph
+from stepwire_server.executor.calls import Value
+from stepwire_server.graphs.info import SUPPLIED_KEY, GraphInfo
 from stepwire_server.json_text import dumps
 from stepwire_server.model import RunOptions
 
@@ -52,32 +53,37 @@ def check_metadata_filter(metadata: Mapping[str, Any]) -> None:
         raise Invalid("invalid_request", f"metadata: Filter by {_MOST_FILTERED_KEYS} keys at most.")
 
 
-def check_input(graph: ServedGraph, input: Any) -> None:
+def check_input(graph: GraphInfo, input: Any) -> list[Value]:
+    """Returns what is left to check against the graph's types, which takes an executor."""
     if not isinstance(input, Command):
-        if input is not None:
-            graph.input_shape.check(input, "input")
-        return
-    if input.update is not None:
-        graph.state_shape.check(input.update, "update")
+        return [] if input is None else [Value("input", "input", input)]
     goto = input.goto if isinstance(input.goto, list | tuple) else [input.goto]
     names = (item.node if isinstance(item, Send) else item for item in goto)
     check_nodes(graph, "goto", [name for name in names if name != END])
+    return [] if input.update is None else [Value("update", "state", input.update)]
 
 
-def check_options(graph: ServedGraph, options: RunOptions) -> None:
+def check_options(graph: GraphInfo, options: RunOptions) -> list[Value]:
+    """Returns what is left to check, as `check_input` does."""
     check_metadata(options.metadata)
     for field in ("interrupt_before", "interrupt_after"):
         if (names := getattr(options, field)) != "*":
             check_nodes(graph, field, names or ())
-    if options.context is not None:
-        graph.context_shape.check(options.context, "context", coerced=True)
     for key in filter(SUPPLIED_KEY.match, options.configurable):
         raise Invalid(
             "reserved_key", f"config.configurable: The server supplies {key!r}. Leave it out."
         )
+    return [] if options.context is None else [Value("context", "context", options.context)]
 
 
-def check_nodes(graph: ServedGraph, field: str, names: Iterable[Any]) -> None:
+def check_updates(graph: GraphInfo, updates: Sequence[StateUpdate]) -> list[Value]:
+    """Returns what is left to check, as `check_input` does."""
+    special = (None, START, "__end__", "__input__", "__copy__")
+    check_nodes(graph, "as_node", [it.as_node for it in updates if it.as_node not in special])
+    return [Value("values", "state", it.values) for it in updates if it.values is not None]
+
+
+def check_nodes(graph: GraphInfo, field: str, names: Iterable[Any]) -> None:
     for name in names:
         if not isinstance(name, str) or name not in graph.node_names:
             raise Invalid(

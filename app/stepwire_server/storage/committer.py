@@ -62,7 +62,7 @@ class Observer:
 
 class Committer:
     def __init__(self, database: Database) -> None:
-        self.observer = Observer()
+        self.observers: list[Observer] = []
         self.outage: Unavailable | None = None
         """It lasts until a write succeeds, which is tried again and again."""
         self.thread_cache = ThreadCache()
@@ -168,7 +168,8 @@ class Committer:
                     outcomes.append((None, refusal))
             if self.outage:
                 tx.try_writing()
-            self.observer.before_commit(tx)
+            for observer in self.observers:
+                observer.before_commit(tx)
             tx.send()
             return tx
 
@@ -180,7 +181,8 @@ class Committer:
         call_soon(tx.remember, self.thread_cache)
         for callback in tx.after_commit:
             call_soon(callback)
-        call_soon(self.observer.after_commit, tx, monotonic() - started)
+        for observer in self.observers:
+            call_soon(observer.after_commit, tx, monotonic() - started)
         for change, (result, error) in zip(batch, outcomes, strict=True):
             call_soon(change.done, result, error)
 
@@ -190,7 +192,8 @@ class Committer:
             log.warning("The database is unavailable: %s", outage.cause)
         self.outage = outage
         self.thread_cache.clear()  # A standby that takes over may lack the last commits.
-        self.observer.after_outage(outage)
+        for observer in self.observers:
+            observer.after_outage(outage)
         overdue = monotonic() - _CLIENT_RETRY_SECONDS
 
         def keep(change: Change, *, tried: bool) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import sqlalchemy as sa
 
-from stepwire_server.model import Run
+from stepwire_server.model import EVENT_OVERHEAD, METADATA, Run
 from stepwire_server.storage.database import Database
 from stepwire_server.storage.packing import pack, unpack
 from stepwire_server.storage.state_json import StateJsonReader, StateJsonWriter
@@ -22,15 +22,11 @@ RESTART = "restart"
 """The mode of the event with which every attempt but the first begins."""
 END = "end"
 """The mode of the event that closes a stream. It is made from the run's stored outcome."""
-METADATA = "metadata"
-"""The mode of an event that no client sees: it holds what a message's tokens have in common."""
 
 Wanted: TypeAlias = Callable[[str, tuple[str, ...]], bool]
 """Chooses events by their mode and namespace."""
 
 BATCH_BYTES = 256 * 1024
-EVENT_OVERHEAD = 160
-"""Roughly what an event takes up in memory, besides its data."""
 
 _NEVER_STATE = frozenset({"custom", "messages", METADATA})
 

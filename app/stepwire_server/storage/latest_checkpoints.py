@@ -15,7 +15,7 @@ _ENTRY_OVERHEAD = 1280
 
 
 class LatestCheckpoint(NamedTuple):
-    document: StateJson
+    state_json: StateJson
     records: Sequence[Record] | None
     """Those of the root graph's newest checkpoint, if they are known."""
 
@@ -26,7 +26,7 @@ class _Entry(NamedTuple):
     run_id: str
     ended_at: int | None
     epoch: int
-    head: LatestCheckpoint
+    latest: LatestCheckpoint
 
 
 _EMPTY = LatestCheckpoint(NO_STATE_JSON, ())
@@ -36,22 +36,24 @@ class LatestCheckpointCache:
     def __init__(self) -> None:
         self._entries: SizedCache[int, _Entry] = SizedCache(_CAPACITY)
 
-    def put(self, ended: Run, epoch: int, head: LatestCheckpoint) -> None:
-        size = len(head.document.text) + sum(len(record.data) for record in head.records or ())
-        entry = _Entry(ended.id, ended.ended_at, epoch, head)
+    def put(self, ended: Run, epoch: int, latest: LatestCheckpoint) -> None:
+        size = len(latest.state_json.text) + sum(
+            len(record.data) for record in latest.records or ()
+        )
+        entry = _Entry(ended.id, ended.ended_at, epoch, latest)
         self._entries.put(ended.thread_key, entry, size + _ENTRY_OVERHEAD)
 
     def after(self, thread: Thread, epoch: int) -> LatestCheckpoint | None:
-        """The thread's head at the end of that epoch, if it is known."""
+        """The thread's newest checkpoint at the end of that epoch, if it is known."""
         if epoch == 0:
             return _EMPTY
         entry = self._entries.get(thread.key)
         if entry and (entry.run_id, entry.epoch) == (thread.last_run, epoch):
-            return entry.head
+            return entry.latest
         return None
 
     def state_json_left_by(self, run: Run) -> StateJson:
         entry = self._entries.get(run.thread_key)
         if entry and (entry.run_id, entry.ended_at) == (run.id, run.ended_at):
-            return entry.head.document
+            return entry.latest.state_json
         return NO_STATE_JSON

@@ -10,10 +10,9 @@ import sqlalchemy as sa
 
 from stepwire import Record, Span
 from stepwire_server.model import Run
+from stepwire_server.spans import AFTER_EVERY_ID, within
 from stepwire_server.storage.packing import pack, unpack
 from stepwire_server.storage.tables import records
-
-_AFTER_EVERY_ID = "~"
 
 
 def pack_records(batch: Iterable[Record]) -> Iterator[dict[str, Any]]:
@@ -38,25 +37,11 @@ def load_records(connection: sa.Connection, thread_key: int, span: Span) -> list
         "key": thread_key,
         "ns": span.ns,
         "oldest": span.oldest or "",
-        "newest": span.newest or _AFTER_EVERY_ID,
+        "newest": span.newest or AFTER_EVERY_ID,
         "limit": span.limit,
     }
     rows = connection.scalars(_query(limited=span.limit is not None), parameters)
     return within(span, (Record(span.ns, *item) for row in rows for item in unpack(row)))
-
-
-def within(span: Span, found: Iterable[Record]) -> list[Record]:
-    """The span's records, given at least those, in the order in which they were written."""
-    ns, oldest, newest = span.ns, span.oldest or "", span.newest or _AFTER_EVERY_ID
-    latest = {
-        record[:3]: record
-        for record in found
-        if record.ns == ns
-        and oldest <= record.checkpoint_id <= newest
-        and (span.with_steps or not record.task_id)
-    }.values()
-    ids = set(sorted({record.checkpoint_id for record in latest}, reverse=True)[: span.limit])
-    return [record for record in latest if record.checkpoint_id in ids]
 
 
 def latest_checkpoint(connection: sa.Connection, run: Run) -> str | None:
@@ -77,7 +62,7 @@ def _query(*, limited: bool) -> sa.Select[bytes]:
     oldest: Any = sa.bindparam("oldest", type_=sa.Text)
     newest = sa.bindparam("newest", type_=sa.Text)
     if limited:
-        # So many rows that each end in a checkpoint hold at least so many checkpoints.
+        # A row holds several checkpoints, so the newest N such rows cover the newest N of them.
         heads = records.alias()
         some = sa.select(heads.c.newest_id).where(of_namespace(heads), heads.c.has_newest)
         some = some.where(heads.c.newest_id >= oldest, heads.c.newest_id <= newest)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from stepwire_server.model import OPEN, Run, RunStatus, Thread
+from stepwire_server.model import OPEN, OpenRuns, Run, RunStatus, Thread
 from stepwire_server.storage.paging import Page
 from stepwire_server.storage.rows import SELECT_RUNS, run_from
 from stepwire_server.storage.tables import runs, threads
@@ -31,14 +30,6 @@ _OPEN_RUNS = (
     .where(runs.c.status.in_(OPEN))
     .group_by(runs.c.status, _HOLDS)
 )
-
-
-class OpenRuns(NamedTuple):
-    status: RunStatus
-    hold_their_threads: bool
-    """If not, they wait behind another run or a pause, and more workers wouldn't help."""
-    number: int
-    oldest_created_at: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

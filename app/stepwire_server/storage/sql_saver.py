@@ -11,9 +11,10 @@ import sqlalchemy as sa
 
 from stepwire import BaseCheckpointSaver, Record, Span
 from stepwire_server.errors import Unavailable
+from stepwire_server.loops import LoopThread
 from stepwire_server.model import Thread, address_of, now
-from stepwire_server.storage.background import BackgroundDatabase
 from stepwire_server.storage.committer import Change, Committer
+from stepwire_server.storage.database import Database
 from stepwire_server.storage.migrate import migrate
 from stepwire_server.storage.records import load_records
 from stepwire_server.storage.thread_queries import get_thread
@@ -30,13 +31,15 @@ class SqlSaver(BaseCheckpointSaver):
     """
 
     def __init__(self, url: str) -> None:
-        self._background = BackgroundDatabase(url)
-        self._committer = Committer(self._background.database)
+        self._database = Database.open(url, on_own_thread=True)
+        self._committer = Committer(self._database)
+        # A caller may block its own loop while it waits, so the database gets another.
+        self._thread = LoopThread("stepwire-database")
         self._receipts: set[Future[None]] = set()
         self._broken: set[str] = set()
         """Threads that have lost a save. Later ones would build on it, until the thread is read."""
         try:
-            self._background.submit(migrate).result()
+            self._thread.submit(migrate(self._database)).result()
         except BaseException:
             self.close()
             raise
@@ -60,7 +63,7 @@ class SqlSaver(BaseCheckpointSaver):
             thread = get_thread(connection, _LIBRARY_OWNER, ascii(thread_id))
             return load_records(connection, thread.key, span) if thread else []
 
-        return self._background.submit(lambda database: database.read(query))
+        return self._thread.submit(self._database.read(query))
 
     def delete_thread(self, thread_id: str) -> None:
         self._delete(thread_id).result()
@@ -69,8 +72,8 @@ class SqlSaver(BaseCheckpointSaver):
         await asyncio.wrap_future(self._delete(thread_id))
 
     def close(self) -> None:
-        self._background.submit(lambda _: self._committer.close()).result()
-        self._background.close()
+        self._thread.submit(self._shut_down()).result()
+        self._thread.close()
         while self._receipts:
             self._receipts.pop().set_exception(Unavailable("the saver was closed", in_doubt=True))
 
@@ -79,6 +82,10 @@ class SqlSaver(BaseCheckpointSaver):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    async def _shut_down(self) -> None:
+        await self._committer.close()
+        await self._database.close()
 
     def _delete(self, thread_id: str) -> Future[None]:
         def delete(tx: Transaction) -> None:
@@ -100,7 +107,7 @@ class SqlSaver(BaseCheckpointSaver):
                 self._broken.add(thread_id)
                 receipt.set_exception(error)
 
-        self._background.call(self._committer.submit, Change(apply, done, _address(thread_id)))
+        self._thread.call_soon(self._committer.submit, Change(apply, done, _address(thread_id)))
         return receipt
 
 

@@ -11,6 +11,7 @@ from stepwire_server.storage.tables import (
     IS_PENDING,
     documents,
     events,
+    items,
     labels,
     records,
     runs,
@@ -40,27 +41,25 @@ INSERT_LABELS = Insert.into(labels)
 INSERT_RECORDS = Insert.into(records, "ON CONFLICT DO NOTHING")
 INSERT_EVENTS = Insert.into(events, "ON CONFLICT DO NOTHING")
 INSERT_DOCUMENTS = Insert.into(documents, "ON CONFLICT DO NOTHING")
+PUT_ITEMS = Insert.into(
+    items,
+    "ON CONFLICT (owner, namespace, key) "
+    "DO UPDATE SET value = excluded.value, updated_at = excluded.updated_at",
+)
+DELETE_ITEMS = sa.delete(items).where(
+    *(column == sa.bindparam(column.name) for column in items.primary_key)
+)
 
 UPDATE_THREADS = Update(
     threads.name,
     [name for name in THREAD_COLUMNS if name not in ("key", "owner", "address", "created_at")],
     key="key",
 )
+_FIXED_AT_ACCEPTANCE = {
+    *("id", "owner", "thread_key", "thread_id", "number", "graph", "options", "created_at"),
+    *("idempotency_key", "fingerprint"),
+    "events_expired",  # Only the expiry changes it, with a statement of its own.
+}
 UPDATE_RUNS = Update(
-    runs.name,
-    [
-        "status",
-        "attempt",
-        "crashes",
-        "first_epoch",
-        "drain_reason",
-        "cancel",
-        "end_id",
-        "started_at",
-        "ended_at",
-        "interrupts",
-        "error",
-        "output",
-    ],
-    key="id",
+    runs.name, [name for name in RUN_COLUMNS if name not in _FIXED_AT_ACCEPTANCE], key="id"
 )

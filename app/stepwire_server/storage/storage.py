@@ -3,35 +3,33 @@
 from __future__ import annotations
 
 import asyncio
+from functools import partial
 from time import monotonic
+from typing import TypeVar
 
 from sqlalchemy.exc import DBAPIError
 
-from stepwire import RecentStates
 from stepwire_server.errors import DatabaseInUse, StartupError, Unavailable
-from stepwire_server.model import Run
-from stepwire_server.storage.background import BackgroundDatabase
+from stepwire_server.model import Run, Thread
+from stepwire_server.spans import NEWEST
 from stepwire_server.storage.committer import Committer
-from stepwire_server.storage.database import RETRY_SECONDS, Database
-from stepwire_server.storage.fence import Fence
-from stepwire_server.storage.latest_checkpoints import LatestCheckpointCache
+from stepwire_server.storage.database import RETRY_SECONDS, Database, Query, retry_while_unavailable
+from stepwire_server.storage.latest_checkpoints import LatestCheckpoint, LatestCheckpointCache
 from stepwire_server.storage.migrate import migrate
-from stepwire_server.storage.state_json import StateJsonReader
-from stepwire_server.storage.store import SqlStore
+from stepwire_server.storage.records import load_records
+from stepwire_server.storage.state_json import LATEST, StateJsonReader, load_state_json
+
+T = TypeVar("T")
 
 _LOCK_SECONDS = 2
 """The database takes a moment to notice that a server which held the lock was killed."""
 
 
 class Storage:
-    background: BackgroundDatabase
-
     def __init__(self, url: str, direct_url: str | None = None) -> None:
         self.database = Database.open(url, direct_url=direct_url)
         self.committer = Committer(self.database)
-        self.states = RecentStates()
         self.latest = LatestCheckpointCache()
-        self._urls = url, direct_url
 
     async def open(self, *, shared: bool) -> None:
         """Lock out other servers, or with `shared` those outside the cluster, and migrate."""
@@ -44,15 +42,26 @@ class Storage:
                 cause = error.cause if isinstance(error, Unavailable) else error.orig
                 raise StartupError(f"Can't open the database {self.database}: {cause}") from error
             raise
-        self.background = BackgroundDatabase(*self._urls)
 
     async def close(self) -> None:
         await self.committer.close()
-        await asyncio.to_thread(self.background.close)
         await self.database.close()
 
-    def store(self, owner: str, fence: Fence | None = None) -> SqlStore:
-        return SqlStore(self.background, owner, fence)
+    async def read(self, query: Query[T], *, retry: bool) -> T:
+        """With `retry`, an outage is waited out."""
+        attempt = partial(self.database.read, query)
+        return await (retry_while_unavailable(attempt) if retry else attempt())
+
+    async def latest_checkpoint(self, thread: Thread, epoch: int) -> LatestCheckpoint:
+        """Where the thread stood at the end of an epoch, for the attempt that has the next."""
+        latest = self.latest.after(thread, epoch)
+        if latest is None:
+            load = partial(load_state_json, thread_key=thread.key, number=LATEST)
+            latest = LatestCheckpoint(await self.read(load, retry=True), None)
+        if latest.records is None:
+            load_newest = partial(load_records, thread_key=thread.key, span=NEWEST)
+            latest = latest._replace(records=await self.read(load_newest, retry=True))
+        return latest
 
     def state_json_reader(self, run: Run) -> StateJsonReader:
         """For the run's thread."""

@@ -15,7 +15,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from stepwire import Record
-from stepwire_server.model import Run, Thread
+from stepwire_server.model import ItemChange, Run, Thread, now
 from stepwire_server.storage import statements, tables
 from stepwire_server.storage.labels import label_digests
 from stepwire_server.storage.records import latest_checkpoint, pack_records
@@ -51,6 +51,8 @@ class Transaction:
         self._new: set[int | str] = set()
         self._dirty_threads: dict[int, Thread] = {}
         self._dirty_runs: dict[str, Run] = {}
+        self._items: dict[tuple[str, str, str], Row] = {}
+        self._last_put_at = 0
         self._pending: int | None = None
 
     def load(
@@ -159,6 +161,24 @@ class Transaction:
         self._unsent.add(statements.INSERT_EVENTS, events)
         self._unsent.add(statements.INSERT_DOCUMENTS, documents)
 
+    def change_items(self, owner: str, changes: Iterable[ItemChange]) -> None:
+        """Put items into an owner's store, and delete others."""
+        deleted = []
+        for path, key, value in changes:
+            row: Row = {"owner": owner, "namespace": path, "key": key}
+            if value is None:
+                deleted.append(row)
+                continue
+            # A microsecond apart, so that they are found in the order in which they were put.
+            self._last_put_at = at = max(now(), self._last_put_at + 1)
+            self._items[owner, path, key] = row | {
+                "value": value,
+                "created_at": at,
+                "updated_at": at,
+            }
+        if deleted:
+            self.connection().execute(statements.DELETE_ITEMS, deleted)
+
     def announce(self, news: Sequence[str]) -> None:
         """Notify those who listen to PostgreSQL, if the transaction commits."""
         self._unsent.news = news
@@ -200,7 +220,9 @@ class Transaction:
         for run_id, run in self._dirty_runs.items():
             how = statements.INSERT_RUNS if run_id in self._new else statements.UPDATE_RUNS
             writes.add(how, [vars(run)])
-        self._new, self._dirty_threads, self._dirty_runs = set(), {}, {}
+        # In one order, so that two servers don't deadlock over them.
+        writes.add(statements.PUT_ITEMS, (self._items[name] for name in sorted(self._items)))
+        self._new, self._dirty_threads, self._dirty_runs, self._items = set(), {}, {}, {}
         if writes:
             self._writer.send(writes)
 

@@ -7,11 +7,25 @@ import logging
 import re
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from stepwire_server.model import Run
-from stepwire_server.settings import Settings
 
-current_run: ContextVar[Run | None] = ContextVar("current_run", default=None)
+
+class RunLabels(NamedTuple):
+    """What log lines and spans say of the attempt that they come from."""
+
+    run_id: str
+    thread_id: str
+    graph: str
+    attempt: int
+
+    @staticmethod
+    def of(run: Run) -> RunLabels:
+        return RunLabels(run.id, run.thread_id, run.graph, run.attempt)
+
+
+current_run: ContextVar[RunLabels | None] = ContextVar("current_run", default=None)
 
 # At `info` they log every request or job, and a URL that a node calls may hold a key.
 _TALKATIVE = (
@@ -30,11 +44,11 @@ _TALKATIVE = (
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def set_up_logging(settings: Settings) -> None:
+def set_up_logging(log_format: str, level: str) -> None:
     """Send the whole process's log to standard error."""
     handler = logging.StreamHandler()
-    handler.setFormatter(JsonFormatter() if settings.log_format == "json" else TextFormatter())
-    logging.basicConfig(handlers=[handler], level=settings.log_level.upper(), force=True)
+    handler.setFormatter(JsonFormatter() if log_format == "json" else TextFormatter())
+    logging.basicConfig(handlers=[handler], level=level.upper(), force=True)
     logging.captureWarnings(True)
     for name in _TALKATIVE:
         logging.getLogger(name).setLevel(max(logging.root.level, logging.WARNING))
@@ -67,14 +81,8 @@ class JsonFormatter(logging.Formatter):
 
 
 def _ids() -> dict[str, str | int]:
-    if run := current_run.get():
-        return {
-            "run_id": run.id,
-            "thread_id": run.thread_id,
-            "graph": run.graph,
-            "attempt": run.attempt,
-        }
-    return {}
+    run = current_run.get()
+    return run._asdict() if run else {}
 
 
 def _trace(formatter: logging.Formatter, record: logging.LogRecord) -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any
 
 from opentelemetry import trace
@@ -13,12 +13,15 @@ from opentelemetry.trace import Span, StatusCode
 
 from stepwire import Listener
 from stepwire_server.json_text import loads
-from stepwire_server.model import Run
+from stepwire_server.model import RunStatus
+from stepwire_server.telemetry.logs import RunLabels
 
 log = logging.getLogger(__name__)
 
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 _TASKS = frozenset({"tasks"})
+
+_tracer = trace.get_tracer("stepwire")
 
 
 def set_up_exporter() -> None:
@@ -45,52 +48,42 @@ def _has_provider() -> bool:
     return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
 
 
-class Tracing:
-    def __init__(self) -> None:
-        self._tracer = trace.get_tracer("stepwire")
-        self._attempts: dict[tuple[str, int], _Attempt] = {}
-
-    def attempt(self, run: Run) -> AbstractContextManager[Listener | None]:
-        return self._traced(run) if _has_provider() else nullcontext()
-
-    def ended(self, run: Run) -> None:
-        if attempt := self._attempts.get((run.id, run.attempt)):
-            attempt.conclude(run)
-
-    @contextmanager
-    def _traced(self, run: Run) -> Iterator[Listener | None]:
-        attributes: dict[str, str | int] = {
-            "stepwire.graph": run.graph,
-            "stepwire.run.id": run.id,
-            "stepwire.run.attempt": run.attempt,
-            "stepwire.thread.id": run.thread_id,
-        }
-        with self._tracer.start_as_current_span(f"run {run.graph}", attributes=attributes) as span:
-            if not span.is_recording():
-                yield None
-                return
-            key = run.id, run.attempt
-            self._attempts[key] = attempt = _Attempt(self._tracer, span)
-            try:
-                yield Listener(_TASKS, subgraphs=True, put=attempt.hear)
-            finally:
-                del self._attempts[key]
-                attempt.close()
+def trace_attempt(run: RunLabels) -> AbstractContextManager[AttemptTrace | None]:
+    return _traced(run) if _has_provider() else nullcontext()
 
 
-class _Attempt:
-    """Makes spans of the `tasks` events."""
+@contextmanager
+def _traced(run: RunLabels) -> Iterator[AttemptTrace | None]:
+    attributes: dict[str, str | int] = {
+        "stepwire.graph": run.graph,
+        "stepwire.run.id": run.run_id,
+        "stepwire.run.attempt": run.attempt,
+        "stepwire.thread.id": run.thread_id,
+    }
+    with _tracer.start_as_current_span(f"run {run.graph}", attributes=attributes) as span:
+        if not span.is_recording():
+            yield None
+            return
+        with closing(AttemptTrace(span)) as attempt:
+            yield attempt
 
-    def __init__(self, tracer: trace.Tracer, span: Span) -> None:
-        self._tracer = tracer
+
+class AttemptTrace:
+    """Makes spans of the `tasks` events that its listener hears."""
+
+    def __init__(self, span: Span) -> None:
         self._span = span
         self._open: dict[str, Span] = {}
         self._parents: set[str] = set()
         self._cut_short = True
 
-    def hear(self, ns: tuple[str, ...], _mode: str, task: Any) -> None:
+    @property
+    def listener(self) -> Listener:
+        return Listener(_TASKS, subgraphs=True, put=self._hear)
+
+    def _hear(self, ns: tuple[str, ...], _mode: str, task: Any) -> None:
         if "result" not in task:
-            self._open[task["id"]] = self._tracer.start_span(
+            self._open[task["id"]] = _tracer.start_span(
                 f"node {task['name']}",
                 trace.set_span_in_context(self._parent(ns)),
                 attributes={"stepwire.node": task["name"], "stepwire.task.id": task["id"]},
@@ -102,11 +95,11 @@ class _Attempt:
             span.set_attribute("stepwire.status", paused if task["error"] is None else "error")
             span.end()
 
-    def conclude(self, run: Run) -> None:
-        self._span.set_attribute("stepwire.status", run.status)
-        self._cut_short = run.status in ("cancelled", "error")
-        if run.error:
-            _fail(self._span, loads(run.error)["type"])
+    def conclude(self, status: RunStatus, error: bytes | None) -> None:
+        self._span.set_attribute("stepwire.status", status)
+        self._cut_short = status in ("cancelled", "error")
+        if error:
+            _fail(self._span, loads(error)["type"])
 
     def close(self) -> None:
         """A task without an end was cut short, or never ran because its result was stored.

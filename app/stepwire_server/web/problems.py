@@ -31,6 +31,7 @@ _STATUSES: Mapping[type[RequestError], int] = {
     errors.Invalid: 422,
     errors.Overloaded: 429,
     errors.Unsupported: 501,
+    errors.NoExecutor: 503,
     errors.Unavailable: 503,
 }
 _HEADERS: Mapping[int, Mapping[str, str]] = {

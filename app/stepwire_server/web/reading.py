@@ -25,7 +25,7 @@ _LONGEST_KEY = 255
 
 
 def service_of(request: Request) -> Service:
-    service: Service = request.app.state.service
+    service: Service = request.app.state.backend
     return service
 
 

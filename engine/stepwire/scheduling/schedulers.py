@@ -19,6 +19,10 @@ T = TypeVar("T")
 Work: TypeAlias = Callable[[], Coroutine[Any, Any, None]]
 Promise: TypeAlias = Future[Any] | asyncio.Future[Any]
 
+ABANDONED_CALLS: dict[object, float] = {}
+"""Calls that run on after their caller was cancelled, since a thread can't be stopped. Each has the
+time of that cancellation."""
+
 
 class Signal(Protocol):
     """Wakes one waiter. It can be set from any thread, and is cleared by the wait it ends."""
@@ -165,10 +169,17 @@ class AsyncioScheduler:
                 results.append(function())
             except BaseException as error:
                 errors.append(error)
+            ABANDONED_CALLS.pop(done, None)
             self.on_loop(_wake, done)
 
         POOL.submit(partial(copy_context().run, job))
-        await done
+        try:
+            await done
+        except asyncio.CancelledError:
+            ABANDONED_CALLS[done] = time.monotonic()
+            if results or errors:  # The job may have passed its own `pop`.
+                ABANDONED_CALLS.pop(done, None)
+            raise
         if errors:
             raise errors.pop()
         return results[0]

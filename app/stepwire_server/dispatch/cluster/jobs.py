@@ -1,105 +1,101 @@
-"""The queue. A job means "advance this run", and its entrypoint is the run's graph.
+"""The queue. A job means "advance this run": its entrypoint is the graph, its key the run's id.
 
-A run has one job, from the transaction that gives it its thread until after it has ended. PgQueuer
-hands a job to one worker, and to another once its heartbeat is stale.
-
-These are PgQueuer's tables and statements without its `QueueManager`, which needs a connection
-of its own, stops with that connection, and deletes a job whoever has it by then.
+A run has one job, from the transaction that gives it its thread until after it has ended.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Collection, Sequence
+from copy import copy
 from datetime import timedelta
-from uuid import UUID, uuid4
+from functools import partial
+from uuid import UUID
 
+import asyncpg
 import sqlalchemy as sa
-from pgqueuer.adapters.persistence.qb import DBSettings, QueryQueueBuilder
-from pgqueuer.types import QueueEntrypoint, QueueManagerId
+from pgqueuer import AsyncpgDriver, Job, Queries
+from pgqueuer.db import Driver
 
+from stepwire_server.dispatch.cluster.environment import TABLE_PREFIX, pgqueuer_environment
+from stepwire_server.dispatch.cluster.notifications import Notification
 from stepwire_server.model import OPEN, Run
+from stepwire_server.storage.database import retry_while_unavailable
+from stepwire_server.storage.postgres_writer import NEWS_CHANNEL
 from stepwire_server.storage.rows import SELECT_RUNS, run_from
 from stepwire_server.storage.tables import runs
 
-# Constructed, so that no environment variable can rename a table.
-_NAMES = DBSettings.model_construct(prefix="stepwire_")
-_PGQUEUER = QueryQueueBuilder(_NAMES)
-_ENQUEUE = _PGQUEUER.build_enqueue_query(on_conflict="skip")
-_HEARTBEAT = _PGQUEUER.build_update_heartbeat_query()
-
 _jobs = sa.table(
-    _NAMES.queue_table,
+    f"{TABLE_PREFIX}pgqueuer",
     sa.column("id", sa.BigInteger),
     sa.column("dedupe_key"),
     sa.column("queue_manager_id", sa.Uuid),
-    sa.column("status"),
 )
-_log = sa.table(_NAMES.queue_table_log)
+_log = sa.table(f"{TABLE_PREFIX}pgqueuer_log")
 
-_GIVEN = _jobs.c.id == sa.any_(sa.bindparam("jobs", type_=sa.ARRAY(sa.BigInteger)))
-_OWN = _jobs.c.queue_manager_id == sa.bindparam("worker")
-_ITS_RUN = runs.c.id == _jobs.c.dedupe_key
+_RUNS_OF_HELD_JOBS = (
+    SELECT_RUNS.add_columns(_jobs.c.id.label("job_id"))
+    .join(_jobs, runs.c.id == _jobs.c.dedupe_key)
+    .where(_jobs.c.id == sa.any_(sa.bindparam("jobs", type_=sa.ARRAY(sa.BigInteger))))
+    .where(_jobs.c.queue_manager_id == sa.bindparam("worker"))
+)
+
+_IS_HELD = "id = ANY($1) AND queue_manager_id = $2"
 # A subquery for each job, so that the cost can't depend on how many other runs are open.
-_RUN_STATUS = sa.select(runs.c.status).where(_ITS_RUN).scalar_subquery()
-
-_OWN_RUNS = SELECT_RUNS.join(_jobs, _ITS_RUN).where(_GIVEN, _OWN)
-_DELETE_DONE = sa.delete(_jobs).where(_GIVEN, sa.func.coalesce(_RUN_STATUS, "gone").not_in(OPEN))
-_REQUEUE_SUSPENDED = (
-    sa.update(_jobs)
-    .where(_GIVEN, _OWN, _RUN_STATUS == "pending")
-    .values(status=sa.literal_column("'queued'"), queue_manager_id=None)
-)
-
-
-def enqueue(connection: sa.Connection, ready: Sequence[Run]) -> None:
-    """Give each run a job, unless it has one."""
-    count = len(ready)
-    priorities, delays, nothing = [0] * count, [timedelta(0)] * count, [None] * count
-    graphs, run_ids = [run.graph for run in ready], [run.id for run in ready]
-    connection.exec_driver_sql(_ENQUEUE, (priorities, graphs, nothing, delays, run_ids, nothing))
+_RUN_IS_OPEN = f"(SELECT status = ANY($3) FROM {runs.name} WHERE id = dedupe_key)"
+_RELEASE = f"""
+    WITH ended AS (DELETE FROM {_jobs.name} WHERE {_IS_HELD} AND {_RUN_IS_OPEN} IS NOT TRUE)
+    UPDATE {_jobs.name}
+    SET status = 'queued', queue_manager_id = NULL, execute_after = now() + $4
+    WHERE {_IS_HELD} AND {_RUN_IS_OPEN}
+    RETURNING pg_notify('{NEWS_CHANNEL}', $5)
+"""
 
 
-def send_heartbeats(connection: sa.Connection, job_ids: Collection[int]) -> None:
-    connection.exec_driver_sql(_HEARTBEAT, (list(job_ids),))
+class Jobs(Queries):
+    """PgQueuer's queries on Stepwire's tables, and those that also involve a job's run."""
+
+    def __init__(self, driver: Driver) -> None:
+        with pgqueuer_environment():
+            super().__init__(driver)
+
+    def enqueue_runs(self, connection: sa.Connection, ready: Sequence[Run]) -> None:
+        """Give each run a job, unless it has one, as part of the connection's transaction."""
+
+        def enqueue(driver_connection: asyncpg.Connection) -> Awaitable[object]:
+            in_transaction = copy(self)
+            in_transaction.driver = AsyncpgDriver(driver_connection)
+            return in_transaction.enqueue(
+                entrypoint=[run.graph for run in ready],
+                payload=[None] * len(ready),
+                priority=[0] * len(ready),
+                dedupe_key=[run.id for run in ready],
+                on_conflict="skip",
+            )
+
+        connection.connection.dbapi_connection.run_async(enqueue)  # type: ignore[union-attr]
+
+    async def release(self, jobs: Sequence[Job], delay: timedelta = timedelta(0)) -> None:
+        """Let go of one worker's jobs: delete those whose runs have ended, and requeue the rest.
+
+        The database decides, and not what the worker believes. A job that another worker has
+        taken over is left alone.
+        """
+        if not jobs:
+            return
+        job_ids, worker_id = [job.id for job in jobs], jobs[0].queue_manager_id
+        [payload] = Notification(str(worker_id), has_jobs=True).encoded()
+        arguments = (job_ids, worker_id, list(OPEN), delay, payload)
+        await retry_while_unavailable(partial(self.driver.execute, _RELEASE, *arguments))
+
+
+def read_runs(
+    connection: sa.Connection, job_ids: Collection[int], worker_id: UUID
+) -> dict[int, Run]:
+    """By job id, the runs of the jobs that the worker still has: it may have been frozen."""
+    rows = connection.execute(_RUNS_OF_HELD_JOBS, {"jobs": list(job_ids), "worker": worker_id})
+    return {row.job_id: run_from(row[:-1]) for row in rows}
 
 
 def clear_log(connection: sa.Connection) -> None:
     """PgQueuer logs every job, and never forgets. The runs are record enough."""
     connection.execute(sa.delete(_log))
-
-
-@dataclass(frozen=True, slots=True)
-class Consumer:
-    """One worker's end of the queue. It takes only the runs of graphs that it serves."""
-
-    graphs: Collection[str]
-    id: UUID = field(default_factory=uuid4)
-
-    def pick(self, connection: sa.Connection, limit: int, stale_after: timedelta) -> dict[int, str]:
-        """Take the oldest jobs that are queued or stale. Returns each one's run id, by job id."""
-        query = _PGQUEUER.build_dequeue_query(
-            batch_size=limit,
-            entrypoints=[QueueEntrypoint(name) for name in self.graphs],
-            concurrency_limits=[0] * len(self.graphs),
-            queue_manager_id=QueueManagerId(self.id),
-            global_concurrency_limit=None,
-            heartbeat_timeout=stale_after,
-        )
-        return {job.id: job.dedupe_key for job in connection.exec_driver_sql(query.sql, query.args)}
-
-    def read_runs(self, connection: sa.Connection, job_ids: Collection[int]) -> dict[str, Run]:
-        """The runs of the jobs that are still ours: a worker may have been frozen since picking."""
-        rows = connection.execute(_OWN_RUNS, {"jobs": list(job_ids), "worker": self.id})
-        return {row.id: run_from(row) for row in rows}
-
-    def release(self, connection: sa.Connection, job_ids: Collection[int]) -> bool:
-        """Let go of jobs, and say whether any is queued again.
-
-        The run's status decides, and not what this worker believes. So a job whose run is still
-        executing is left alone: another worker has it, or will once its heartbeat is stale.
-        """
-        given = {"jobs": list(job_ids)}
-        if connection.execute(_DELETE_DONE, given).rowcount == len(job_ids):
-            return False
-        return connection.execute(_REQUEUE_SUSPENDED, given | {"worker": self.id}).rowcount > 0

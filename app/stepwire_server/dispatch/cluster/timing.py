@@ -10,30 +10,31 @@ class Timing:
     takeover: float
 
     @property
-    def heartbeat(self) -> float:
+    def heartbeat_interval(self) -> float:
+        """Short enough that a silent connection can be replaced before a job goes stale."""
         return self.takeover / 5
 
     @property
-    def look(self) -> float:
-        """Between looks for what no notification announces, or a missed one did."""
+    def poll_interval(self) -> float:
+        """How often a member looks for jobs and stop requests that no notification announced."""
         return self.takeover / 10
 
     @property
-    def poll(self) -> float:
-        """The same for each waiting client, of which there may be thousands."""
+    def client_poll_interval(self) -> float:
+        """How often a waiting client reads its run again, in case a notification was lost."""
         return self.takeover / 2
 
     @property
     def outage(self) -> float:
         """This long without the database, and the heartbeats of live workers may look stale."""
-        return 2 * self.heartbeat
+        return 2 * self.heartbeat_interval
 
     @property
-    def in_the_way(self) -> float:
-        """How long a silent process may keep locks that another is waiting for."""
+    def blocking_lock_timeout(self) -> float:
+        """How long a stalled process may keep locks that another is waiting for."""
         return max(self.takeover / 5, 1)
 
     @property
-    def abandoned(self) -> float:
-        """The same for locks that nobody is waiting for."""
-        return 30 * self.in_the_way
+    def idle_lock_timeout(self) -> float:
+        """How long a stalled process may keep locks that nobody is waiting for."""
+        return 30 * self.blocking_lock_timeout

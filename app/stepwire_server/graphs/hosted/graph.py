@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -52,18 +51,15 @@ class HostedGraph(ServedGraph):
             self.input_shape = self._schema_shape(builder, builder.input_schema)
             self.state_shape = self._shape(graph.stream_channels_asis, builder.state_schema)
 
-    async def run(self, place: GraphStorage, invocation: Invocation) -> RunResult:
+    async def run(self, storage: GraphStorage, invocation: Invocation) -> RunResult:
         if invocation.context is None:
-            invocation = replace(invocation, context=self.context_shape.fitted({}))
-        run = HostedRun(self._graph, self._breakpoints, place, invocation)
-        # A caller holds this coroutine back to slow a flood of events. That would stop no node of
-        # LangGraph's, only let its queue grow. In a task, events go on to the listeners' own limit.
-        return await asyncio.create_task(run.complete())
+            invocation = replace(invocation, context=self.context_shape.context_keys.fitted({}))
+        return await HostedRun(self._graph, self._breakpoints, storage, invocation).complete()
 
-    async def state(self, place: GraphStorage, *, subgraphs: bool = False) -> StateSnapshot:
-        saver, config = Checkpointer(place.saver), translation.their_config(place.config)
+    async def state(self, storage: GraphStorage, *, subgraphs: bool = False) -> StateSnapshot:
+        saver, config = Checkpointer(storage.saver), translation.their_config(storage.config)
         address = config["configurable"]
-        read = partial(self._at(place, saver).aget_state, subgraphs=subgraphs)
+        read = partial(self._at(storage, saver).aget_state, subgraphs=subgraphs)
         try:
             state = await read(config)
         except RequestError:
@@ -89,13 +85,13 @@ class HostedGraph(ServedGraph):
 
     async def history(
         self,
-        place: GraphStorage,
+        storage: GraphStorage,
         limit: int,
         before: str | None,
         metadata: Mapping[str, Any] | None,
     ) -> list[StateSnapshot]:
-        states = self._at(place).aget_state_history(
-            translation.their_config(place.config),
+        states = self._at(storage).aget_state_history(
+            translation.their_config(storage.config),
             filter=dict(metadata or {}),
             before={"configurable": {"checkpoint_id": before}} if before else None,
             limit=limit,
@@ -103,13 +99,14 @@ class HostedGraph(ServedGraph):
         return [translation.our_snapshot(state) async for state in states]
 
     async def edit(
-        self, place: GraphStorage, supersteps: Sequence[Sequence[StateUpdate]]
+        self, storage: GraphStorage, supersteps: Sequence[Sequence[StateUpdate]]
     ) -> Config:
-        before = await self.state(place)  # It refuses an unknown checkpoint, and LangGraph doesn't.
+        # This refuses an unknown checkpoint, and LangGraph doesn't.
+        before = await self.state(storage)
         theirs = [[lg.StateUpdate(*update) for update in step] for step in supersteps]
-        saver = Checkpointer(place.saver)
-        graph = self._at(place, saver)
-        made = await graph.abulk_update_state(translation.their_config(place.config), theirs)
+        saver = Checkpointer(storage.saver)
+        graph = self._at(storage, saver)
+        made = await graph.abulk_update_state(translation.their_config(storage.config), theirs)
         stood_in_for = {update.as_node for step in supersteps for update in step}
         asking = [
             task for task in before.tasks if task.interrupts and task.name not in stood_in_for
@@ -138,9 +135,9 @@ class HostedGraph(ServedGraph):
         context = schema_of_type(graph.context_schema) if graph.context_schema else None
         return {"input": input, "output": output, "state": state, "context": context}
 
-    def _at(self, place: GraphStorage, saver: Checkpointer | None = None) -> AnyGraph:
-        saver = saver or Checkpointer(place.saver)
-        return self._graph.copy({"checkpointer": saver, "store": Store(place.store)})
+    def _at(self, storage: GraphStorage, saver: Checkpointer | None = None) -> AnyGraph:
+        saver = saver or Checkpointer(storage.saver)
+        return self._graph.copy({"checkpointer": saver, "store": Store(storage.store)})
 
     def _schema_shape(self, builder: StateGraph[Any, Any, Any, Any], schema: Any) -> InputShape:
         keys = list(builder.schemas[schema])

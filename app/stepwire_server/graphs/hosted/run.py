@@ -21,7 +21,8 @@ from stepwire_server.graphs.hosted.breakpoints import AnyGraph, Breakpoints
 from stepwire_server.graphs.hosted.checkpoint_format import config_of, header_of
 from stepwire_server.graphs.hosted.run_checkpointer import ResumeMarks, RunCheckpointer
 from stepwire_server.graphs.hosted.store import Store
-from stepwire_server.graphs.served import CHECKPOINT_KEYS, GraphStorage, Invocation
+from stepwire_server.graphs.info import CHECKPOINT_KEYS
+from stepwire_server.graphs.served import GraphStorage, Invocation
 
 _TOLERATED_SKEW = 5
 """In seconds."""

@@ -11,13 +11,10 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from dataclasses import dataclass, field
-from threading import get_ident
 from typing import Any, Self
 
-from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint import base as lg
 from langgraph.checkpoint.serde.types import ERROR, INTERRUPT, RESUME
 from langgraph.errors import is_invalid_resume
 
@@ -31,9 +28,6 @@ from stepwire_server.graphs.hosted.checkpoint_format import (
     tasks_of,
 )
 from stepwire_server.graphs.hosted.checkpointer import Checkpointer, TaskWrites
-
-_BLOCKING_PATIENCE = 2
-"""In seconds. The event loop that would store a write may be waiting for the one who made it."""
 
 
 @dataclass
@@ -67,11 +61,6 @@ class RunCheckpointer(Checkpointer):
         self._durability = durability
         self._marks = ResumeMarks()
         self._previous: Future[None] | None = None
-        self._loop_thread, self._loop_is_held = get_ident(), False
-
-    def get_tuple(self, config: RunnableConfig) -> lg.CheckpointTuple | None:
-        self._loop_is_held |= get_ident() == self._loop_thread
-        return super().get_tuple(config)
 
     def give(self, head: StoredCheckpoint, answers: Mapping[str, Any]) -> dict[str, Any]:
         """Add answers to those that the root's checkpoint holds unused, and return them all."""
@@ -133,10 +122,7 @@ class RunCheckpointer(Checkpointer):
         """LangGraph waits for this before its next step, so `async` gets one step ahead."""
         if self._durability != "sync":
             receipt, self._previous = self._previous, receipt
-        if not scheduler.blocking:
-            await scheduler.resolve(receipt)
-        elif receipt and not self._loop_is_held:
-            wait([receipt], _BLOCKING_PATIENCE)
+        await scheduler.resolve(receipt)
 
 
 def _marks_record(writer: CheckpointWriter, marks: ResumeMarks) -> Record:

@@ -27,7 +27,7 @@ from stepwire import (
     StateSnapshot,
 )
 from stepwire.hosting import blame
-from stepwire_server.graphs.served import CHECKPOINT_KEYS
+from stepwire_server.graphs.info import CHECKPOINT_KEYS
 
 _ADDRESS = ("thread_id", *CHECKPOINT_KEYS)
 _TASK_NOTE = re.compile(r"During task with name '(.*)' and id '(.*)'", re.DOTALL)

@@ -1,4 +1,4 @@
-"""Stores what LangGraph can store and the engine's codec can't, such as a `Send` or a pattern.
+"""Stores what LangGraph can store and the engine's codec can't, such as its own `Send`.
 
 The codec still writes everything around such a part, since it restores the user's own classes
 without importing or calling them. LangGraph's strict serializer would read those back as dicts.

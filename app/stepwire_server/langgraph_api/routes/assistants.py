@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from datetime import UTC, datetime
-from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
 from stepwire_server.errors import NotFound
-from stepwire_server.graphs.served import ServedGraph
+from stepwire_server.graphs.info import GraphInfo
+from stepwire_server.json_text import Fragment, loads
 from stepwire_server.langgraph_api.assistants import assistant_id, find_graph
 from stepwire_server.langgraph_api.bodies import AssistantQuery, Offset
 from stepwire_server.langgraph_api.objects import pagination, selected
@@ -30,7 +30,7 @@ async def search_assistants(request: Request, body: AssistantQuery) -> Response:
         for assistant in map(_assistant_json, service_of(request).graphs)
         if body.graph_id in (None, assistant["graph_id"])
         and body.name.casefold() in assistant["name"].casefold()
-        and all(assistant["metadata"].get(key) == own for key, own in body.metadata.items())
+        and all(assistant["metadata"].get(key) == value for key, value in body.metadata.items())
     ]
     found.sort(key=itemgetter(body.sort_by), reverse=body.sort_order == "desc")
     page = [selected(assistant, body.select) for assistant in found[body.offset :][: body.limit]]
@@ -46,15 +46,19 @@ async def get_assistant(request: Request) -> Response:
 async def get_graph(request: Request, xray: bool | Offset = False) -> Response:
     # As a number it is a depth, and "1" has been read as true.
     depth = 1 if request.query_params.get("xray") == "1" else xray
-    return json_response(_drawing_json(_find(request), depth))
+    drawing = await service_of(request).graphs.describe(_find(request), "drawing", depth)
+    return json_response(Fragment(drawing))
 
 
 @router.get("/assistants/{name}/schemas")
 async def get_schemas(request: Request) -> Response:
-    return json_response(_schemas_json(_find(request)))
+    graph = _find(request)
+    schemas = loads(await service_of(request).graphs.describe(graph, "schemas"))
+    named = {f"{name}_schema": schema for name, schema in schemas.items()}
+    return json_response({"graph_id": graph.name, "config_schema": schemas["context"], **named})
 
 
-def _find(request: Request) -> ServedGraph:
+def _find(request: Request) -> GraphInfo:
     return find_graph(service_of(request).graphs, request.path_params["name"], NotFound)
 
 
@@ -71,14 +75,3 @@ def _assistant_json(graph_name: str) -> dict[str, Any]:
         "created_at": _EPOCH,
         "updated_at": _EPOCH,
     }
-
-
-@lru_cache(maxsize=256, typed=True)
-def _drawing_json(graph: ServedGraph, xray: bool | int) -> Any:
-    return graph.drawing(xray).to_json()
-
-
-@lru_cache(maxsize=256)
-def _schemas_json(graph: ServedGraph) -> dict[str, Any]:
-    schemas = {f"{name}_schema": schema for name, schema in graph.schemas().items()}
-    return {"graph_id": graph.name, "config_schema": schemas["context_schema"], **schemas}

@@ -119,7 +119,7 @@ async def list_runs(
 ) -> Response:
     service, caller, select = service_of(request), caller_of(request), listed(request, "select")
     thread = await service.threads.get(caller, thread_id)
-    statuses = [own for own, shown in RUN_STATUSES.items() if shown == status] if status else None
+    statuses = [ours for ours, shown in RUN_STATUSES.items() if shown == status] if status else None
     wanted = RunFilter(thread_id=thread.id, statuses=statuses)
     runs = await service.runs.search(caller, wanted, Page(limit, offset))
     return json_response([selected(await _described(request, run), select) for run in runs])
@@ -211,7 +211,7 @@ def _canceller(request: Request, run: Run) -> Callable[[Any], Awaitable[None]]:
     service = service_of(request)
 
     async def cancel(_: Any) -> None:
-        if not service.parts.hub.closed:  # Then it is the server that left.
+        if not service.hub.closed:  # Then it is the server that left.
             with suppress(RequestError):
                 await service.runs.cancel(run, rollback=False)
 

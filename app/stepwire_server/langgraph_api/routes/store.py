@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from fastapi import APIRouter, Request, Response
 
 from stepwire.store import GetOp, ListNamespacesOp, MatchCondition, Op, PutOp, SearchOp
-from stepwire_server.errors import Invalid
+from stepwire_server.executor.calls import UseStore
+from stepwire_server.json_text import Fragment
 from stepwire_server.langgraph_api.bodies import ItemName, ItemQuery, NamespaceQuery, NewItem
 from stepwire_server.web.reading import JsonRoute, caller_of, service_of
 from stepwire_server.web.rendering import json_response
@@ -47,10 +46,6 @@ async def list_namespaces(request: Request, body: NamespaceQuery) -> Response:
     return json_response({"namespaces": await _perform(request, listing)})
 
 
-async def _perform(request: Request, op: Op) -> Any:
-    store = service_of(request).storage.store(caller_of(request).identity)
-    try:
-        (result,) = await store.abatch([op])
-    except ValueError as error:  # A bad namespace, key or filter.
-        raise Invalid("invalid_request", str(error)) from None
-    return result
+async def _perform(request: Request, op: Op) -> Fragment:
+    use = UseStore(caller_of(request).identity, op)
+    return Fragment(await service_of(request).executors.call(use))

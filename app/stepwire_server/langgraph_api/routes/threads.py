@@ -8,8 +8,9 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from stepwire import StateSnapshot, StateUpdate
+from stepwire import StateUpdate
 from stepwire_server.errors import Conflict, Invalid, RequestError
+from stepwire_server.executor.calls import StateView
 from stepwire_server.json_text import Fragment, dumps, loads
 from stepwire_server.langgraph_api.bodies import (
     HistoryQuery,
@@ -22,7 +23,6 @@ from stepwire_server.langgraph_api.bodies import (
 )
 from stepwire_server.langgraph_api.objects import (
     THREAD_STATUSES,
-    checkpoint_json,
     pagination,
     selected,
     state_json,
@@ -50,7 +50,7 @@ async def create_thread(request: Request, body: NewThread | None = None) -> Resp
     body = body or NewThread(metadata={})
     threads, caller = service_of(request).threads, caller_of(request)
     try:
-        thread = await threads.create(caller, body.thread_id, body.metadata, exist_ok=False)
+        thread = await threads.create(caller, body.thread_id, body.metadata)
     except Conflict:
         if body.if_exists == "raise" or body.thread_id is None:
             raise
@@ -62,7 +62,7 @@ async def create_thread(request: Request, body: NewThread | None = None) -> Resp
 
 @router.post("/threads/search")
 async def search_threads(request: Request, body: ThreadQuery) -> Response:
-    statuses = [own for own, shown in THREAD_STATUSES.items() if shown == body.status]
+    statuses = [status for status, shown in THREAD_STATUSES.items() if shown == body.status]
     wanted = ThreadFilter(
         metadata=body.metadata,
         ids=body.ids or None,
@@ -115,7 +115,7 @@ async def get_state_at(request: Request, body: StateQuery) -> Response:
 async def edit_state(request: Request, body: StateEdit) -> Response:
     threads, thread = service_of(request).threads, await find_thread(request)
     update = StateUpdate(body.values, body.as_node)
-    made = checkpoint_json(await threads.edit(thread, [[update]], *body.address, _graph_id(thread)))
+    made = await threads.edit(thread, [[update]], *body.address, _graph_id(thread))
     return json_response(
         {"checkpoint": made, "configurable": made, "checkpoint_id": made["checkpoint_id"]}
     )
@@ -130,8 +130,8 @@ async def get_history(request: Request, body: HistoryQuery) -> Response:
         states = threads.history(thread, body.limit, body.before, ns, body.metadata)
         return json_response([_state_text(state, body.select) async for state in states])
     state = await threads.state(thread, checkpoint_id, ns)
-    own = state.metadata or {}
-    matches = all(own.get(key) == value for key, value in body.metadata.items())
+    metadata = loads(state.metadata) or {}
+    matches = all(metadata.get(key) == value for key, value in body.metadata.items())
     is_wanted = matches and (not body.before or checkpoint_id < body.before)
     return json_response([_state_text(state, body.select)] if is_wanted else [])
 
@@ -141,10 +141,10 @@ async def find_thread(request: Request) -> Thread:
     return await service_of(request).threads.get(caller_of(request), thread_id)
 
 
-def _state_text(state: StateSnapshot, select: Collection[str] | None) -> Fragment:
+def _state_text(state: StateView, select: Collection[str] | None) -> Fragment:
     """As text, which takes a fraction of the memory of a long history's objects."""
     if select and not any(name.startswith("values") for name in select):
-        state = state._replace(values=None)  # Converting its messages is most of the work.
+        state = state._replace(values=b"null")  # Converting its messages is most of the work.
     return Fragment(dumps(selected(state_json(state), select)))
 
 
@@ -164,7 +164,7 @@ async def _described(
 async def _fill(request: Request, thread: Thread, supersteps: list[Superstep]) -> Thread:
     """Give a new thread its first checkpoints, or else take it back."""
     threads = service_of(request).threads
-    steps = [[StateUpdate(own.values, own.as_node) for own in step.updates] for step in supersteps]
+    steps = [[StateUpdate(it.values, it.as_node) for it in step.updates] for step in supersteps]
     try:
         if not (graph_id := _graph_id(thread)):
             raise Invalid("invalid_request", "supersteps: Name their graph in metadata.graph_id.")

@@ -12,7 +12,6 @@ from stepwire_server.langgraph_api.streams.classic import BEFORE_START, RunFrame
 from stepwire_server.langgraph_api.streams.protocol import SEQS_PER_EPOCH, RunEvents, last_epoch
 from stepwire_server.langgraph_api.streams.replies import Reply
 from stepwire_server.model import Caller, Run, RunOptions, Thread
-from stepwire_server.runs.succession import runs_in_order
 from stepwire_server.service import Service
 from stepwire_server.storage.events import END
 
@@ -25,9 +24,7 @@ async def classic_frames(
 ) -> AsyncGenerator[bytes]:
     """`cursor` is the epoch in which a run started, and a position among that run's events."""
     epoch, position = cursor
-    async with aclosing(
-        runs_in_order(service.parts, Caller(thread.owner), thread.id, epoch)
-    ) as runs:
+    async with aclosing(service.runs.follow_thread(Caller(thread.owner), thread.id, epoch)) as runs:
         async for _, run in runs:
             first_epoch = run.first_epoch or 0
             after = position if first_epoch <= epoch else BEFORE_START
@@ -50,7 +47,7 @@ async def protocol_frames(
     """A new stream replays the latest run. All that earlier ones left is in that run's state."""
     epoch = subscription.since // SEQS_PER_EPOCH if subscription.since else None
     orphans: list[Reply] = []
-    async with aclosing(runs_in_order(service.parts, caller, thread_id, epoch)) as runs:
+    async with aclosing(service.runs.follow_thread(caller, thread_id, epoch)) as runs:
         async for thread, run in runs:
             replay = not run.events_expired and (epoch is not None or not _is_outdated(thread, run))
             forks = RunOptions.decoded(run.options).checkpoint_id is not None

@@ -1,7 +1,7 @@
 """Tells every process what a commit has changed, through PostgreSQL's notifications.
 
-News names runs and threads and says nothing about them: whoever cares reads the database. So news
-that is lost, late or repeated can do no more than delay.
+A notification names runs and threads and says nothing about them: whoever cares reads the
+database. So one that is lost, late or repeated can do no more than delay.
 """
 
 from __future__ import annotations
@@ -17,16 +17,17 @@ from stepwire_server.storage.postgres import Postgres
 from stepwire_server.storage.postgres_writer import NEWS_CHANNEL
 
 _TOPIC_BYTES = 3900
-"""For each of its two lists, as a notification must be shorter than 8000 bytes."""
+"""The room for each of a notification's two lists. A whole one must be shorter than 8000 bytes."""
 _PING_SECONDS = 5
 
 
 @dataclass(frozen=True, slots=True)
-class News:
+class Notification:
     sender: str
     has_jobs: bool
+    """Whether jobs were queued, so that a worker with room should look for them."""
     topics: Sequence[str] = ()
-    """Those of the `EventHub`: ids of runs, and addresses of threads."""
+    """What changed, as the `EventHub` names it: ids of runs, and addresses of threads."""
     streams: Sequence[str] = ()
     """Ids of runs that have new events, and are otherwise as they were."""
 
@@ -35,18 +36,20 @@ class News:
         return [json.dumps([self.sender, self.has_jobs, *part]) for part in parts]
 
     @staticmethod
-    def decoded(payload: str) -> News:
-        return News(*json.loads(payload))
+    def decoded(payload: str) -> Notification:
+        return Notification(*json.loads(payload))
 
 
 async def listen(
-    database: Postgres, on_news: Callable[[News], None], on_gap: Callable[[], None]
+    database: Postgres, on_notification: Callable[[Notification], None], on_gap: Callable[[], None]
 ) -> None:
-    """Until it is cut off. `on_gap` is called as it begins, since news may have been lost."""
+    """Listen until the connection is cut. `on_gap` is called first, for what was sent before."""
     closed = asyncio.Event()
     async with database.direct_connection() as connection:
         connection.add_termination_listener(lambda _: closed.set())
-        await connection.add_listener(NEWS_CHANNEL, lambda *heard: on_news(News.decoded(heard[-1])))
+        await connection.add_listener(
+            NEWS_CHANNEL, lambda *heard: on_notification(Notification.decoded(heard[-1]))
+        )
         on_gap()
         while not closed.is_set():
             # A connection that only listens would never notice that its network path is gone.

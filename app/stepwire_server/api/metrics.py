@@ -21,13 +21,10 @@ _PATIENCE_SECONDS = 2
 @router.get("/metrics", response_class=PlainTextResponse)
 async def metrics(request: Request) -> Response:
     """In Prometheus's text format. They cover all owners, so a token won't do for an API key."""
-    from stepwire_server.telemetry.exposition import Scrape
-
     service = service_of(request)
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
             open_runs = await service.storage.database.read(count_open_runs)
     except (Unavailable, TimeoutError):
         open_runs = None
-    scrape = Scrape(service, request.app.state.tally, open_runs)
-    return Response(scrape.text(), media_type=_MEDIA_TYPE)
+    return Response(service.metrics.text(service.graphs, open_runs), media_type=_MEDIA_TYPE)

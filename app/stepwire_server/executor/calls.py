@@ -1,0 +1,187 @@
+"""What a server and an executor can ask of each other. Each request is typed by its result.
+
+The server has none of the project's classes, so users' values reach it only as JSON, or as encoded
+bytes that it stores unread. Every request bears repeating, as it is if an executor dies meanwhile.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
+
+from stepwire import Record, Span
+from stepwire.store import Op
+from stepwire_server.graphs.config_file import Project
+from stepwire_server.graphs.info import GraphInfo
+from stepwire_server.model import Fence, ItemChange, StoredItem
+
+T = TypeVar("T")
+
+
+class Request(Generic[T]):
+    pass
+
+
+# Asked of an executor
+
+
+class Value(NamedTuple):
+    """A part of a client's request, with the graph's type that it must fit."""
+
+    field: str
+    shape: Literal["input", "state", "context"]
+    value: Any
+
+
+class ThreadRef(NamedTuple):
+    """A thread, and the graph through which it is read."""
+
+    graph: str
+    owner: str
+    id: str
+    key: int
+    newest: Sequence[Record] | None
+    """The records of its newest checkpoint, if the server has them at hand."""
+
+
+CheckpointRef: TypeAlias = dict[str, Any]
+"""`thread_id`, and whichever of `checkpoint_ns`, `checkpoint_id` and `checkpoint_map` apply."""
+
+
+class TaskView(NamedTuple):
+    """The engine's `PregelTask`. A field that is `bytes` is JSON."""
+
+    id: str
+    name: str
+    path: bytes
+    error: str | None
+    interrupts: bytes
+    result: bytes
+    checkpoint: CheckpointRef | None
+    """Where its subgraph stands, if it has one."""
+    state: StateView | None
+    """That subgraph's state, if it was asked for."""
+
+
+class StateView(NamedTuple):
+    """The engine's `StateSnapshot`. A field that is `bytes` is JSON."""
+
+    checkpoint: CheckpointRef
+    parent: CheckpointRef | None = None
+    created_at: str | None = None
+    values: bytes = b"{}"
+    metadata: bytes = b"null"
+    next: Sequence[str] = ()
+    tasks: Sequence[TaskView] = ()
+    interrupts: bytes = b"[]"
+
+
+class Edit(NamedTuple):
+    """What an edit would do to a thread. The server stores it, if the thread has not moved."""
+
+    made: CheckpointRef
+    records: Sequence[Record]
+    has_tasks: bool
+    interrupts: bytes
+
+
+@dataclass(frozen=True)
+class LoadProject(Request[list[GraphInfo]]):
+    project: Project | None
+    """None stands for the bundled examples."""
+
+
+@dataclass(frozen=True)
+class CheckValues(Request[None]):
+    graph: str
+    values: Sequence[Value]
+
+
+@dataclass(frozen=True)
+class DescribeGraph(Request[bytes]):
+    """Its result is JSON."""
+
+    graph: str
+    part: Literal["outline", "drawing", "schemas"]
+    """Nodes, edges and Mermaid text; the drawing in LangChain's form; or the JSON schemas."""
+    xray: bool | int = False
+
+
+@dataclass(frozen=True)
+class ReadState(Request[StateView]):
+    thread: ThreadRef
+    checkpoint_id: str | None = None
+    ns: str = ""
+    subgraphs: bool = False
+
+
+@dataclass(frozen=True)
+class ReadHistory(Request[list[StateView]]):
+    thread: ThreadRef
+    ns: str
+    limit: int
+    before: str | None
+    metadata: Mapping[str, Any] | None
+
+
+@dataclass(frozen=True)
+class EditState(Request[Edit]):
+    thread: ThreadRef
+    checkpoint_id: str | None
+    ns: str
+    supersteps: Sequence[Sequence[tuple[Any, ...]]]
+    """Each update has the fields of a `StateUpdate`."""
+
+
+@dataclass(frozen=True)
+class UseStore(Request[bytes]):
+    """A client's operation on its store, whose values may hold the project's classes."""
+
+    owner: str
+    op: Op
+
+
+# Asked of the server
+
+
+@dataclass(frozen=True, kw_only=True)
+class StorageRequest(Request[T]):
+    retry: bool
+    """Whether to wait out an outage, as a run does. A client is refused instead."""
+
+
+@dataclass(frozen=True)
+class LoadRecords(StorageRequest[list[Record]]):
+    thread_key: int
+    span: Span
+
+
+@dataclass(frozen=True)
+class GetItem(StorageRequest[StoredItem | None]):
+    owner: str
+    path: str
+    key: str
+
+
+@dataclass(frozen=True)
+class ListItems(StorageRequest[list[StoredItem]]):
+    """Those whose path has the prefix, most recently updated first."""
+
+    owner: str
+    prefix: str
+    limit: int
+    offset: int
+
+
+@dataclass(frozen=True)
+class ListItemPaths(StorageRequest[list[str]]):
+    owner: str
+
+
+@dataclass(frozen=True)
+class ChangeItems(StorageRequest[None]):
+    owner: str
+    changes: Sequence[ItemChange]
+    fence: Fence | None
+    """That of the attempt which makes them. A client needs none."""
