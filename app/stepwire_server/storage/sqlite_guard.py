@@ -4,6 +4,9 @@ SQLite's are POSIX locks, which a process loses when any of its code opens and c
 Another program then believes that it is alone: on opening the database it resets the log's index
 (`-shm`), and on closing it deletes the log (`-wal`), to which we would go on committing.
 
+The locks of a single transaction are not doubled. If they are lost, Stepwire's writers still take
+turns, but a program that writes to the database during that transaction can corrupt it.
+
 The bytes that SQLite locks are part of its file format: https://sqlite.org/walformat.html.
 """
 
