@@ -26,6 +26,13 @@ def wake(server):
     server.process.send_signal(signal.SIGCONT)
 
 
+def start_steps(server, gates, *, held_in):
+    gates.shut(held_in)
+    run = server.submit("steps", {"port": gates.port}, durability="sync", stream_mode="custom")
+    gates.wait_for(held_in)
+    return run
+
+
 class Cluster(ExitStack):
     """`settings` are those of every member."""
 
@@ -81,12 +88,17 @@ class Cluster(ExitStack):
     @contextmanager
     def holding(self, statement):
         """Keep a transaction open after this statement, with its locks."""
-        command = [find_binaries() / "psql", self.url, "-XAtq"]
-        pipe = subprocess.PIPE
-        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as psql:
-            print(f"BEGIN; {statement}; SELECT 'held';", file=psql.stdin, flush=True)
-            assert "held\n" in iter(psql.stdout.readline, "")
+        with self._session(f"BEGIN; {statement}"):
             yield
+
+    @contextmanager
+    def listening(self):
+        """Yields a list, which after the block has a line for each notification in it."""
+        heard = []
+        with self._session("LISTEN stepwire_news") as psql:
+            yield heard
+            output, _ = psql.communicate("SELECT;")
+        heard += [line for line in output.splitlines() if "notification" in line]
 
     def freeze_while_deleting(self, server, run):
         """Leave it frozen inside a transaction that has locked the run's thread."""
@@ -98,3 +110,13 @@ class Cluster(ExitStack):
     def assert_nothing_went_wrong(self):
         for member in self.members:
             assert "Traceback" not in member.log, member.log
+
+    @contextmanager
+    def _session(self, statement):
+        """A `psql` that has executed the statement, and stays connected."""
+        command = [find_binaries() / "psql", self.url, "-XAtq"]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as psql:
+            print(f"{statement}; SELECT 'done';", file=psql.stdin, flush=True)
+            assert "done\n" in iter(psql.stdout.readline, "")
+            yield psql

@@ -5,20 +5,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 
-from tests.cluster.support import Cluster, freeze, wake
+from tests.cluster.support import Cluster, freeze, start_steps, wake
 from tests.service.helpers import payloads
 from tests.support.faulty_proxy import FaultyProxy
 from tests.support.postgres import Postgres
 from tests.support.server import until
 
 STORED = "SELECT (SELECT count(*) FROM stepwire_records), (SELECT count(*) FROM stepwire_events)"
-
-
-def start_steps(server, gates, *, held_in):
-    gates.shut(held_in)
-    run = server.submit("steps", {"port": gates.port}, durability="sync", stream_mode="custom")
-    gates.wait_for(held_in)
-    return run
 
 
 def test_a_killed_workers_run_goes_on_elsewhere_and_its_stream_with_it(cluster, gates):

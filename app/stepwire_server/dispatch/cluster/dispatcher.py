@@ -30,8 +30,6 @@ from stepwire_server.storage.run_queries import list_holders
 from stepwire_server.storage.storage import Storage
 from stepwire_server.storage.transaction import Transaction
 
-_CLEAR_LOG_SECONDS = 60
-
 
 class ClusterDispatcher(Dispatcher):
     def __init__(
@@ -91,7 +89,7 @@ class ClusterDispatcher(Dispatcher):
         return [
             PeriodicTask(listening, RETRY_SECONDS),
             PeriodicTask(unlocking, self._timing.poll_interval),
-            PeriodicTask(partial(self._database.read, clear_log), _CLEAR_LOG_SECONDS),
+            PeriodicTask(partial(self._database.read, clear_log), self._timing.clear_log_interval),
         ]
 
     def _adopt_runs(self, connection: sa.Connection) -> None:

@@ -25,8 +25,8 @@ log = logging.getLogger(__name__)
 class ReconnectingDriver(Driver):
     """A statement raises `Unavailable` if it has no answer within `outage_seconds`.
 
-    PgQueuer's notifications stay in this process. Between processes, new jobs are announced by
-    the `Notification` that their commit sends anyway.
+    Its listeners hear only what this process delivers. Between processes, new jobs are announced
+    by the `Notification` that their commit sends anyway.
     """
 
     def __init__(self, database: Postgres, outage_seconds: float) -> None:
@@ -43,8 +43,12 @@ class ReconnectingDriver(Driver):
 
     @property
     def is_steady(self) -> bool:
-        """Whether the database has answered for so long that live workers have sent heartbeats."""
-        return not self._is_in_outage and monotonic() - self._last_outage > self._outage_seconds
+        """Whether the database has answered for so long that live workers have sent heartbeats.
+
+        It must also have answered lately, since the next statement may itself wait out an outage.
+        """
+        is_answering = monotonic() - self._last_answer < self._outage_seconds / 2
+        return is_answering and monotonic() - self._last_outage > self._outage_seconds
 
     @property
     def shutdown(self) -> asyncio.Event:

@@ -43,11 +43,15 @@ _IS_HELD = "id = ANY($1) AND queue_manager_id = $2"
 # A subquery for each job, so that the cost can't depend on how many other runs are open.
 _RUN_IS_OPEN = f"(SELECT status = ANY($3) FROM {runs.name} WHERE id = dedupe_key)"
 _RELEASE = f"""
-    WITH ended AS (DELETE FROM {_jobs.name} WHERE {_IS_HELD} AND {_RUN_IS_OPEN} IS NOT TRUE)
-    UPDATE {_jobs.name}
-    SET status = 'queued', queue_manager_id = NULL, execute_after = now() + $4
-    WHERE {_IS_HELD} AND {_RUN_IS_OPEN}
-    RETURNING pg_notify('{NEWS_CHANNEL}', $5)
+    WITH ended AS (
+        DELETE FROM {_jobs.name} WHERE {_IS_HELD} AND {_RUN_IS_OPEN} IS NOT TRUE
+    ), requeued AS (
+        UPDATE {_jobs.name}
+        SET status = 'queued', queue_manager_id = NULL, execute_after = now() + $4
+        WHERE {_IS_HELD} AND {_RUN_IS_OPEN}
+        RETURNING execute_after
+    )
+    SELECT pg_notify('{NEWS_CHANNEL}', $5) FROM requeued WHERE execute_after <= now() LIMIT 1
 """
 
 
@@ -78,7 +82,7 @@ class Jobs(Queries):
         """Let go of one worker's jobs: delete those whose runs have ended, and requeue the rest.
 
         The database decides, and not what the worker believes. A job that another worker has
-        taken over is left alone.
+        taken over is left alone. With a delay nobody is notified, as there is nothing to take yet.
         """
         if not jobs:
             return

@@ -48,10 +48,8 @@ class Repository(Jobs):
     ) -> None:
         super().__init__(driver)
         self.channel = self.qbe.settings.channel
-        self.retry_delay = timedelta(seconds=timing.poll_interval)
-        """How long a job waits after a worker could not start its run."""
         self._database = database
-        self._takeover = timedelta(seconds=timing.takeover)
+        self._timing = timing
         self._graphs = graphs
         self._vacancies = vacancies
         self._is_woken = False
@@ -106,7 +104,9 @@ class Repository(Jobs):
     ) -> None:
         """PgQueuer would delete these jobs, whoever has them and however their runs stand."""
         await self.release([job for job, _, error in job_status if not error])
-        await self.release([job for job, _, error in job_status if error], self.retry_delay)
+        await self.release(
+            [job for job, _, error in job_status if error], self._timing.retry_delay()
+        )
 
     async def retry_job(
         self, job: Job, delay: timedelta, traceback_record: TracebackRecord | None
@@ -115,7 +115,7 @@ class Repository(Jobs):
         await self.release([job], delay)
 
     # After each dequeue the manager asks these three whether to look again before its next poll.
-    # It need not, as `wake` tells it of every job and vacancy, so the database is spared.
+    # It need not, as `wake` tells it of every new job and vacancy, so the database is spared.
 
     async def eligible_queued_work(self, entrypoints: list[QueueEntrypoint]) -> int:
         return 0
@@ -133,7 +133,7 @@ class Repository(Jobs):
         worker_id: QueueManagerId,
     ) -> list[Job]:
         """After an outage every heartbeat is stale, so for a while no job is taken over."""
-        stale_after = self._takeover if self.driver.is_steady else _NEVER
+        stale_after = timedelta(seconds=self._timing.takeover) if self.driver.is_steady else _NEVER
         return await super().dequeue(limit, entrypoints, worker_id, None, stale_after)
 
     async def _with_runs(self, jobs: list[Job], worker_id: QueueManagerId) -> list[Job]:

@@ -1,8 +1,10 @@
-"""A cluster's intervals, in seconds. All follow from `takeover_seconds`."""
+"""A cluster's intervals. All follow from `takeover_seconds`, and plain numbers are seconds."""
 
 from __future__ import annotations
 
+import random
 from dataclasses import dataclass
+from datetime import timedelta
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,3 +40,14 @@ class Timing:
     def idle_lock_timeout(self) -> float:
         """How long a stalled process may keep locks that nobody is waiting for."""
         return 30 * self.blocking_lock_timeout
+
+    @property
+    def clear_log_interval(self) -> float:
+        return min(self.takeover, 60)
+
+    def retry_delay(self) -> timedelta:
+        """How long a job waits after a worker could not start its run.
+
+        It varies, or the job would always come due just as that same worker polls again.
+        """
+        return timedelta(seconds=self.poll_interval * random.uniform(1, 2))

@@ -96,4 +96,4 @@ class Worker:
         is_taken = await self._attempts.take(run)
         await self._attempts.join(run.id)
         if not is_taken and not self._attempts.stopping:
-            raise RetryRequested(self.queue.retry_delay, "This worker can't start the run now.")
+            raise RetryRequested(self._timing.retry_delay(), "This worker can't start the run now.")
