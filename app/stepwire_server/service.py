@@ -90,7 +90,9 @@ class Service:
                 await self.storage.database.read(ping)
         except (Unavailable, TimeoutError):
             return "The database is unavailable."
-        return self.executors.trouble
+        if self.executors.are_down:
+            return "No executor can load the graphs. The server's log has the cause."
+        return None
 
     def _begin_draining(self) -> asyncio.Task[None]:
         self._draining = self._draining or asyncio.create_task(self._drain())

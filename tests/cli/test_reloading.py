@@ -84,6 +84,15 @@ def test_a_project_that_is_broken_at_first_starts_once_it_is_mended(shell, write
     assert answer(shell) == 2
 
 
+def test_an_import_that_never_ends_gives_way_to_the_next_change(shell, write_graph):
+    server = shell.terminal("serve", "--reload").expect("Listening on")
+    (shell.folder / "graph.py").write_text("print('stuck')\nwhile True: pass")
+    server.expect("stuck")
+    write_graph("2")
+    server.expect("Reloaded")
+    assert answer(shell) == 2
+
+
 def test_a_changed_setting_restarts_the_server(shell, write_graph):
     server = shell.terminal("serve", "--reload").expect("Listening on")
     (shell.folder / ".env").write_text("STEPWIRE_DATABASE_URL=sqlite:///mine.db")

@@ -12,8 +12,9 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from enum import StrEnum
 
-from stepwire import START, Send, StateGraph
+from stepwire import START, Send, StateGraph, interrupt
 from tests.service.graphs import (
     Inner,
     State,
@@ -118,3 +119,39 @@ async def say_things(state):
 
 
 talking = chain(say_things)
+
+
+async def leave_a_blocker(state):
+    async def block():
+        await visit(state, "lurk")
+        visit_blocking(state, "hog")
+
+    kept.append(asyncio.create_task(block()))
+
+
+littering = chain(leave_a_blocker)
+
+
+def swelling_factory(config):
+    if port := config["configurable"].get("port"):
+        kept.append(b"x" * 100_000_000)
+        visit_blocking({"port": port}, "swollen")
+    return steps
+
+
+def write_from_a_child(state, writer):
+    child = multiprocessing.get_context("fork").Process(target=writer, args=["child" * 100_000])
+    writer("before")
+    child.start()
+    child.join()
+    writer("after")
+
+
+forking_writer = chain(write_from_a_child)
+
+
+class Name(StrEnum):
+    ASK = "ask"
+
+
+enum_names = chain((Name.ASK, lambda _: {"value": interrupt("?")}))

@@ -2,7 +2,8 @@ import json
 from pathlib import Path
 
 GRAPHS = """blocking counter poison steps stubborn sync_wait pid late_poison blocking_invoke
-store_writes children spinning swelling leaking talking"""
+store_writes children spinning swelling leaking talking littering swelling_factory forking_writer
+enum_names"""
 
 
 def write_config(folder, source="graphs.py", names=GRAPHS):

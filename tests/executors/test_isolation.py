@@ -7,7 +7,7 @@ import pytest
 
 from tests.cluster.support import Cluster
 from tests.executors.helpers import executor_pid, write_config
-from tests.service.helpers import read_until
+from tests.service.helpers import payloads, read_until
 from tests.support.server import have_ended, until
 
 EITHER_WAY = pytest.mark.parametrize("executors", [1, 0])
@@ -85,10 +85,28 @@ def test_a_nodes_children_take_terminate_and_go_with_a_killed_server(own_server)
     until(lambda: have_ended(family))
 
 
-@pytest.mark.skipif(not psutil.LINUX, reason="Only Linux can kill it when its server dies.")
-def test_a_frozen_executor_goes_with_a_killed_server(start_server, config):
+def test_a_forked_child_can_not_write_into_its_runs_stream(start_server, config):
     server = start_server(config=config)
+    run = server.run("forking_writer", {}, stream_mode="custom")
+    assert payloads(server.follow(run), "custom") == ["before", "after"]
+
+
+def test_names_from_the_projects_enum_reach_the_server(start_server, config):
+    server = start_server(config=config)
+    run = server.run("enum_names", {})
+    latest = server.get(f"/threads/{run['thread_id']}/history")["checkpoints"][0]
+    assert latest["next"] == [task["name"] for task in latest["tasks"]] == ["ask"]
+
+
+@pytest.mark.parametrize("is_loaded", [True, False])
+@pytest.mark.skipif(not psutil.LINUX, reason="Only Linux can kill it when its server dies.")
+def test_a_frozen_executor_goes_with_a_killed_server(start_server, config, is_loaded):
+    server = start_server(config=config)
+    if not is_loaded:
+        server.kill()
+        until(server.spawn().executors)
     (executor,) = server.executors()
+    until(lambda: "stepwire_server.executor" in executor.cmdline())
     executor.suspend()
     server.kill()
     until(lambda: have_ended([executor]))

@@ -1,7 +1,9 @@
 """Executors that die, freeze, block or grow are replaced, and their runs go on."""
 
+import psutil
 import pytest
 
+from tests.cluster.support import Cluster
 from tests.executors.helpers import executor_pid, restarts, write_config
 from tests.service.helpers import payloads, read_until, refusal
 from tests.support.server import have_ended, until
@@ -120,6 +122,27 @@ def test_a_run_that_blocks_for_long_ends_up_holding_up_only_itself(own_server, g
     assert server.wait(blocked)["status"] == "success"
 
 
+def test_a_run_does_not_wait_for_what_an_ended_run_left_blocking(start_server, config, gates):
+    server = start_server(config=config, executor_timeout_seconds=2)
+    gates.shut("lurk", "hog")
+    server.run("littering", {"port": gates.port})
+    gates.open("lurk")
+    gates.wait_for("hog")
+    assert server.run("counter", {})["status"] == "success"
+
+
+def test_a_suspect_shares_a_quarantine_when_all_are_taken(start_server, config, gates):
+    server = start_server(config=config)
+    gates.shut("add")
+    for number in range(1, 10):
+        run = server.submit("counter", {"port": gates.port})
+        gates.wait_for("add", 2 * number - 1)
+        psutil.Process(executor_pid(server)).kill()
+        gates.wait_for("add", 2 * number)
+    gates.open("add")
+    assert server.wait(run)["status"] == "success"
+
+
 def limit_above(server, size):
     server.settings["executor_memory_bytes"] = server.executors()[0].memory_info().rss + size
     return server.restart()
@@ -144,6 +167,34 @@ def test_only_the_run_that_passes_the_memory_limit_fails(own_server, gates):
     assert server.wait(neighbour)["output"]["total"] == 1
 
 
+def test_a_run_that_passes_the_memory_limit_before_its_first_step_is_given_up(
+    start_server, config, gates
+):
+    server = limit_above(start_server(config=config, max_crashes=2), 50 * MB)
+    gates.shut("swollen")
+    run = server.submit("swelling_factory", {}, config={"configurable": {"port": gates.port}})
+    for attempt in (1, 2):
+        until(lambda n=attempt: server.log.count("is replaced") == n)
+        gates.let_through("swollen")
+    assert server.wait(run)["error"]["type"] == "RunCrashed"
+
+
+def test_a_worker_without_executors_leaves_its_runs_to_the_others(tmp_path, postgres, gates):
+    source = tmp_path / "mine.py"
+    source.write_text("from tests.service.graphs import counter")
+    with Cluster(tmp_path, postgres, config=write_config(tmp_path, source, "counter")) as cluster:
+        broken = cluster.server()
+        gates.shut("add")
+        run = broken.submit("counter", {"port": gates.port})
+        gates.wait_for("add")
+        healthy = cluster.server()
+        source.write_text("raise RuntimeError('half deployed')")
+        broken.executors()[0].kill()
+        gates.wait_for("add", 2)
+        gates.open("add")
+        assert healthy.wait(run)["status"] == "success"
+
+
 def test_runs_wait_while_no_executor_can_load_the_project(start_server, tmp_path, gates):
     source = tmp_path / "mine.py"
     source.write_text(code := "from tests.service.graphs import counter")
@@ -159,4 +210,4 @@ def test_runs_wait_while_no_executor_can_load_the_project(start_server, tmp_path
     source.write_text(code)
     gates.open("add")
     assert server.wait(run)["status"] == "success"
-    assert server.get("/ready") == {"status": "ok"}
+    until(lambda: server.http.get("/ready").is_success)

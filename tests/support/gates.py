@@ -29,6 +29,11 @@ class Gates:
     def open(self, name):
         with self._changed:
             self._shut.discard(name)
+            self.let_through(name)
+
+    def let_through(self, name):
+        """Only those that are waiting now."""
+        with self._changed:
             for connection in self._held.pop(name, ()):
                 _let_through(connection)
 

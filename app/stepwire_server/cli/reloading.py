@@ -23,6 +23,7 @@ from stepwire_server.cli.environment import ENV_FILE, load_env_file
 from stepwire_server.cli.terminal import CommandError, say
 from stepwire_server.errors import StartupError
 from stepwire_server.graphs.config_file import CONFIG_NAMES
+from stepwire_server.loops import BackgroundTasks
 from stepwire_server.pool.executors import Executors
 from stepwire_server.settings import Settings
 
@@ -50,10 +51,15 @@ class Reloader:
 
     async def _follow_changes(self, executors: Executors) -> None:
         """Returns if the process has to start again."""
-        while not self._must_restart:
-            if changed := await asyncio.to_thread(self._sources.next_change):
-                log.info("%s has changed. Reloading.", changed)
-                await self._reload(executors)
+        reloading = BackgroundTasks()
+        try:
+            while not self._must_restart:
+                if changed := await asyncio.to_thread(self._sources.next_change):
+                    await reloading.cancel()  # The code that it is loading may never finish.
+                    log.info("%s has changed. Reloading.", changed)
+                    reloading.spawn(self._reload(executors))
+        finally:
+            await reloading.cancel()
 
     async def _reload(self, executors: Executors) -> None:
         try:

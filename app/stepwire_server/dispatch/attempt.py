@@ -174,8 +174,9 @@ class Attempt:
                 f"progress. The last one {loss.cause}."
             )
             log.error("Run %s is given up. %s", self.run.id, message)
-            crashed = Ended(self._handle.key, "error", error=error_json("RunCrashed", message))
-            await self._store(await self._outcome(crashed))
+            # Its state is not read, since that too might crash an executor.
+            error, applied = error_json("RunCrashed", message), self._recorder.applied
+            await self._store(RunOutcome(status="error", applied=applied, error=error))
             return None
         await self._recorder.close(
             None, lambda tx, thread, run, _: lifecycle.excuse(tx, thread, run)

@@ -59,10 +59,16 @@ class Attempts:
         self._metrics = metrics
         self._tasks: dict[Attempt, asyncio.Task[None]] = {}
 
+    @property
+    def can_execute(self) -> bool:
+        return not self._executors.are_down
+
     def obstacle(self, run: Run) -> str | None:
         """Why the run must be left for another server. Any can end one that is cancelled."""
         if run.cancel:
             return None
+        if not self.can_execute:
+            return "no executor can load the graphs"
         if run.graph not in self._executors.graphs:
             return f"its graph {run.graph!r} is not served here"
         if RunOptions.are_newer(run.options):

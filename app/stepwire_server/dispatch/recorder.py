@@ -17,7 +17,7 @@ from typing import Any, Protocol, TypeAlias
 from stepwire import Record
 from stepwire_server.errors import Superseded
 from stepwire_server.events.buffer import EventBuffer
-from stepwire_server.executor.protocol import Report
+from stepwire_server.executor.protocol import Report, is_progress
 from stepwire_server.model import RETURNED, Fence, Run, Thread
 from stepwire_server.runs import lifecycle
 from stepwire_server.spans import keep_newest
@@ -164,8 +164,7 @@ class Recorder:
         if batch.rows is None:
             self._open = None if self._open is batch else self._open
             batch.events, batch.reports = self._events.take(), self._reports
-            # An attempt's first save may only note where it goes on from.
-            batch.is_progress = self._saves > 1 and bool(batch.records)
+            batch.is_progress = is_progress(self._saves) and bool(batch.records)
             events = list(pack_events(self._run, batch.events, self._states))
             batch.output = batch.output and self._states.pack_output(batch.output)
             batch.rows = events, self._states.take_rows()

@@ -64,10 +64,10 @@ def _conversation(history: list[Any]) -> Iterator[dict[str, Any]]:
     unanswered: list[str] = []
     for message in messages:
         if message["role"] == "tool":
-            unanswered = [own for own in unanswered if own != message["tool_call_id"]]
+            unanswered = [call_id for call_id in unanswered if call_id != message["tool_call_id"]]
         else:
-            for own in unanswered:
-                yield {"role": "tool", "tool_call_id": own, "content": "The user moved on."}
+            for call_id in unanswered:
+                yield {"role": "tool", "tool_call_id": call_id, "content": "The user moved on."}
             unanswered = [call["id"] for call in message.get("tool_calls", ())]
         yield message
 

@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 
 import msgpack
 
+from stepwire import CodecError
 from stepwire.codec import decode, encode
 from stepwire_server import errors
 from stepwire_server.executor.calls import Request
@@ -95,7 +96,11 @@ class Channel(asyncio.Protocol):
             raise ChannelClosed
         if answer.failed:
             raise _decode_error(answer.result)
-        return cast(T, decode(answer.result))
+        try:
+            return cast(T, decode(answer.result))
+        except CodecError as error:
+            log.exception("The answer to a call can't be read.")
+            raise CallFailed("The server's log has the cause, a CodecError.") from error
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)

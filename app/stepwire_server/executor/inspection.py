@@ -23,7 +23,7 @@ from stepwire_server.executor.link import Link
 from stepwire_server.executor.savers import DraftSaver, ThreadSaver
 from stepwire_server.executor.store import ServerStore
 from stepwire_server.graphs.info import CHECKPOINT_KEYS, find_graph
-from stepwire_server.graphs.served import GraphStorage, ServedGraph
+from stepwire_server.graphs.served import GraphStorage, ServedGraph, plain_name
 from stepwire_server.json_text import dumps
 
 
@@ -115,7 +115,7 @@ def _view(state: StateSnapshot) -> StateView:
         created_at=state.created_at,
         values=dumps(state.values),
         metadata=dumps(state.metadata),
-        next=list(state.next),
+        next=list(map(plain_name, state.next)),
         tasks=list(map(_task_view, state.tasks)),
         interrupts=dumps(state.interrupts),
     )
@@ -126,7 +126,7 @@ def _task_view(task: PregelTask) -> TaskView:
     config = below.config if isinstance(below, StateSnapshot) else below
     return TaskView(
         id=task.id,
-        name=task.name,
+        name=plain_name(task.name),
         path=dumps(task.path),
         error=task.error,
         interrupts=dumps(task.interrupts),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import fcntl
 import io
 import os
 import signal
@@ -29,8 +28,8 @@ _COLLECT_SECONDS = 0.1
 
 
 def main(launch: Launch) -> None:
-    _die_with_server(launch.lifeline_fd)
-    os.set_inheritable(launch.socket_fd, False)
+    for descriptor in (launch.socket_fd, launch.lifeline_fd):
+        os.set_inheritable(descriptor, False)
     set_up_logging(launch.log_format, launch.log_level)
     _label_prints()
     with graph_runner() as runner:
@@ -63,20 +62,6 @@ async def _collect_garbage(loaded: asyncio.Event) -> NoReturn:
     while True:
         await asyncio.sleep(_COLLECT_SECONDS)
         collector.collect_if_due()
-
-
-def _die_with_server(lifeline: int) -> None:
-    """Have Linux kill this process and its children the moment that the server is gone.
-
-    The lifeline is a pipe that the server holds open and never writes to, so its only event is its
-    closing. This works on an executor that is frozen or stuck in native code. On other systems an
-    executor exits once it finds its socket closed.
-    """
-    os.set_inheritable(lifeline, False)
-    if sys.platform == "linux":
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def _exit_soon() -> None:

@@ -108,6 +108,11 @@ class Report(NamedTuple):
     step_seconds: Sequence[float]
 
 
+def is_progress(saves: int) -> bool:
+    """An attempt's first save may only note where it goes on from."""
+    return saves > 1
+
+
 class Ended(NamedTuple):
     """The graph has stopped, and the attempt reports nothing more."""
 

@@ -6,6 +6,7 @@ server has not stored yet is bounded, by making the node wait.
 
 from __future__ import annotations
 
+import os
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -26,6 +27,19 @@ _THREAD_BACKLOG_BYTES = 2 * 2**20
 """A writer on a thread waits sooner than one on the loop, whose wait holds up other runs too."""
 _OVERALLOCATED_BYTES = 4096
 """orjson gives even the shortest text a buffer of this size, so one that is kept is copied."""
+
+
+_is_forked = False
+"""A node's forked child has copies of the socket and of the next id, and must use neither."""
+
+
+def _note_fork() -> None:
+    global _is_forked  # noqa: PLW0603
+    _is_forked = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 class _Receipt(Future[None]):
@@ -78,6 +92,8 @@ class Reports:
 
     def put(self, ns: tuple[str, ...], mode: str, payload: Any) -> None:
         """Add an event."""
+        if _is_forked:
+            return
         is_token = mode == "messages"
         data = dumps(payload[0] if is_token else payload)
         if len(data) < _OVERALLOCATED_BYTES:
@@ -96,6 +112,8 @@ class Reports:
 
     def save(self, records: Sequence[Record]) -> Future[None]:
         """Add records. The future ends once the server has committed them."""
+        if _is_forked:
+            raise RuntimeError("A forked child can't write to its parent's run.")
         with self._lock:
             if not self._takes_records:
                 refused: Future[None] = Future()

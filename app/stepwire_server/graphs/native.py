@@ -40,10 +40,10 @@ class NativeGraph(ServedGraph):
             self.input_shape = self._shape(keys, builder.input_schema)
             self.state_shape = self._shape(graph.stream_channels, builder.state_schema)
 
-    async def run(self, place: GraphStorage, invocation: Invocation) -> RunResult:
-        return await self._at(place).arun(
+    async def run(self, storage: GraphStorage, invocation: Invocation) -> RunResult:
+        return await self._at(storage).arun(
             invocation.input,
-            place.run_config,
+            storage.run_config,
             *invocation.listeners,
             context=invocation.context,
             control=invocation.control,
@@ -55,26 +55,26 @@ class NativeGraph(ServedGraph):
             host_settles=True,
         )
 
-    async def state(self, place: GraphStorage, *, subgraphs: bool = False) -> StateSnapshot:
-        return await self._at(place).aget_state(place.config, subgraphs=subgraphs)
+    async def state(self, storage: GraphStorage, *, subgraphs: bool = False) -> StateSnapshot:
+        return await self._at(storage).aget_state(storage.config, subgraphs=subgraphs)
 
     async def history(
         self,
-        place: GraphStorage,
+        storage: GraphStorage,
         limit: int,
         before: str | None,
         metadata: Mapping[str, Any] | None,
     ) -> list[StateSnapshot]:
         cursor = {"configurable": {"checkpoint_id": before}} if before else None
-        states = self._at(place).aget_state_history(
-            place.config, filter=metadata, before=cursor, limit=limit
+        states = self._at(storage).aget_state_history(
+            storage.config, filter=metadata, before=cursor, limit=limit
         )
         return [state async for state in states]
 
     async def edit(
-        self, place: GraphStorage, supersteps: Sequence[Sequence[StateUpdate]]
+        self, storage: GraphStorage, supersteps: Sequence[Sequence[StateUpdate]]
     ) -> Config:
-        return await self._at(place).abulk_update_state(place.config, supersteps)
+        return await self._at(storage).abulk_update_state(storage.config, supersteps)
 
     def drawing(self, xray: bool | int = False) -> Any:
         return self._graph.get_graph(xray=xray)
@@ -92,8 +92,8 @@ class NativeGraph(ServedGraph):
             "context": graph.get_context_jsonschema(),
         }
 
-    def _at(self, place: GraphStorage) -> Pregel:
-        return self._graph.copy({"checkpointer": place.saver, "store": place.store})
+    def _at(self, storage: GraphStorage) -> Pregel:
+        return self._graph.copy({"checkpointer": storage.saver, "store": storage.store})
 
     def _shape(self, keys: str | Sequence[str], schema: Any = Any) -> InputShape:
         return shape_of(self._graph.channels, LastValue, keys, schema)

@@ -65,29 +65,30 @@ class ServedGraph(ABC):
     context_shape: ContextShape
 
     def info(self) -> GraphInfo:
-        keys = self.input_shape.keys
+        keys, context = self.input_shape.keys, self.context_shape.context_keys
+        accepted = None if context.accepted is None else _plain_names(context.accepted)
         return GraphInfo(
             self.name,
             self.engine,
-            frozenset(self.node_names),
-            None if keys is None else frozenset(keys),
-            self.context_shape.context_keys,
+            _plain_names(self.node_names),
+            None if keys is None else _plain_names(keys),
+            context._replace(accepted=accepted),
         )
 
     @abstractmethod
-    async def run(self, place: GraphStorage, invocation: Invocation) -> RunResult:
+    async def run(self, storage: GraphStorage, invocation: Invocation) -> RunResult:
         """Run to the end or to a pause. A drain raises `GraphDrained`.
 
         The first save that has a record of the root namespace must hold all that the input does.
         """
 
     @abstractmethod
-    async def state(self, place: GraphStorage, *, subgraphs: bool = False) -> StateSnapshot: ...
+    async def state(self, storage: GraphStorage, *, subgraphs: bool = False) -> StateSnapshot: ...
 
     @abstractmethod
     async def history(
         self,
-        place: GraphStorage,
+        storage: GraphStorage,
         limit: int,
         before: str | None,
         metadata: Mapping[str, Any] | None,
@@ -95,7 +96,7 @@ class ServedGraph(ABC):
 
     @abstractmethod
     async def edit(
-        self, place: GraphStorage, supersteps: Sequence[Sequence[StateUpdate]]
+        self, storage: GraphStorage, supersteps: Sequence[Sequence[StateUpdate]]
     ) -> Config: ...
 
     @abstractmethod
@@ -105,3 +106,12 @@ class ServedGraph(ABC):
     @abstractmethod
     def schemas(self) -> dict[str, Any]:
         """JSON schemas, under `input`, `output`, `state` and `context`."""
+
+
+def plain_name(name: str) -> str:
+    """A name may be a member of the project's `StrEnum`, a class that the server lacks."""
+    return str.__str__(name)
+
+
+def _plain_names(names: Collection[str]) -> frozenset[str]:
+    return frozenset(map(plain_name, names))

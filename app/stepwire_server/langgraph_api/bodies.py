@@ -79,8 +79,8 @@ class AtCheckpoint(Body):
     def address(self) -> tuple[str | None, str]:
         """The checkpoint's id, if one is named, and its namespace."""
         named = self.checkpoint
-        own = self.checkpoint_id or (named and named.checkpoint_id)
-        return own or None, named.checkpoint_ns if named else ""
+        checkpoint_id = self.checkpoint_id or (named and named.checkpoint_id)
+        return checkpoint_id or None, named.checkpoint_ns if named else ""
 
 
 class SendTo(Body):

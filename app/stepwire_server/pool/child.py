@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import fcntl
 import json
 import os
 import signal
 import socket
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ FROZEN_SECONDS = 2
 
 
 class Recipe(NamedTuple):
-    """What an executor is made from. A replacement gets the same, until the next reload."""
+    """What an executor is made from. A replacement gets the same, but imports the files anew."""
 
     settings: Settings
     environment: Mapping[str, str]
@@ -46,6 +47,7 @@ class Child:
     def __init__(self, backend: Backend, on_unfit: Callable[[Child, str, bool], None]) -> None:
         self.connection = Connection(backend, partial(on_unfit, self))
         self.graphs: list[GraphInfo] = []
+        self.is_ready = False
 
     @property
     def pid(self) -> int:
@@ -53,7 +55,10 @@ class Child:
 
     async def start(self, recipe: Recipe) -> None:
         """Return once it has loaded the project. If it can't, end it and raise `StartupError`."""
-        await self._spawn(recipe)
+        try:
+            await self._spawn(recipe)
+        except OSError as error:
+            raise StartupError(f"Can't start an executor: {error}.") from error
         watching = asyncio.create_task(self._kill_if_frozen())
         try:
             self.graphs = await self.connection.call(LoadProject(recipe.project))
@@ -66,6 +71,7 @@ class Child:
             raise
         finally:
             watching.cancel()
+        self.is_ready = True
 
     async def stop(self) -> str:
         """Hang up, which asks it to exit, and kill it if it doesn't."""
@@ -96,17 +102,21 @@ class Child:
 
     async def _spawn(self, recipe: Recipe) -> None:
         settings = recipe.settings
-        ours, theirs = socket.socketpair()
-        lifeline, self._lifeline = os.pipe()
-        launch = Launch(
-            theirs.fileno(),
-            lifeline,
-            settings.log_format,
-            settings.log_level,
-            settings.max_event_backlog_bytes,
-            settings.executor_timeout_seconds,
-        )
-        try:
+        with ExitStack() as its_ends, ExitStack() as our_ends:
+            ours, theirs = socket.socketpair()
+            our_ends.enter_context(ours)
+            its_ends.enter_context(theirs)
+            lifeline, held = os.pipe()
+            our_ends.callback(os.close, held)
+            its_ends.callback(os.close, lifeline)
+            launch = Launch(
+                theirs.fileno(),
+                lifeline,
+                settings.log_format,
+                settings.log_level,
+                settings.max_event_backlog_bytes,
+                settings.executor_timeout_seconds,
+            )
             self._process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", "stepwire_server.executor", json.dumps(launch)),
                 stdin=asyncio.subprocess.DEVNULL,
@@ -114,15 +124,10 @@ class Child:
                 pass_fds=[theirs.fileno(), lifeline],
                 start_new_session=True,
             )
-        except OSError as error:
-            ours.close()
-            os.close(self._lifeline)
-            raise StartupError(f"Can't start an executor: {error}.") from error
-        finally:
-            theirs.close()
-            os.close(lifeline)
-        await self.connection.channel.open(ours)
-        self._ending = asyncio.create_task(self._reap())
+            _kill_when_closed(lifeline, group=self.pid)
+            await self.connection.channel.open(ours)
+            our_ends.pop_all()  # They are closed only if the start fails.
+        self._ending = asyncio.create_task(self._reap(held))
 
     async def _kill_if_frozen(self) -> None:
         """For one that is loading, which may rightly take any time."""
@@ -130,13 +135,27 @@ class Child:
             await asyncio.sleep(FROZEN_SECONDS)
         self.kill()
 
-    async def _reap(self) -> str:
+    async def _reap(self, lifeline: int) -> str:
         code = await self._process.wait()
         self.kill()  # What is left of its group may hold the socket open.
-        os.close(self._lifeline)
         with suppress(TimeoutError):  # So may a forked child that has left the group.
             await asyncio.wait_for(self.connection.channel.closed.wait(), timeout=1)
         self.connection.channel.close()
+        os.close(lifeline)
         if code >= 0:
             return f"exited with code {code}"
         return f"was ended by signal {-code} ({signal.strsignal(-code)})"
+
+
+def _kill_when_closed(lifeline: int, group: int) -> None:
+    """Have Linux kill an executor and its children the moment that the server is gone.
+
+    The lifeline is a pipe that the server holds open and never writes to, so its only event is its
+    closing. This works on an executor that is frozen or stuck in native code. On other systems an
+    executor exits once it finds its socket closed.
+    """
+    if sys.platform == "linux":
+        with suppress(ProcessLookupError):  # It has died already.
+            fcntl.fcntl(lifeline, fcntl.F_SETOWN, -group)
+            fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)

@@ -78,7 +78,7 @@ class Connection:
     def _on_message(self, message: Message) -> None:
         match message:
             case Report() if handle := self.handles.get(message.key):
-                handle.on_report(message)
+                handle.report(message)
             case Ended() if handle := self.handles.get(message.key):
                 handle.end(message)
             case Heartbeat():

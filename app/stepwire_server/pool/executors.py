@@ -23,7 +23,10 @@ class Executors(ABC):
     def __init__(self) -> None:
         self.graphs: dict[str, GraphInfo] = {}
         """By name. It stays the same dict, whatever is loaded later."""
+        self.are_down = False
+        """Whether none is left, and the last try to start one has failed."""
         self.on_graphs_changed: Callable[[], None] = lambda: None
+        """Called when other graphs can be executed than before."""
 
     @abstractmethod
     async def start(self, backend: Backend) -> None:
@@ -44,14 +47,9 @@ class Executors(ABC):
     async def call(self, request: Request[T], thread_key: int = 0) -> T:
         """Have an executor answer, if possible the one that last had the thread with that key."""
 
-    @property
-    def trouble(self) -> str | None:
-        """Why no run can be executed at present, if that is so."""
-        return None
-
     def _serve(self, graphs: Iterable[GraphInfo]) -> None:
-        names = set(self.graphs)
+        names, were_down, self.are_down = set(self.graphs), self.are_down, False
         self.graphs.clear()
         self.graphs.update((graph.name, graph) for graph in graphs)
-        if names and names != set(self.graphs):
+        if were_down or (names and names != set(self.graphs)):
             self.on_graphs_changed()

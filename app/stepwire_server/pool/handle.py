@@ -17,8 +17,10 @@ from stepwire_server.executor.protocol import (
     Rejected,
     Report,
     Stored,
+    is_progress,
 )
 from stepwire_server.json_text import error_json
+from stepwire_server.model import RETURNED
 
 _ABORT_SECONDS = 3.5
 """An executor answers an abort within 3 s, unless it is blocked."""
@@ -62,17 +64,25 @@ class Handle:
         self, on_report: Callable[[Report], None], timeout: float | None, after: Loss | None
     ) -> None:
         self.key = next(_keys)
-        self.on_report = on_report
+        self._on_report = on_report
         self.outcome: asyncio.Future[Ended | Loss] = asyncio.get_running_loop().create_future()
         self.crashes = after.crashes if after else 0
         self.quarantine = after.quarantine if after else None
         self.is_suspended = False
         """Whether it is drained only so that another attempt can take over."""
+        self.loss_unless_progress: Loss | None = None
+        """What a suspension counts as if the attempt has got no further by then."""
+        self._last_saves: int | None = None
         self._timeout = timeout
         self._host: Host | None = None
         self._drain_reason: str | None = None
         self._abort: Abort | None = None
         self._timer: asyncio.TimerHandle | None = None
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether its executor has reported anything."""
+        return self._last_saves is not None
 
     def begin(self, host: Host, assignment: Assignment) -> None:
         self._host = host
@@ -83,6 +93,10 @@ class Handle:
             message = f"The run outlasted its timeout of {self._timeout} s."
             self._set_timer(self._timeout, lambda: self.abort(error_json("RunTimeout", message)))
 
+    def report(self, report: Report) -> None:
+        self._last_saves = report.saves
+        self._on_report(report)
+
     def drain(self, reason: str) -> None:
         if self._abort is None and reason != self._drain_reason:
             self._drain_reason = reason
@@ -90,7 +104,9 @@ class Handle:
 
     def suspend(self) -> None:
         """Stop after this step, and leave the run to another attempt."""
-        if self._drain_reason is None:
+        if self._host is None:
+            self.leave()
+        elif self._drain_reason is None:
             self.is_suspended = True
             self.drain("shutdown")
 
@@ -120,17 +136,23 @@ class Handle:
         self._send(Rejected(self.key))
 
     def end(self, outcome: Ended | Loss) -> None:
-        """An abort decides the outcome, unless the graph had returned before it arrived."""
         if self.outcome.done():
             return
-        has_returned = isinstance(outcome, Ended) and outcome.status in ("success", "interrupted")
-        self.outcome.set_result(outcome if has_returned or not self._abort else self._abort.ending)
+        self.outcome.set_result(self._counted_as(outcome))
         if self._timer:
             self._timer.cancel()
         host, self._host = self._host, None
         if host:
             host.release(self)
-        del self.on_report  # It refers back to this handle, which would then outlive its run.
+        del self._on_report  # It refers back to this handle, which would then outlive its run.
+
+    def _counted_as(self, outcome: Ended | Loss) -> Ended | Loss:
+        status = outcome.status if isinstance(outcome, Ended) else None
+        if self._abort and status not in RETURNED:
+            return self._abort.ending
+        if status == "drained" and self.is_suspended and not is_progress(self._last_saves or 0):
+            return self.loss_unless_progress or outcome
+        return outcome
 
     def _give_up(self) -> None:
         if host := self._host:

@@ -58,24 +58,22 @@ new_event: Callable[[tuple[Any, ...]], Event] = partial(tuple.__new__, Event)
 """From a tuple of all its fields, in half the time that `Event(...)` takes."""
 
 
-def pack_events(run: Run, batch: Iterable[Event], documents: StateJsonWriter) -> Iterator[Row]:
+def pack_events(run: Run, batch: Iterable[Event], states: StateJsonWriter) -> Iterator[Row]:
     """Rows for consecutive events."""
     items: list[Any] = []
     size = 0
-    for own, mode, ns, data, metadata in batch:
+    for event_id, mode, ns, data, metadata in batch:
         if mode in _NEVER_STATE:
             packed: Any = data
         else:
-            packed = (
-                documents.refer_to_state(data) if mode == "values" else documents.refer_to(data)
-            )
+            packed = states.refer_to_state(data) if mode == "values" else states.refer_to(data)
         items.append((mode, ns, packed, metadata and metadata.id))
         size += len(data) + EVENT_OVERHEAD
         if size >= BATCH_BYTES:
-            yield _row(run, own, size, items)
+            yield _row(run, event_id, size, items)
             items, size = [], 0
     if items:
-        yield _row(run, own, size, items)
+        yield _row(run, event_id, size, items)
 
 
 def _row(run: Run, last_id: int, size: int, items: list[Any]) -> Row:
@@ -114,10 +112,10 @@ _ROWS = _rows_query()
 class EventReader:
     """Reads one run's stored events. It holds no connection between calls."""
 
-    def __init__(self, database: Database, run: Run, documents: StateJsonReader) -> None:
+    def __init__(self, database: Database, run: Run, states: StateJsonReader) -> None:
         self._database = database
         self._run = run
-        self._documents = documents
+        self._states = states
         self._metadata: dict[int, Event] = {}
 
     async def batches(self, after: int, wanted: Wanted) -> AsyncIterator[tuple[int, list[Event]]]:
@@ -126,17 +124,17 @@ class EventReader:
         size = 0
         rows = await self._rows(after, limit=512)
         for last_id, row in rows:
-            for own, (mode, ns, packed, metadata_id) in _items(last_id, row):
+            for event_id, (mode, ns, packed, metadata_id) in _items(last_id, row):
                 if mode == METADATA:
-                    self._remember(Event(own, mode, ns, packed))
-                if own <= after or not wanted(mode, ns):
+                    self._remember(Event(event_id, mode, ns, packed))
+                if event_id <= after or not wanted(mode, ns):
                     continue
-                data = packed if type(packed) is bytes else await self._documents.resolve(packed)
+                data = packed if type(packed) is bytes else await self._states.resolve(packed)
                 metadata = metadata_id and await self._metadata_event(metadata_id)
-                batch.append(new_event((own, mode, ns, data, metadata)))
+                batch.append(new_event((event_id, mode, ns, data, metadata)))
                 size += len(data) + EVENT_OVERHEAD
                 if size >= BATCH_BYTES:
-                    yield own, batch
+                    yield event_id, batch
                     batch, size = [], 0
         if rows:
             yield rows[-1].last_id, batch
@@ -146,12 +144,12 @@ class EventReader:
         wanted = {"key": run.thread_key, "run": run.number, "after": after, "limit": limit}
         return await self._database.read(partial(_fetch, wanted))
 
-    async def _metadata_event(self, own: int) -> Event | None:
-        if own not in self._metadata:
-            for last_id, row in await self._rows(own - 1, limit=1):
-                mode, ns, data, _ = dict(_items(last_id, row))[own]
-                self._remember(Event(own, mode, ns, data))
-        return self._metadata.get(own)
+    async def _metadata_event(self, event_id: int) -> Event | None:
+        if event_id not in self._metadata:
+            for last_id, row in await self._rows(event_id - 1, limit=1):
+                mode, ns, data, _ = dict(_items(last_id, row))[event_id]
+                self._remember(Event(event_id, mode, ns, data))
+        return self._metadata.get(event_id)
 
     def _remember(self, metadata: Event) -> None:
         if len(self._metadata) >= 1024:

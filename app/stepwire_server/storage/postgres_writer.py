@@ -14,7 +14,7 @@ from stepwire_server.storage.writer import Insert, Lookup, Update, VersionConfli
 
 T = TypeVar("T")
 
-NEWS_CHANNEL = "stepwire_news"
+NOTIFY_CHANNEL = "stepwire_news"
 
 # Planning a write costs more than running it, so its first plan is kept. That plan must not scan a
 # table, which may be small now and large later. Behind a pooler, which reports a process id of its
@@ -31,7 +31,7 @@ _UNCHANGED = f"""
         = $2::bigint[]
 """
 _ANNOUNCE = (
-    f"SELECT count(pg_notify('{NEWS_CHANNEL}', news)) FROM unnest($3::text[]) AS news "
+    f"SELECT count(pg_notify('{NOTIFY_CHANNEL}', payload)) FROM unnest($3::text[]) AS payload "
     "WHERE (TABLE unchanged)"
 )
 
@@ -78,7 +78,7 @@ class PostgresWriter(Writer):
         versions = [writes.versions[key] for key in keys]
         kinds = tuple(sorted(writes.rows, key=id))  # Sorted, so that fewer statements differ.
         rows = [writes.rows[how] for how in kinds]
-        statement, arguments = _change_all(kinds), (keys, versions, writes.news, *rows)
+        statement, arguments = _change_all(kinds), (keys, versions, writes.notifications, *rows)
         is_connected = not self._adapter.driver_connection.is_closed()
         self.may_have_committed = is_connected and not self._has_begun
         if not self._adapter.run_async(lambda driver: driver.fetchval(statement, *arguments)):

@@ -25,7 +25,7 @@ class SqliteWriter(Writer):
         return self.connection
 
     def look_up(self, how: Lookup, *values: Collection[Any]) -> Iterable[Sequence[Any]]:
-        arrays = [json.dumps(list(own)) for own in values]
+        arrays = [json.dumps(list(wanted)) for wanted in values]
         return self.driver.execute(_select(how), arrays).fetchall()
 
     def send(self, writes: Writes) -> None:

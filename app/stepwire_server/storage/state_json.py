@@ -60,15 +60,15 @@ def load_state_json(
 ) -> StateJson:
     """The newest document up to `number`, read onward from a `known` one if that is on the way."""
     start = known if known.number < number else NO_STATE_JSON
-    own, base, weight, text = start.number, start.base, start.weight, bytearray(start.text)
+    reached, base, weight, text = start.number, start.base, start.weight, bytearray(start.text)
     wanted = {"key": thread_key, "number": number, "first": start.number + 1}
-    for own, base, data in connection.execute(_CHAIN, wanted):
-        if own == base:
+    for reached, base, data in connection.execute(_CHAIN, wanted):
+        if reached == base:
             text, weight = bytearray(unpack(data)), 0
         else:
             patch(text, unpack(data))
         weight += len(data) + _ROW_OVERHEAD
-    return StateJson(own, base, weight, bytes(text))
+    return StateJson(reached, base, weight, bytes(text))
 
 
 class StateJsonWriter:

@@ -67,7 +67,7 @@ def _matching(owner: str, wanted: ThreadFilter) -> tuple[sa.Select[Any], sa.Colu
         key = label.c.thread_key
         query = query.join(label, (key == threads.c.key) & (label.c.digest == digest))
     if wanted.ids is not None:
-        query = query.where(threads.c.address.in_([address_of(owner, own) for own in wanted.ids]))
+        query = query.where(threads.c.address.in_([address_of(owner, it) for it in wanted.ids]))
     if wanted.statuses is not None:
         query = query.where(threads.c.status.in_(wanted.statuses))
     if wanted.graph:

@@ -65,14 +65,14 @@ class Transaction:
         look_up = self._writer.look_up
         if self._cache is None:
             self._writer.begin()
-        if unknown := [own for own in threads if not self._recall(own)]:
-            keys = [own for own in unknown if isinstance(own, int)]
-            addresses = [own for own in unknown if isinstance(own, str)]
+        if unknown := [name for name in threads if not self._recall(name)]:
+            keys = [name for name in unknown if isinstance(name, int)]
+            addresses = [name for name in unknown if isinstance(name, str)]
             how = statements.LOOK_UP_THREADS if self._cache else statements.LOCK_THREADS
             for thread in map(thread_from, look_up(how, keys, addresses)):
                 self._admit(self._read_threads.setdefault(thread.key, thread))
         # After the threads, so that their versions vouch for the runs.
-        if unread := [own for own in run_ids if own not in self._runs]:
+        if unread := [run_id for run_id in run_ids if run_id not in self._runs]:
             self._admit_runs(look_up(statements.LOOK_UP_RUNS, unread))
         if idempotency_keys:
             found = map(run_from, look_up(statements.LOOK_UP_KEYED_RUNS, idempotency_keys))
@@ -147,7 +147,7 @@ class Transaction:
         if gone := before - after:
             wanted = (labels.c.thread_key == thread.key) & labels.c.digest.in_(gone)
             self.connection().execute(labels.delete().where(wanted))
-        added = ({"thread_key": thread.key, "digest": own} for own in after - before)
+        added = ({"thread_key": thread.key, "digest": digest} for digest in after - before)
         self._unsent.add(statements.INSERT_LABELS, added)
 
     def add_records(self, thread: Thread, records: Iterable[Record], batch: int = 0) -> None:
@@ -155,11 +155,11 @@ class Transaction:
         key = {"thread_key": thread.key, "epoch": thread.epoch, "batch": batch}
         self._unsent.add(statements.INSERT_RECORDS, (row | key for row in pack_records(records)))
 
-    def add_events(self, run: Run, events: list[Row], documents: list[Row]) -> None:
+    def add_events(self, run: Run, events: list[Row], states: list[Row]) -> None:
         if events:
             self.runs_with_events.add(run.id)
         self._unsent.add(statements.INSERT_EVENTS, events)
-        self._unsent.add(statements.INSERT_DOCUMENTS, documents)
+        self._unsent.add(statements.INSERT_DOCUMENTS, states)
 
     def change_items(self, owner: str, changes: Iterable[ItemChange]) -> None:
         """Put items into an owner's store, and delete others."""
@@ -179,9 +179,9 @@ class Transaction:
         if deleted:
             self.connection().execute(statements.DELETE_ITEMS, deleted)
 
-    def announce(self, news: Sequence[str]) -> None:
+    def announce(self, notifications: Sequence[str]) -> None:
         """Notify those who listen to PostgreSQL, if the transaction commits."""
-        self._unsent.news = news
+        self._unsent.notifications = notifications
 
     def try_writing(self) -> None:
         """Fail unless the database takes writes, even if there is nothing else to write."""

@@ -52,7 +52,7 @@ class Writes:
     rows: dict[Insert | Update, list[Row]] = field(default_factory=dict)
     versions: dict[int, int] = field(default_factory=dict)
     """The version that each of these threads must still have, by its key. They are locked."""
-    news: Sequence[str] = ()
+    notifications: Sequence[str] = ()
     """For those who listen to PostgreSQL, once the rows are committed."""
 
     def add(self, how: Insert | Update, rows: Iterable[Row]) -> None:
@@ -60,7 +60,7 @@ class Writes:
             self.rows.setdefault(how, []).append(row)
 
     def __bool__(self) -> bool:
-        return bool(self.rows or self.versions or self.news)
+        return bool(self.rows or self.versions or self.notifications)
 
 
 class VersionConflict(Exception):

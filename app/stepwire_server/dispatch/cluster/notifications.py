@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from stepwire_server.storage.postgres import Postgres
-from stepwire_server.storage.postgres_writer import NEWS_CHANNEL
+from stepwire_server.storage.postgres_writer import NOTIFY_CHANNEL
 
 _TOPIC_BYTES = 3900
 """The room for each of a notification's two lists. A whole one must be shorter than 8000 bytes."""
@@ -48,7 +48,7 @@ async def listen(
     async with database.direct_connection() as connection:
         connection.add_termination_listener(lambda _: closed.set())
         await connection.add_listener(
-            NEWS_CHANNEL, lambda *heard: on_notification(Notification.decoded(heard[-1]))
+            NOTIFY_CHANNEL, lambda *heard: on_notification(Notification.decoded(heard[-1]))
         )
         on_gap()
         while not closed.is_set():

@@ -80,6 +80,8 @@ class Worker:
         )
 
     def _vacancies(self) -> int:
+        if not self._attempts.can_execute:
+            return 0
         return self._max_running_runs - len(self._manager.job_context)
 
     async def _handle(self, job: Job, context: Context) -> None:

@@ -12,8 +12,8 @@ from stepwire_server.errors import Invalid
 def listed(request: Request, name: str, allowed: Collection[str] | None = None) -> list[str]:
     """A repeated key, names with commas between them, or a JSON array of names."""
     given = ",".join(request.query_params.getlist(name))
-    names = [own for item in given.split(",") if (own := item.strip('[]" '))]
-    for own in names:
-        if allowed is not None and own not in allowed:
-            raise Invalid("invalid_request", f"{name}: {own!r} is none of {list(allowed)}.")
+    names = [bare for item in given.split(",") if (bare := item.strip('[]" '))]
+    for item in names:
+        if allowed is not None and item not in allowed:
+            raise Invalid("invalid_request", f"{name}: {item!r} is none of {list(allowed)}.")
     return names

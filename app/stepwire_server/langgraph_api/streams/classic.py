@@ -86,22 +86,22 @@ class RunFrames:
                 else:
                     yield self._ending(await ended_run(service, run, batch[-1]), closing)
 
-    def numbered(self, name: str, data: Any, own: int) -> bytes:
-        return _template(name, (), self._id_prefix) % (dumps(data), own)
+    def numbered(self, name: str, data: Any, event_id: int) -> bytes:
+        return _template(name, (), self._id_prefix) % (dumps(data), event_id)
 
     def _render(self, batch: list[Event]) -> bytes:
         frames, prefix = [], self._id_prefix
         for position, event in enumerate(batch):
-            own, mode, ns, data, _ = event
+            event_id, mode, ns, data, _ = event
             if mode == "custom":  # The one mode that comes in floods.
-                rendered = _template(mode, ns, prefix) % (data, own)
+                rendered = _template(mode, ns, prefix) % (data, event_id)
             elif mode == "messages":
                 rendered = self._message(event, batch[position + 1 : position + 2])
             elif mode == RESTART:
                 rendered = self._restart(event)
             else:
-                rendered = _template(mode, ns, prefix) % (wire_json(mode, data), own)
-            if own > self._after:
+                rendered = _template(mode, ns, prefix) % (wire_json(mode, data), event_id)
+            if event_id > self._after:
                 frames.append(rendered)
         return b"".join(frames)
 
@@ -122,8 +122,8 @@ class RunFrames:
             self._assembled = _Assembled(self._modes)
         return self._metadata(event.id, notice["attempt"]) if notice["reason"] == "crash" else b""
 
-    def _metadata(self, own: int, attempt: int) -> bytes:
-        return self.numbered("metadata", {"run_id": self._run.id, "attempt": attempt}, own)
+    def _metadata(self, event_id: int, attempt: int) -> bytes:
+        return self.numbered("metadata", {"run_id": self._run.id, "attempt": attempt}, event_id)
 
     def _ending(self, run: Run, closing: bytes) -> bytes:
         failure = failure_of(run)
@@ -154,17 +154,18 @@ class _Assembled:
     def frames(self, event: Event, *, goes_on: bool) -> Iterator[bytes]:
         """While the next chunk is already there, the message so far is not worth sending."""
         chunk, ns = wire_message(loads(event.data)), event.ns
-        own = chunk.get("id")
-        if self._messages and own not in self._replies and event.metadata:
-            yield frame("messages/metadata", {own: {"metadata": Fragment(event.metadata.data)}}, ns)
+        message_id = chunk.get("id")
+        if self._messages and message_id not in self._replies and event.metadata:
+            about = {message_id: {"metadata": Fragment(event.metadata.data)}}
+            yield frame("messages/metadata", about, ns)
         if chunk["type"] != CHUNK:
             yield from self._whole(chunk, "messages/complete", ns)
             return
-        reply = self._replies.get(own) or self._replies.setdefault(own, Reply(chunk))
+        reply = self._replies.get(message_id) or self._replies.setdefault(message_id, Reply(chunk))
         for _ in reply.add(chunk):
             pass
         if reply.finished:
-            yield from self._whole(self._replies.pop(own).message(), "messages/partial", ns)
+            yield from self._whole(self._replies.pop(message_id).message(), "messages/partial", ns)
         elif self._messages and not goes_on:
             yield frame("messages/partial", [reply.message()], ns)
 
