@@ -123,8 +123,8 @@ class Child:
                 env=recipe.environment,
                 pass_fds=[theirs.fileno(), lifeline],
                 start_new_session=True,
+                preexec_fn=partial(_die_when_closed, lifeline),
             )
-            _kill_when_closed(lifeline, group=self.pid)
             await self.connection.channel.open(ours)
             our_ends.pop_all()  # They are closed only if the start fails.
         self._ending = asyncio.create_task(self._reap(held))
@@ -147,15 +147,16 @@ class Child:
         return f"was ended by signal {-code} ({signal.strsignal(-code)})"
 
 
-def _kill_when_closed(lifeline: int, group: int) -> None:
-    """Have Linux kill an executor and its children the moment that the server is gone.
+def _die_when_closed(lifeline: int) -> None:
+    """Have Linux kill a new executor and its children the moment that the server is gone.
 
     The lifeline is a pipe that the server holds open and never writes to, so its only event is its
     closing. This works on an executor that is frozen or stuck in native code. On other systems an
     executor exits once it finds its socket closed.
+
+    It runs between fork and exec, so that no executor is ever without it, and must take no lock.
     """
     if sys.platform == "linux":
-        with suppress(ProcessLookupError):  # It has died already.
-            fcntl.fcntl(lifeline, fcntl.F_SETOWN, -group)
-            fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-            fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
