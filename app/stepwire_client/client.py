@@ -75,6 +75,8 @@ class AsyncClient:
         wire.http.headers.update(credentials)
         self.url = public(base).rstrip("/")
         self._session = Session(wire, retry_seconds)
+        self._edited: dict[str, int] = {}
+        """By a thread's path: the pause that this client's edit left, until it is resumed."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -100,8 +102,17 @@ class AsyncClient:
         answers: Mapping[str, Any] | None = None,
         **options: Unpack[ResumeOptions],
     ) -> Run:
-        """Start a run from where the thread stopped. `answers` are by interrupt id."""
-        return await self._begin(f"{_thread_path(thread)}/resume", {"answers": answers, **options})
+        """Start a run from where the thread stopped. `answers` are by interrupt id.
+
+        Given a `Run` or a `Thread`, it raises `thread_changed` if someone else has moved the thread
+        on since then.
+        """
+        path = _thread_path(thread)
+        seen = None if isinstance(thread, str) else thread.pause
+        pause = seen if seen is None else max(seen, self._edited.get(path, seen))
+        run = await self._begin(f"{path}/resume", {"pause": pause, "answers": answers, **options})
+        self._edited.pop(path, None)
+        return run
 
     async def wait(self, run: Run | str, timeout: float | None = None) -> Run:
         """The run once it has ended. After `timeout` seconds this raises, and the run goes on."""
@@ -180,6 +191,7 @@ class AsyncClient:
         """Delete the thread with its runs, events and checkpoints."""
         call = Call("DELETE", _thread_path(thread), repeatable=False)
         await self._session.ask(call, lambda _: None)
+        self._edited.pop(call.path, None)
 
     async def state(
         self,
@@ -206,7 +218,10 @@ class AsyncClient:
         """Make a checkpoint with an update, as if a node had returned it."""
         body = {"values": values, "as_node": as_node, "checkpoint_id": checkpoint_id, "ns": ns}
         call = Call("POST", f"{_thread_path(thread)}/state", body=body, repeatable=False)
-        return await self._session.ask(call, State.from_json)
+        state = await self._session.ask(call, State.from_json)
+        if state.pause is not None:
+            self._edited[_thread_path(thread)] = state.pause
+        return state
 
     def history(
         self, thread: Thread | Run | str, *, ns: str = "", page_size: int = 20

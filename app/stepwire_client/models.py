@@ -46,6 +46,7 @@ class StartOptions(Options, total=False):
 
 
 class ResumeOptions(Options, total=False):
+    pause: int | None
     update: Any
     goto: str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]]
 
@@ -125,6 +126,8 @@ class Run(Model):
     """Once it has ended: the state that it left, or None if it changed nothing."""
     interrupts: list[Interrupt]
     error: RunError | None
+    pause: int | None = None
+    """Once it has ended: names where it left its thread."""
 
     @property
     def ended(self) -> bool:
@@ -144,6 +147,8 @@ class Thread(Model):
     error: RunError | None
     created_at: datetime
     updated_at: datetime
+    pause: int | None = None
+    """While no run holds it: names where it has stopped."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,6 +179,8 @@ class State(Model):
     ns: str
     metadata: dict[str, Any]
     created_at: datetime | None
+    pause: int | None = None
+    """After an edit: names where that left the thread."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -100,6 +100,11 @@ class Thread:
     def id(self) -> str:
         return self.address.rpartition("/")[2]
 
+    @property
+    def pause(self) -> int | None:
+        """Names where it has stopped. Any run or edit that follows leaves another."""
+        return None if self.holder else self.epoch
+
 
 @dataclass(kw_only=True)
 class Run:
@@ -138,6 +143,11 @@ class Run:
     @property
     def ended(self) -> bool:
         return self.status not in OPEN
+
+    @property
+    def pause(self) -> int | None:
+        """That of its thread when it ended. Each of its attempts began one epoch."""
+        return self.first_epoch + self.attempt - 1 if self.ended and self.first_epoch else None
 
 
 class OpenRuns(NamedTuple):
@@ -217,7 +227,7 @@ class RunOptions:
     claims: dict[str, Any] = field(default_factory=dict)
     """The JWT claims of whoever posted the run."""
     extra: dict[str, Any] = field(default_factory=dict)
-    """Whatever the API that took the request wants to remember of it."""
+    """What is remembered of the request, and has no bearing on how the run executes."""
 
     @property
     def recorded_modes(self) -> frozenset[str]:

@@ -17,6 +17,7 @@ from stepwire_server.loops import BackgroundTasks
 from stepwire_server.periodic import PeriodicTask
 from stepwire_server.pool.executors import Executors
 from stepwire_server.runs.admission import RunAdmission
+from stepwire_server.runs.backlog import Backlog
 from stepwire_server.runs.graphs import GraphRegistry
 from stepwire_server.runs.retention import expiry_tasks
 from stepwire_server.runs.runs import Runs
@@ -41,12 +42,13 @@ class Service:
         self.storage = storage = Storage(settings.database_url, settings.direct_database_url)
         self.hub = EventHub()
         self.attempts = Attempts(settings, storage, executors, self.hub, metrics)
+        self._backlog = Backlog(settings)
         self._dispatcher = dispatcher = self._choose_dispatcher()
         self.graphs = GraphRegistry(executors)
         self.threads = Threads(storage, self.graphs, executors)
         self.runs = Runs(storage, self.hub, metrics)
         self.admission = RunAdmission(
-            storage, self.threads, self.runs, dispatcher.has_room, settings.max_queued_runs
+            storage, self.threads, self.runs, self._backlog, dispatcher.has_room
         )
         self.lost_database_lock = False
         """Another server took the database while this one was cut off from it."""
@@ -123,4 +125,6 @@ class Service:
             )
         from stepwire_server.dispatch.cluster.dispatcher import ClusterDispatcher
 
-        return ClusterDispatcher(settings, storage, self.attempts, self.hub, self.executors.graphs)
+        return ClusterDispatcher(
+            settings, storage, self.attempts, self.hub, self.executors.graphs, self._backlog
+        )

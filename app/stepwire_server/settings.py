@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic_core import PydanticUseDefault
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 MIB = 2**20
@@ -16,6 +17,13 @@ MIB = 2**20
 def _split(value: Any) -> Any:
     if isinstance(value, str):
         return [item for part in re.split("[,\n]", value) if (item := part.strip())]
+    return () if value is None else value
+
+
+def _unless_service_link(value: Any) -> Any:
+    """Kubernetes sets `STEPWIRE_PORT=tcp://…` in every pod if a Service is named stepwire."""
+    if isinstance(value, str) and value.startswith("tcp://"):
+        raise PydanticUseDefault
     return value
 
 
@@ -38,12 +46,16 @@ class Settings(BaseSettings):
     """Lists the graphs. By default `stepwire.json`, `langgraph.json`, or else the examples."""
     host: str = "127.0.0.1"
     """The address to listen on."""
-    port: int = Field(default=8000, ge=0, le=65535)
+    port: Annotated[int, BeforeValidator(_unless_service_link)] = Field(
+        default=8000, ge=0, le=65535
+    )
     """The port to listen on."""
     database_url: str = Field(default="sqlite:///stepwire.db", repr=False)
     """`sqlite:///path`, or `postgresql://user:password@host/database`."""
     direct_database_url: str | None = Field(default=None, repr=False)
     """Straight to PostgreSQL, for listening and locking, if `database_url` leads to a pooler."""
+    encryption_key: Items = Field(default=(), repr=False)
+    """Encrypt users' data in the database. Of several keys, the first encrypts, and all decrypt."""
 
     api_keys: Items = Field(default=(), repr=False)
     """`owner:key` pairs. A key has 16 characters or more; a bare one belongs to `default`."""
@@ -51,12 +63,14 @@ class Settings(BaseSettings):
     """Accept tokens signed with this secret (HS256), of 32 characters or more."""
     jwt_jwks_url: str | None = None
     """Accept tokens signed with one of the public keys at this URL."""
-    jwt_audience: str | None = None
-    """The `aud` that a token must have. Without it, a token that has any is refused."""
+    jwt_audience: Items = ()
+    """A token's `aud`, or else its `client_id`, must be among these if it has either."""
+    jwt_authorized_parties: Items = ()
+    """A token's `azp` must be among these. Needed for one with no `aud`."""
     jwt_issuer: str | None = None
     """The `iss` that a token must have."""
     jwt_owner_claim: str = "sub"
-    """The claim that names a token's owner."""
+    """The claim that names a token's owner. One inside another is written as in `o.id`."""
     jwt_claims: Items = ("sub", "email", "name", "scope", "roles", "groups", "permissions")
     """The claims that nodes can read. They are stored with each run."""
     no_auth: bool = False
@@ -87,12 +101,18 @@ class Settings(BaseSettings):
 
     max_body_bytes: PositiveInt = 16 * MIB
     """A larger request body is a 413."""
+    max_state_bytes: PositiveInt = 256 * MIB
+    """A run whose state grows larger fails."""
+    request_timeout_seconds: PositiveFloat = 20
+    """A client that sends nothing of a request's headers or body for this long is cut off."""
     max_json_depth: int = Field(default=100, ge=1, le=190)
     """A request body that nests deeper is a 422."""
     max_running_runs: PositiveInt = 2000
-    """How many runs one server executes at once. The others wait."""
+    """How many runs one server executes at once. A tenth is kept for owners who have few."""
     max_queued_runs: PositiveInt = 10_000
-    """With this many runs waiting, one more is a 429."""
+    """With this many of an owner's runs waiting, one more is a 429."""
+    max_total_queued_runs: PositiveInt = 100_000
+    """The same, for all owners together."""
     max_event_backlog_bytes: PositiveInt = 16 * MIB
     """An async node waits when this much of its run's events is unstored, as does its loop."""
     max_crashes: PositiveInt = 5

@@ -36,12 +36,16 @@ class Provider(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        if self.path == "/moved":
+            self.send_response(302)
+            self.send_header("location", "/keys")
+            return self.end_headers()
         self.server.fetches += 1
         self.server.asked.set()
         self.server.may_answer.wait(PATIENCE)
         self.send_response(self.server.status)
         self.end_headers()
-        self.wfile.write(self.server.body)
+        return self.wfile.write(self.server.body)
 
     def log_message(self, *_):
         pass
@@ -165,3 +169,8 @@ async def test_known_keys_outlast_a_broken_provider(keys, provider, clock, statu
     assert provider.fetches == 2
     with pytest.raises(NoPublicKeys):
         await PublicKeys(provider.url).find("rsa")
+
+
+async def test_a_redirect_to_the_keys_is_followed(provider):
+    provider.publish("rsa")
+    assert await PublicKeys(provider.url.replace("/keys", "/moved")).find("rsa")

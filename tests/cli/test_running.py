@@ -96,7 +96,7 @@ def test_questions_are_asked_at_the_terminal(remote, server, thread):
 @pytest.mark.parametrize("key", [CTRL_C, CTRL_D])
 def test_a_question_that_is_left_is_asked_again_by_resume(remote, thread, key):
     terminal = remote.terminal("run", "ask", *value(0), "--thread", thread)
-    terminal.expect("> ").type(key).expect(f"stepwire resume {thread} --answer ANSWER")
+    terminal.expect("> ").type(key).expect(f"stepwire resume {thread} --pause 1 --answer ANSWER")
     assert terminal.exit_code() == 3
     assert remote.terminal("resume", thread).expect("First?").answer(1).answer(2).exit_code() == 0
 
@@ -104,7 +104,7 @@ def test_a_question_that_is_left_is_asked_again_by_resume(remote, thread, key):
 def test_an_answer_that_comes_too_late_is_not_taken_for_the_next_question(remote, server, thread):
     terminal = remote.terminal("run", "ask", *value(0), "--thread", thread).expect("? First?")
     server.resume({"thread_id": thread}, resume="elsewhere")
-    assert terminal.answer("late").expect("already answered").exit_code() == 2
+    assert terminal.answer("late").expect("resumed or edited since").exit_code() == 2
     assert server.get(f"/threads/{thread}/state")["values"]["log"] == ["elsewhere"]
 
 

@@ -83,3 +83,7 @@ def test_a_worker_joins_a_cluster_and_serves_no_api(project, postgres):
         assert [http.get(path).status_code for path in ("/ready", "/runs")] == [200, 404]
     assert project.pipe("run", "echo", "--url", project.url).returncode == 0
     assert worker.type(CTRL_C).exit_code() == 0
+
+
+def test_the_port_variable_that_kubernetes_sets_is_ignored(shell):
+    assert shell.pipe("migrate", STEPWIRE_PORT="tcp://10.0.0.7:8000").returncode == 0

@@ -192,7 +192,9 @@ def test_the_two_clients_have_the_same_face():
 @pytest.mark.parametrize("name", ["Run", "Thread", "State", "Task", "Graph", "Interrupt"])
 def test_answers_have_the_servers_fields(name):
     fields = dataclasses.fields(getattr(stepwire_client, name))
-    assert {field.name for field in fields} == getattr(responses, name).model_fields.keys()
+    assert {field.name for field in fields} == getattr(
+        responses, name.replace("State", "EditedState")
+    ).model_fields.keys()
 
 
 def test_options_and_names_are_the_servers():

@@ -10,7 +10,7 @@ from tests.support.server import Server
 GRAPHS = """steps parallel counter questions approval two_questions nested blocking_subgraph failing
 flood async_flood sync_wait blocking poison echo odd unstorable chat nested_chat typed memory
 functional retried stubborn blocking_fan_out late_write to_thread asks_and_waits validated
-unresolved busy_loop"""
+unresolved busy_loop typed_questions keyed"""
 
 
 @pytest.fixture(scope="session")

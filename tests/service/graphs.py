@@ -359,3 +359,22 @@ busy_loop = (
     .add_edge(START, "count")
     .add_conditional_edges("count", lambda state: "count" if state["total"] < 100 else "__end__")
 )
+
+
+SIZE = {"type": "object", "properties": {"size": {"type": "integer"}}, "required": ["size"]}
+
+
+def ask_for_sizes(state):
+    schemas = [SIZE, Order, {"$ref": "missing.json"}]
+    return {"log": [str(interrupt("?", response_schema=schema)) for schema in schemas]}
+
+
+typed_questions = chain(ask_for_sizes)
+
+
+def use_key(state, config):
+    interrupt("go?")
+    return {"log": [len(config["configurable"]["api_key"])]}
+
+
+keyed = chain(use_key)

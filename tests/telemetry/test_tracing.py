@@ -9,6 +9,7 @@ from threading import Thread
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from tests.support.ports import free_port
 from tests.support.server import PATIENCE, Server
 
 CONFIG = Path(__file__).with_name("stepwire.json")
@@ -124,3 +125,28 @@ def test_what_is_not_used_is_not_imported():
     assert not unused & set(
         subprocess.check_output([sys.executable, "-c", code], text=True).split()
     )
+
+
+def test_a_runs_span_is_linked_to_the_trace_of_its_request(tmp_path):
+    trace_id = "4bf92f3577b34da6a3ce929d0e0e4736"
+    with traced_server(tmp_path) as (server, bodies):
+        server.http.headers["traceparent"] = f"00-{trace_id}-00f067aa0ba902b7-01"
+        server.resume(server.run("fork", {}), resume="yes")
+        server.stop()
+    linked = [
+        link.trace_id.hex()
+        for resource in ExportTraceServiceRequest.FromString(b"".join(bodies)).resource_spans
+        for scope in resource.scope_spans
+        for span in scope.spans
+        for link in span.links
+    ]
+    assert linked == [trace_id] * 2
+
+
+@pytest.mark.parametrize(
+    ("protocol", "said"), [("grpc", "proto-grpc"), ("pigeon", "must be one of")]
+)
+def test_a_protocol_that_is_not_at_hand_is_named_and_not_replaced(start_server, protocol, said):
+    endpoint = f"http://127.0.0.1:{free_port()}"
+    env = {"OTEL_EXPORTER_OTLP_ENDPOINT": endpoint, "OTEL_EXPORTER_OTLP_PROTOCOL": protocol}
+    assert said in start_server(config=CONFIG, env=env).log

@@ -68,7 +68,11 @@ class PublicKeys:
             self._next_fetch_at = self._clock() + PAUSE_SECONDS
 
     def _fetch(self) -> dict[str | None, PyJWK]:
-        document = httpx.get(self._url, timeout=_TIMEOUT_SECONDS).raise_for_status().json()
+        response = httpx.get(self._url, timeout=_TIMEOUT_SECONDS, follow_redirects=True)
+        schemes = {step.url.scheme for step in (*response.history, response)}
+        if "http" in schemes and self._url.startswith("https://"):
+            raise ValueError("It redirects to plain HTTP, where anyone could swap the keys.")
+        document = response.raise_for_status().json()
         if not isinstance(document, dict) or not isinstance(document.get("keys"), list):
             raise ValueError('It is not a key set, which has a list under "keys".')
         # With a symmetric key, whoever can read the set could sign tokens.

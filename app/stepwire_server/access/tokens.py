@@ -56,15 +56,27 @@ class Tokens:
             claims = await self._verify(token)
         except jwt.PyJWTError as error:
             raise _refused(str(error)) from None
+        self._check_application(claims)
         caller = self._caller_named_in(claims)
         if len(self._trusted) >= _MOST_TRUSTED:
             self._trusted.clear()
         self._trusted[digest] = caller, min(now + _TRUSTED_SECONDS, int(claims["exp"]))
         return caller
 
+    def _check_application(self, claims: dict[str, Any]) -> None:
+        """A provider signs tokens for other applications too. Each kind names its own."""
+        audiences, parties = self._settings.jwt_audience, self._settings.jwt_authorized_parties
+        claim = "aud" if claims.get("aud") else "client_id"
+        named = claims.get(claim) or []
+        named = named if isinstance(named, list) else [named]
+        if (named or audiences) and not any(name in audiences for name in named):
+            raise _refused(f"Its {claim!r} is no audience in STEPWIRE_JWT_AUDIENCE")
+        if (parties or ("azp" in claims and not named)) and claims.get("azp") not in parties:
+            raise _refused("Its 'azp' is not in STEPWIRE_JWT_AUTHORIZED_PARTIES")
+
     def _caller_named_in(self, claims: dict[str, Any]) -> Caller:
         claim = self._settings.jwt_owner_claim
-        owner = identity("jwt", claims.get(claim))
+        owner = identity("jwt", _claim(claims, claim))
         if owner is None:
             raise _refused(f"Its {claim!r} claim must be 1 to {LONGEST_NAME} printable characters")
         # Only the listed claims: some providers put other services' tokens in theirs.
@@ -79,10 +91,14 @@ class Tokens:
             token,
             key,
             [algorithm],
-            audience=self._settings.jwt_audience,
             issuer=self._settings.jwt_issuer,
             leeway=_CLOCK_SKEW_SECONDS,
-            options={"require": ["exp"], "enforce_minimum_key_length": True},
+            options={
+                "require": ["exp"],
+                "enforce_minimum_key_length": True,
+                "verify_aud": False,
+                "verify_sub": False,
+            },
         )
 
     async def _key_for(self, token: str) -> tuple[jwt.PyJWK | str, str]:
@@ -93,6 +109,16 @@ class Tokens:
         if key is None:
             raise _refused("The identity provider has no key with its 'kid'")
         return key, key.algorithm_name
+
+
+def _claim(claims: dict[str, Any], name: str) -> Any:
+    """A claim's own name may have periods, as a URL does. Otherwise they lead inside another."""
+    if name in claims:
+        return claims[name]
+    found: Any = claims
+    for part in name.split("."):
+        found = found.get(part) if isinstance(found, dict) else None
+    return found
 
 
 def _refused(reason: str) -> Unauthenticated:

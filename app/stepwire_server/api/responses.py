@@ -59,6 +59,7 @@ class Run(Answer):
         graph="approval",
         status="interrupted",
         attempt=1,
+        pause=1,
         metadata={},
         stream_mode=["updates"],
         subgraphs=False,
@@ -76,6 +77,8 @@ class Run(Answer):
     status: RunStatus
     attempt: int
     """How many times a server has begun executing it."""
+    pause: int | None
+    """Once it has ended: names where it left its thread, for a resume."""
     metadata: dict[str, Any]
     stream_mode: list[StreamMode]
     """The modes that it records."""
@@ -102,6 +105,8 @@ class Thread(Answer):
     """The run that holds it, or else the last one that changed it."""
     queued: int
     """How many runs wait their turn."""
+    pause: int | None
+    """While no run holds it: names where it has stopped, for a resume."""
     metadata: dict[str, Any]
     interrupts: list[Interrupt]
     error: RunError | None
@@ -137,6 +142,11 @@ class State(Answer):
     metadata: dict[str, Any]
     """`source`, `step` and `run_id`, and the run's own."""
     created_at: datetime | None
+
+
+class EditedState(State):
+    pause: int
+    """The thread's, after the edit."""
 
 
 class HistoryPage(Answer):

@@ -18,7 +18,13 @@ from stepwire_server.model import Run, RunOptions, RunStatus
 from stepwire_server.runs.requests import NewRun, Resume
 from stepwire_server.storage.paging import Page
 from stepwire_server.storage.run_queries import RunFilter
-from stepwire_server.web.reading import JsonRoute, caller_of, idempotency_of, service_of
+from stepwire_server.web.reading import (
+    JsonRoute,
+    caller_of,
+    idempotency_of,
+    service_of,
+    traceparent_of,
+)
 from stepwire_server.web.rendering import json_response
 from stepwire_server.web.streaming import event_stream
 
@@ -67,6 +73,7 @@ async def start_run(request: Request, body: RunRequest, wait: Wait = 0) -> Respo
         options=RunOptions(**body.given(), if_busy=body.if_busy),
         thread_metadata=body.metadata or {},
         idempotency=await idempotency_of(request),
+        traceparent=traceparent_of(request),
     )
     return await _started(
         request, await service_of(request).admission.submit(caller_of(request), new), wait
@@ -80,6 +87,7 @@ async def resume_thread(
     """Start a run from where the thread stopped. It is never queued."""
     body = body or ResumeRequest()
     resume = Resume(
+        pause=body.pause,
         answer=body.answer,
         answers=body.answers,
         update=body.update,
@@ -87,6 +95,7 @@ async def resume_thread(
         overrides=body.given(),
         thread_metadata=body.metadata or {},
         idempotency=await idempotency_of(request, thread_id),
+        traceparent=traceparent_of(request),
     )
     run = await service_of(request).admission.resume(caller_of(request), thread_id, resume)
     return await _started(request, run, wait)

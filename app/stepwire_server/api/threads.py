@@ -73,14 +73,14 @@ async def get_state(
     return json_response(state_json(state))
 
 
-@router.post("/threads/{thread_id}/state", response_model=responses.State)
+@router.post("/threads/{thread_id}/state", response_model=responses.EditedState)
 async def edit_state(request: Request, thread_id: str, body: EditRequest) -> Response:
     """Make a checkpoint with an update, as if a node had returned it, and answer with that."""
     threads, thread = service_of(request).threads, await _find(request, thread_id)
     update = StateUpdate(body.values, body.as_node)
     made = await threads.edit(thread, [[update]], body.checkpoint_id, body.ns)
     state = await threads.state(thread, made["checkpoint_id"], body.ns)
-    return json_response(state_json(state))
+    return json_response(state_json(state) | {"pause": thread.epoch + 1})  # An edit takes one.
 
 
 @router.get("/threads/{thread_id}/history", response_model=responses.HistoryPage)

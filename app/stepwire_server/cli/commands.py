@@ -116,12 +116,18 @@ def run(
 @argument("thread")
 @option("--answer", metavar="TEXT|JSON", help="For the one open question.")
 @option("--answers", metavar="JSON", help="By interrupt id.")
+@option("--pause", type=int, metavar="N", help="Go on only if the thread is still at this pause.")
 @_options
 @_url
 @_json
 @_detach
 def resume(
-    thread: str, answer: str | None, answers: str | None, options: str | None, **manner: Any
+    thread: str,
+    answer: str | None,
+    answers: str | None,
+    pause: int | None,
+    options: str | None,
+    **manner: Any,
 ) -> None:
     """Go on from where a thread stopped.
 
@@ -131,7 +137,7 @@ def resume(
 
     with _command():
         by_id = read_object("--answers", answers) or None
-        fields = read_object("--options", options) | _given(answers=by_id)
+        fields = read_object("--options", options) | _given(answers=by_id, pause=pause)
         given = [] if answer is None else [read_answer(answer)]
         sys.exit(RunCommands(**manner).resume(thread, given, fields))
 

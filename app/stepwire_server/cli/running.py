@@ -122,6 +122,7 @@ class RunCommands:
 
     def _resume_command(self, run: Run) -> str:
         words = ["stepwire", "resume", run.thread_id, *(["--url", self.url] if self.url else [])]
+        words += [] if run.pause is None else ["--pause", str(run.pause)]
         if len(run.interrupts) > 1:
             words += ["--answers", '{"ID": "ANSWER"}']
         elif run.interrupts:
@@ -157,6 +158,7 @@ def _pause_of(client: Client, thread: Thread) -> Run:
         find_run(client, thread.run_id or thread.thread_id),
         status="interrupted",
         interrupts=thread.interrupts,
+        pause=thread.pause,
     )
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Callable
 from contextvars import Context
 from functools import partial
 
 from stepwire_server.dispatch.attempt import Attempt, Claim
 from stepwire_server.dispatch.crash_loops import CrashLoopGuard
+from stepwire_server.dispatch.places import count_down
 from stepwire_server.dispatch.recorder import Recorder
 from stepwire_server.events.hub import EventHub
 from stepwire_server.model import Run, RunOptions, Thread
@@ -44,6 +46,8 @@ class Attempts:
     ) -> None:
         self.active: dict[str, Attempt] = {}
         """Each run's latest attempt, by the run's id."""
+        self.by_owner: Counter[str] = Counter()
+        """How many of those each owner has."""
         self.stopping = False
         self.on_vacancy: Callable[[], None] = lambda: None
         """Called when an attempt has ended."""
@@ -153,6 +157,7 @@ class Attempts:
         delay = _CLUSTER_EVENT_DELAY_SECONDS if self._settings.cluster else _EVENT_DELAY_SECONDS
         recorder = Recorder(self._storage, claim.thread, events, delay)
         attempt = Attempt(claim, events, recorder, self._executors, self._metrics)
+        self.by_owner[run.owner] += run.id not in self.active
         self.active[run.id] = attempt
         if self.stopping:
             attempt.suspend()
@@ -170,6 +175,7 @@ class Attempts:
             del self._tasks[attempt]
             if self.active.get(run.id) is attempt:
                 del self.active[run.id]
+                count_down(self.by_owner, run.owner)
                 self.crash_loops.clear(run.id)
             self._hub.close_buffer(attempt.events)
             self.on_vacancy()

@@ -34,8 +34,8 @@ class Dispatcher(Observer, ABC):
     def before_commit(self, tx: Transaction) -> None:
         """See to it, within the transaction, that its ready runs will be executed."""
 
-    def has_room(self) -> bool:
-        """Whether a run that is accepted now is sure to start at once."""
+    def has_room(self, owner: str) -> bool:
+        """Whether the owner's run that is accepted now is sure to start at once."""
         return False
 
     def after_commit(self, tx: Transaction, seconds: float) -> None:

@@ -8,6 +8,7 @@ from functools import partial
 
 from stepwire_server.dispatch.attempts import Attempts
 from stepwire_server.dispatch.dispatcher import Dispatcher
+from stepwire_server.dispatch.places import Places, count_down
 from stepwire_server.errors import Unavailable
 from stepwire_server.events.hub import EventHub
 from stepwire_server.model import Run
@@ -25,10 +26,11 @@ class LocalDispatcher(Dispatcher):
         self, settings: Settings, storage: Storage, attempts: Attempts, hub: EventHub
     ) -> None:
         super().__init__(attempts, hub)
-        self._max_running = settings.max_running_runs
+        self._places = Places(settings.max_running_runs)
         self._storage = storage
-        self._waiting: dict[str, Run] = {}
-        self._claiming = 0
+        self._waiting: dict[str, dict[str, Run]] = {}
+        """By owner, in the order of their turns, and then by id."""
+        self._claiming: Counter[str] = Counter()
         self._recovery = PeriodicTask(self._catch_up_with_database)
         attempts.on_vacancy, attempts.on_orphan = self._fill_vacancies, self._recovery.trigger
 
@@ -42,14 +44,15 @@ class LocalDispatcher(Dispatcher):
     def graphs_changed(self) -> None:
         self._recovery.trigger()
 
-    def has_room(self) -> bool:
-        return not self._waiting and self._vacancies > 0
+    def has_room(self, owner: str) -> bool:
+        return owner not in self._waiting and self._has_place(owner)
 
     def before_commit(self, tx: Transaction) -> None:
-        room = self._vacancies if self.has_room() else 0
+        claimed: Counter[str] = Counter()
         for thread, run in tx.ready_runs():
-            if room and not self.attempts.obstacle(run):
-                room -= self.attempts.claim(tx, thread, run)
+            is_next = run.owner not in self._waiting and not self.attempts.obstacle(run)
+            if is_next and self._has_place(run.owner, claimed[run.owner], claimed.total()):
+                claimed[run.owner] += self.attempts.claim(tx, thread, run)
             else:
                 tx.after_commit.append(partial(self._queue, [run]))
 
@@ -63,11 +66,10 @@ class LocalDispatcher(Dispatcher):
     def after_outage(self, outage: Unavailable) -> None:
         self._recovery.trigger()
 
-    @property
-    def _vacancies(self) -> int:
-        if self.attempts.stopping:
-            return 0
-        return self._max_running - len(self.attempts.active) - self._claiming
+    def _has_place(self, owner: str, more_of_its: int = 0, more_in_all: int = 0) -> bool:
+        its_runs = self.attempts.by_owner[owner] + self._claiming[owner] + more_of_its
+        all_runs = len(self.attempts.active) + self._claiming.total() + more_in_all
+        return not self.attempts.stopping and self._places.admit(owner, its_runs, all_runs)
 
     async def _catch_up_with_database(self) -> None:
         """A run may have been accepted, claimed or stopped without this process hearing of it."""
@@ -94,24 +96,33 @@ class LocalDispatcher(Dispatcher):
                 obstacles[obstacle] += 1
             else:
                 run.input = None  # It is read again when its turn comes.
-                self._waiting[run.id] = run
+                self._waiting.setdefault(run.owner, {})[run.id] = run
         for obstacle, number in obstacles.items():
             log.warning("A run waits, because %s. Such runs: %d.", obstacle, number)
         self._fill_vacancies()
 
     def _fill_vacancies(self) -> None:
-        while self._waiting and self._vacancies > 0:
-            self._start_taking(self._waiting.pop(next(iter(self._waiting))))
+        """Owners take turns, a run each."""
+        while (owner := self._next_owner()) is not None:
+            its_runs = self._waiting.pop(owner)
+            self._start_taking(its_runs.pop(next(iter(its_runs))))
+            if its_runs:
+                self._waiting[owner] = its_runs
+
+    def _next_owner(self) -> str | None:
+        if self.attempts.stopping or len(self.attempts.active) >= self._places.total:
+            return None
+        return next(filter(self._has_place, self._waiting), None)
 
     def _start_taking(self, run: Run) -> None:
-        self._claiming += 1
+        self._claiming[run.owner] += 1
         self._tasks.spawn(self._take(run))
 
     async def _take(self, run: Run) -> None:
         try:
             is_taken = await self.attempts.take(run)
         finally:
-            self._claiming -= 1
+            count_down(self._claiming, run.owner)
         self._fill_vacancies()
         if not is_taken:
             look = partial(get_run, owner=run.owner, run_id=run.id)

@@ -99,6 +99,12 @@ class CheckValues(Request[None]):
 
 
 @dataclass(frozen=True)
+class CheckAnswers(Request[None]):
+    answers: Sequence[tuple[str, Any, Any]]
+    """Each is an interrupt's id, its JSON schema, and the answer."""
+
+
+@dataclass(frozen=True)
 class DescribeGraph(Request[bytes]):
     """Its result is JSON."""
 

@@ -64,7 +64,7 @@ class Execution:
         given = self._assignment
         labels = RunLabels(given.run_id, given.thread_id, given.graph, given.attempt)
         current_run.set(labels)  # Never reset, as the context is this attempt's own.
-        with trace_attempt(labels) as trace:
+        with trace_attempt(labels, given.options) as trace:
             task = self._loop.create_task(self._run(graphs, recent, trace))
             await self._halted.wait()
             for seconds in _UNWIND_SECONDS:

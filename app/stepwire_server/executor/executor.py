@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from stepwire import RecentStates
 from stepwire_server.executor import calls
+from stepwire_server.executor.answers import check_answers
 from stepwire_server.executor.channel import BlockingChannel
 from stepwire_server.executor.execution import Execution
 from stepwire_server.executor.inspection import Inspector
@@ -114,6 +115,8 @@ class Executor:
         match request:
             case calls.CheckValues():
                 return self._inspector.check(request)
+            case calls.CheckAnswers():
+                return check_answers(request)
             case calls.ReadState():
                 return await self._inspector.state(request)
             case calls.ReadHistory():

@@ -78,6 +78,7 @@ class Starter:
     thread_id: str | None
     options: RunOptions
     idempotency: Idempotency | None
+    traceparent: str | None
 
     async def start(self, graph: GraphInfo, input: Any, *, create_thread: bool) -> Run:
         if input is None and self.thread_id and await self._holds_back_runs(self.thread_id):
@@ -92,6 +93,7 @@ class Starter:
             thread_metadata=labels if self.thread_id else {},
             create_thread=create_thread or self.thread_id is None,
             idempotency=self.idempotency,
+            traceparent=self.traceparent,
         )
         return await self.service.admission.submit(self.caller, new)
 
@@ -113,7 +115,9 @@ class Starter:
             for name, value in vars(_with_context(self.options, graph)).items()
             if name != "claims" and (value or name not in ("configurable", "context"))
         }
-        resume = replace(resume, overrides=overrides, idempotency=self.idempotency)
+        resume = replace(
+            resume, overrides=overrides, idempotency=self.idempotency, traceparent=self.traceparent
+        )
         return await self.service.admission.resume(self.caller, thread.id, resume)
 
     async def _holds_back_runs(self, thread_id: str) -> bool:

@@ -8,14 +8,16 @@ from functools import partial
 from typing import Any
 
 from stepwire import MISSING, Command
-from stepwire_server.errors import Conflict, Invalid, Overloaded
+from stepwire_server.errors import Conflict, Invalid
 from stepwire_server.executor.calls import StateView
 from stepwire_server.graphs.info import GraphInfo
-from stepwire_server.json_text import loads
 from stepwire_server.model import Caller, Run, RunOptions, Thread, address_of, new_id
 from stepwire_server.runs import lifecycle, validation
+from stepwire_server.runs.answers import fork_answers, open_ids, thread_answers, with_schemas
+from stepwire_server.runs.backlog import Backlog
 from stepwire_server.runs.requests import Idempotency, NewRun, Resume
 from stepwire_server.runs.runs import Runs
+from stepwire_server.runs.secrets import erased_names
 from stepwire_server.runs.threads import Threads, no_such_thread
 from stepwire_server.storage.rows import pack_input
 from stepwire_server.storage.run_queries import get_run
@@ -26,26 +28,26 @@ _ASKER_SECONDS = 30
 
 
 class RunAdmission:
-    """`has_room` says whether a run that is accepted now is sure to start at once."""
+    """`has_room` says whether an owner's run that is accepted now is sure to start at once."""
 
     def __init__(
         self,
         storage: Storage,
         threads: Threads,
         runs: Runs,
-        has_room: Callable[[], bool],
-        max_queued_runs: int,
+        backlog: Backlog,
+        has_room: Callable[[str], bool],
     ) -> None:
         self._storage = storage
         self._graphs = threads.graphs
         self._threads = threads
         self._runs = runs
+        self._backlog = backlog
         self._has_room = has_room
-        self._max_queued_runs = max_queued_runs
 
     async def submit(self, caller: Caller, request: NewRun) -> Run:
         graph = self._graphs.named(request.graph)
-        options = replace(request.options, claims=dict(caller.claims))
+        options = _as_posted(request.options, caller, request.traceparent)
         await self._check(graph, request.input, options)
         if request.thread_id is not None:
             validation.check_thread_id(request.thread_id)
@@ -64,6 +66,7 @@ class RunAdmission:
                 tx.add_thread(thread)
             thread.engine = graph.engine
             run = _new_run(thread, graph.name, *encoded, request.idempotency)
+            self._backlog.add(thread.owner)
             lifecycle.enqueue(tx, thread, run, options.if_busy)
             return run
 
@@ -73,12 +76,18 @@ class RunAdmission:
         """Go on from where the thread stopped. It is never queued, so of two answers one wins."""
         seen = await self._threads.get(caller, thread_id)
         graph = self._threads.graph_of(seen)
-        options = replace(
-            await self._inherited_options(seen), **request.overrides, claims=dict(caller.claims)
-        )
+        options = replace(await self._inherited_options(seen), **request.overrides)
+        options = _as_posted(options, caller, request.traceparent)
         command: Command[Any] = Command(update=request.update, goto=request.goto)
-        await self._check(graph, command, options)
         fork = await self._fork_point(caller, thread_id, options)
+        # This waits its turn: a repeated request, or one that came too late, has another answer.
+        misfit: Invalid | None = None
+        try:
+            _refuse_if_erased(options)
+            await self._check(graph, command, options)
+            await self._graphs.check_answers(with_schemas((fork or seen).interrupts, request))
+        except Invalid as error:
+            misfit = error
 
         def accept(tx: Transaction) -> Run:
             if earlier := _repeated(tx, caller, request.idempotency):
@@ -88,11 +97,15 @@ class RunAdmission:
                 raise no_such_thread(thread_id)
             lifecycle.refuse_if_busy(thread, "A resume is never queued: wait for that run to end.")
             lifecycle.refuse_if_changed(thread, seen)
-            answers = _fork_answers(fork, request) if fork else _answers(thread, request)
+            lifecycle.refuse_if_moved_on(thread, request.pause)
+            answers = fork_answers(fork, request) if fork else thread_answers(thread, request)
+            if misfit:
+                raise misfit
             lifecycle.merge_metadata(tx, thread, request.thread_metadata)
             input = replace(command, resume=answers)
             encoded = pack_input(None if input == Command() else input)
             run = _new_run(thread, graph.name, options.encoded(), encoded, request.idempotency)
+            self._backlog.add(thread.owner)
             lifecycle.jump_queue(tx, thread, run)
             return run
 
@@ -105,7 +118,7 @@ class RunAdmission:
         """
         # The question was handed in for storing as it was streamed.
         await self._storage.committer.catch_up()
-        asked = _ids((await self._threads.state(busy)).interrupts)
+        asked = open_ids((await self._threads.state(busy)).interrupts)
         if request.answer is not MISSING and len(asked) == 1:
             request = replace(request, answer=MISSING, answers={asked[0]: request.answer})
         if request.answers and request.answers.keys() <= set(asked):
@@ -137,9 +150,8 @@ class RunAdmission:
             raise Conflict(
                 "thread_busy", f"Thread {thread.id!r} has a run under way, and if_busy is 'reject'."
             )
-        limit = self._max_queued_runs
-        if (busy or not self._has_room()) and tx.pending_runs() >= limit:
-            raise Overloaded("queue_full", f"{limit} runs are waiting already. Try again shortly.")
+        if busy or not self._has_room(thread.owner):
+            self._backlog.refuse_if_full(tx, thread.owner)
 
     async def _inherited_options(self, thread: Thread) -> RunOptions:
         read = partial(get_run, owner=thread.owner, run_id=thread.last_run or "")
@@ -164,6 +176,20 @@ class RunAdmission:
             )
         thread = await self._threads.get(caller, thread_id)
         return await self._threads.state(thread, options.checkpoint_id, options.checkpoint_ns)
+
+
+def _as_posted(options: RunOptions, caller: Caller, traceparent: str | None) -> RunOptions:
+    extra = options.extra | {"traceparent": traceparent} if traceparent else options.extra
+    return replace(options, claims=dict(caller.claims), extra=extra)
+
+
+def _refuse_if_erased(options: RunOptions) -> None:
+    if names := erased_names(options):
+        raise Invalid(
+            "secret_needed",
+            f"{', '.join(names)}: Erased as secret when the thread's last run ended. Send the "
+            "whole `configurable` or `context` again.",
+        )
 
 
 def _new_run(
@@ -194,45 +220,3 @@ def _repeated(tx: Transaction, caller: Caller, idempotency: Idempotency | None) 
             "Use a new key.",
         )
     return earlier
-
-
-def _ids(interrupts: bytes) -> list[str]:
-    return [interrupt["id"] for interrupt in loads(interrupts)]
-
-
-def _fork_answers(fork: StateView, request: Resume) -> Any:
-    return _matched(request, _ids(fork.interrupts), can_go_on=True)
-
-
-def _answers(thread: Thread, request: Resume) -> Any:
-    waiting = _ids(thread.interrupts)
-    answers = _matched(request, waiting, can_go_on=thread.resumable)
-    if answers is not MISSING:
-        return answers
-    if waiting and thread.rest == "interrupted" and request.update is None and not request.goto:
-        raise Conflict("answer_needed", f"The thread is waiting for an answer to {waiting}.")
-    if not thread.resumable and not request.goto:
-        raise Conflict("nothing_to_resume", "The thread has no work left. Post a new run.")
-    return MISSING
-
-
-def _matched(request: Resume, waiting: list[str], *, can_go_on: bool) -> Any:
-    """The answers by interrupt id, or `MISSING` if the request has none."""
-    if request.answers:
-        if stale := [given for given in request.answers if given not in waiting]:
-            raise Conflict(
-                "interrupt_not_open",
-                f"The interrupt {stale[0]!r} is already answered, or was never asked. The open "
-                f"ones are {waiting}.",
-            )
-        return dict(request.answers)
-    if request.answer is not MISSING:
-        if len(waiting) == 1:
-            return {waiting[0]: request.answer}
-        if waiting:
-            raise Conflict(
-                "ambiguous_answer", f"Several interrupts are open, so answer by id: {waiting}."
-            )
-        advice = " To go on, send no answer." if can_go_on else ""
-        raise Conflict("interrupt_not_open", f"The thread has no open interrupt.{advice}")
-    return MISSING

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from stepwire.hosting import SizedCache
 from stepwire_server.errors import Conflict
-from stepwire_server.executor.calls import CheckValues, DescribeGraph, Value
+from stepwire_server.executor.calls import CheckAnswers, CheckValues, DescribeGraph, Value
 from stepwire_server.graphs.info import GraphInfo, check_engine, find_graph
 from stepwire_server.model import Thread
 from stepwire_server.pool.executors import Executors
@@ -52,6 +52,10 @@ class GraphRegistry(Mapping[str, GraphInfo]):
         """Refuse values that don't fit the graph's types."""
         if values:
             await self._executors.call(CheckValues(graph.name, values))
+
+    async def check_answers(self, answers: Sequence[tuple[str, Any, Any]]) -> None:
+        if answers:
+            await self._executors.call(CheckAnswers(answers))
 
     async def describe(
         self,

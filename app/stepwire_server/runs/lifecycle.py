@@ -14,6 +14,7 @@ from typing import Any
 from stepwire_server.errors import Conflict
 from stepwire_server.json_text import dumps, error_json, loads
 from stepwire_server.model import IfBusy, Rest, Run, RunStatus, Thread, now
+from stepwire_server.runs.secrets import without_secrets
 from stepwire_server.runs.validation import check_metadata
 from stepwire_server.storage.events import first_id
 from stepwire_server.storage.transaction import Transaction
@@ -64,6 +65,14 @@ def refuse_if_changed(thread: Thread, seen: Thread) -> None:
     """For a request that was worked out from an earlier read of the thread."""
     if (thread.epoch, thread.last_run) != (seen.epoch, seen.last_run):
         raise Conflict("thread_changed", "The thread has just moved on. Read it again.")
+
+
+def refuse_if_moved_on(thread: Thread, pause: int | None) -> None:
+    if pause is not None and pause != thread.pause:
+        raise Conflict(
+            "thread_changed",
+            f"Thread {thread.id!r} has been resumed or edited since pause {pause}. Read it again.",
+        )
 
 
 def merge_metadata(tx: Transaction, thread: Thread, items: Mapping[str, Any]) -> None:
@@ -155,16 +164,20 @@ def finish(tx: Transaction, thread: Thread, run: Run, ending: RunOutcome) -> Non
     tx.touch(thread, run)
     if thread.holder != run.id:
         thread.queued -= 1
+        _erase_secrets(tx, thread, run)
         _update(tx, thread)
         return
     thread.holder = None
     if ending.applied:
+        _give_up_resuming(tx, thread)
         thread.last_run, thread.error = run.id, ending.error
         settle(tx, thread, _RESTS[ending.status], ending.interrupts)
     else:
         thread.graph = tx.graph_of(thread.last_run) if thread.last_run else thread.graph
         if ending.error and thread.rest == "idle":
             thread.rest, thread.error = "error", ending.error
+    if not (ending.applied and thread.resumable):
+        _erase_secrets(tx, thread, run)
     # Only this run's own question holds back a run that was posted after it.
     overtaken = thread.posted > run.number and (run.cancel is not None or not ending.applied)
     _release_unless_paused(tx, thread, abandon_pause=overtaken)
@@ -178,6 +191,8 @@ def settle(tx: Transaction, thread: Thread, rest: Rest, interrupts: bytes) -> No
 
 def edited(tx: Transaction, thread: Thread, rest: Rest, interrupts: bytes) -> None:
     thread.error = thread.error if rest == "error" else None
+    if rest == "idle":
+        _give_up_resuming(tx, thread)
     settle(tx, thread, rest, interrupts)
     _release_unless_paused(tx, thread)
 
@@ -196,6 +211,19 @@ def cancel(tx: Transaction, thread: Thread, run: Run, *, rollback: bool) -> None
     tx.touch(thread, run)
     if run.status == "pending":
         finish(tx, thread, run, _cut_short(tx, run, "cancelled"))
+
+
+def _give_up_resuming(tx: Transaction, thread: Thread) -> None:
+    """The run that last stopped on the thread has kept its secrets, for a resume to inherit."""
+    if thread.resumable and thread.last_run:
+        tx.load((), [thread.last_run])
+        if stopped := tx.run(thread.last_run):
+            _erase_secrets(tx, thread, stopped)
+
+
+def _erase_secrets(tx: Transaction, thread: Thread, run: Run) -> None:
+    if erased := without_secrets(run.options):
+        tx.replace_options(thread, run, erased)
 
 
 def _cut_short(

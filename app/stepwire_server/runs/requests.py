@@ -28,10 +28,13 @@ class NewRun:
     """Merged into the thread's."""
     create_thread: bool = True
     idempotency: Idempotency | None = None
+    traceparent: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Resume:
+    pause: int | None = None
+    """The one that the caller saw, as `Thread.pause` or `Run.pause` gave it."""
     answer: Any = MISSING
     """For the one open interrupt."""
     answers: Mapping[str, Any] | None = None
@@ -42,3 +45,4 @@ class Resume:
     """Fields of `RunOptions`."""
     thread_metadata: Mapping[str, Any] = field(default_factory=dict)
     idempotency: Idempotency | None = None
+    traceparent: str | None = None

@@ -7,7 +7,6 @@ from functools import partial
 
 from stepwire_server.model import now
 from stepwire_server.periodic import PeriodicTask
-from stepwire_server.runs import lifecycle
 from stepwire_server.settings import Settings
 from stepwire_server.storage import expiry
 from stepwire_server.storage.storage import Storage
@@ -33,7 +32,7 @@ async def _expire_threads(storage: Storage, ttl: float) -> None:
 
     def delete_if_still_idle(key: int, tx: Transaction) -> None:
         thread = tx.thread(key)
-        if thread and not lifecycle.is_busy(thread) and thread.updated_at < idle_since:
+        if thread and not thread.holder and thread.updated_at < idle_since:
             tx.delete_thread(thread)
 
     find = partial(expiry.idle_threads, since=idle_since)

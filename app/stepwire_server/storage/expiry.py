@@ -14,8 +14,8 @@ _DELETE_EVENTS = events.delete().where(
 
 
 def idle_threads(connection: sa.Connection, since: int, after: int) -> list[int]:
-    """The next keys of threads that no run holds or waits for, and nothing has changed since."""
-    idle = threads.c.holder.is_(None) & (threads.c.queued == 0) & (threads.c.updated_at < since)
+    """The next keys of threads that no run holds, and nothing has changed since."""
+    idle = threads.c.holder.is_(None) & (threads.c.updated_at < since)
     keys = sa.select(threads.c.key).where(idle, threads.c.key > after).order_by(threads.c.key)
     return list(connection.scalars(keys.limit(_BATCH)))
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
+from stepwire_server.model import OPEN
 from stepwire_server.storage.rows import RUN_COLUMNS, SELECT_RUNS, THREAD_COLUMNS
 from stepwire_server.storage.tables import (
     IS_PENDING,
@@ -27,7 +28,11 @@ OPEN_RUNS = (
     .limit(sa.bindparam("limit"))
 )
 FIRST_PENDING = _OF_THREAD.where(IS_PENDING).order_by(runs.c.number).limit(1)
-COUNT_PENDING = sa.select(sa.func.count()).select_from(runs).where(IS_PENDING)
+COUNT_OPEN = (
+    sa.select(runs.c.owner, runs.c.status, sa.func.count())
+    .where(runs.c.status.in_(OPEN))
+    .group_by(runs.c.owner, runs.c.status)
+)
 
 LOOK_UP_THREADS = Lookup(threads.name, THREAD_COLUMNS, by=("key", "address"))
 LOCK_THREADS = replace(LOOK_UP_THREADS, locks=True)
@@ -63,3 +68,4 @@ _FIXED_AT_ACCEPTANCE = {
 UPDATE_RUNS = Update(
     runs.name, [name for name in RUN_COLUMNS if name not in _FIXED_AT_ACCEPTANCE], key="id"
 )
+UPDATE_RUNS_AND_OPTIONS = replace(UPDATE_RUNS, columns=[*UPDATE_RUNS.columns, "options"])

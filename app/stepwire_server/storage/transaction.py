@@ -9,6 +9,7 @@ thread's version, and a transaction writes only if the threads it loaded still h
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -53,7 +54,7 @@ class Transaction:
         self._dirty_runs: dict[str, Run] = {}
         self._items: dict[tuple[str, str, str], Row] = {}
         self._last_put_at = 0
-        self._pending: int | None = None
+        self._have_new_options: set[str] = set()
 
     def load(
         self,
@@ -106,12 +107,13 @@ class Transaction:
         rows = self.connection().execute(SELECT_RUNS.where(runs.c.id == run_id))
         return self._admit_runs(rows)[0].graph
 
-    def pending_runs(self) -> int:
-        """How many runs wait, on all threads."""
-        if self._pending is None:
-            stored = self._writer.connection.scalar(statements.COUNT_PENDING) or 0
-            self._pending = stored + len(self._new & self._runs.keys())
-        return self._pending
+    def count_runs_by_owner(self) -> tuple[Counter[str], Counter[str]]:
+        """Those that are pending, and all that are open, on all threads."""
+        pending = Counter(run.owner for run in self._dirty_runs.values() if run.id in self._new)
+        running: Counter[str] = Counter()
+        for owner, status, number in self._writer.connection.execute(statements.COUNT_OPEN):
+            (pending if status == "pending" else running)[owner] += number
+        return pending, pending + running
 
     def add_thread(self, thread: Thread) -> None:
         self._threads[thread.key] = self._threads[thread.address] = thread
@@ -122,14 +124,18 @@ class Transaction:
         self._runs[run.id] = self._keyed_runs[run.owner, run.idempotency_key] = run
         self._new.add(run.id)
         self.touch(self._threads[run.thread_key], run)
-        if self._pending is not None:
-            self._pending += 1
 
     def touch(self, thread: Thread, run: Run | None = None) -> None:
         """Have what was changed in the thread written, and in one of its runs."""
         self._dirty_threads[thread.key] = self.changed_threads[thread.key] = thread
         if run:
             self._dirty_runs[run.id] = self.changed_runs[run.id] = run
+
+    def replace_options(self, thread: Thread, run: Run, options: bytes) -> None:
+        run.options = options
+        self._have_new_options.add(run.id)
+        self._dirty_runs[run.id] = run
+        self.touch(thread)
 
     def mark_ready(self, run: Run) -> None:
         """It has come to hold its thread, and needs someone to execute it."""
@@ -218,8 +224,9 @@ class Transaction:
             how = statements.INSERT_THREADS if key in self._new else statements.UPDATE_THREADS
             writes.add(how, [vars(thread)])
         for run_id, run in self._dirty_runs.items():
-            how = statements.INSERT_RUNS if run_id in self._new else statements.UPDATE_RUNS
-            writes.add(how, [vars(run)])
+            is_whole = run_id in self._have_new_options
+            update = statements.UPDATE_RUNS_AND_OPTIONS if is_whole else statements.UPDATE_RUNS
+            writes.add(statements.INSERT_RUNS if run_id in self._new else update, [vars(run)])
         # In one order, so that two servers don't deadlock over them.
         writes.add(statements.PUT_ITEMS, (self._items[name] for name in sorted(self._items)))
         self._new, self._dirty_threads, self._dirty_runs, self._items = set(), {}, {}, {}

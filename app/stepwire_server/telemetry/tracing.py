@@ -6,21 +6,29 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from importlib import import_module
 from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.trace import Span, StatusCode
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from stepwire import Listener
 from stepwire_server.json_text import loads
-from stepwire_server.model import RunStatus
+from stepwire_server.model import RunOptions, RunStatus
 from stepwire_server.telemetry.logs import RunLabels
 
 log = logging.getLogger(__name__)
 
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+_PROTOCOLS = ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL")
+_EXPORTERS = {
+    "http/protobuf": "opentelemetry.exporter.otlp.proto.http.trace_exporter",
+    "grpc": "opentelemetry.exporter.otlp.proto.grpc.trace_exporter",
+}
 _TASKS = frozenset({"tasks"})
 
+_propagator = TraceContextTextMapPropagator()
 _tracer = trace.get_tracer("stepwire")
 
 
@@ -30,17 +38,25 @@ def set_up_exporter() -> None:
         return
     if os.environ.get("OTEL_TRACES_EXPORTER") == "none":
         return
+    protocol = next(filter(None, map(os.environ.get, _PROTOCOLS)), "http/protobuf").strip()
+    if protocol not in _EXPORTERS:
+        log.warning("No traces are sent: the OTLP protocol must be one of %s.", list(_EXPORTERS))
+        return
     try:
-        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
         from opentelemetry.sdk.trace import TracerProvider
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+        exporter = import_module(_EXPORTERS[protocol])
     except ImportError:
-        log.warning("An OTLP endpoint is set, but traces need Stepwire's `otel` extra.")
+        log.warning(
+            "An OTLP endpoint is set, but traces need Stepwire's `otel` extra, and for gRPC also "
+            "opentelemetry-exporter-otlp-proto-grpc."
+        )
         return
     if "service.name=" not in os.environ.get("OTEL_RESOURCE_ATTRIBUTES", ""):
         os.environ.setdefault("OTEL_SERVICE_NAME", "stepwire")
     provider = TracerProvider()
-    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    provider.add_span_processor(BatchSpanProcessor(exporter.OTLPSpanExporter()))
     trace.set_tracer_provider(provider)
 
 
@@ -48,19 +64,35 @@ def _has_provider() -> bool:
     return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
 
 
-def trace_attempt(run: RunLabels) -> AbstractContextManager[AttemptTrace | None]:
-    return _traced(run) if _has_provider() else nullcontext()
+def current_traceparent(header: str | None) -> str | None:
+    """That of the request's span, or without one that of the client's, if it is well formed."""
+    is_traced = trace.get_current_span().get_span_context().is_valid
+    if not (is_traced or header):
+        return None
+    carrier: dict[str, str] = {}
+    _propagator.inject(carrier, None if is_traced else _propagator.extract({"traceparent": header}))
+    return carrier.get("traceparent")
+
+
+def trace_attempt(run: RunLabels, options: bytes) -> AbstractContextManager[AttemptTrace | None]:
+    return _traced(run, options) if _has_provider() else nullcontext()
 
 
 @contextmanager
-def _traced(run: RunLabels) -> Iterator[AttemptTrace | None]:
+def _traced(run: RunLabels, options: bytes) -> Iterator[AttemptTrace | None]:
+    """Linked to the request and not its child, since a run may begin days later, and again."""
+    posted = _propagator.extract(RunOptions.decoded(options).extra)
+    request = trace.get_current_span(posted).get_span_context()
+    links = [trace.Link(request)] if request.is_valid else []
     attributes: dict[str, str | int] = {
         "stepwire.graph": run.graph,
         "stepwire.run.id": run.run_id,
         "stepwire.run.attempt": run.attempt,
         "stepwire.thread.id": run.thread_id,
     }
-    with _tracer.start_as_current_span(f"run {run.graph}", attributes=attributes) as span:
+    with _tracer.start_as_current_span(
+        f"run {run.graph}", attributes=attributes, links=links
+    ) as span:
         if not span.is_recording():
             yield None
             return

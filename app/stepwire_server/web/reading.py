@@ -16,6 +16,7 @@ from stepwire_server.json_text import parse
 from stepwire_server.model import Caller
 from stepwire_server.runs.requests import Idempotency
 from stepwire_server.service import Service
+from stepwire_server.telemetry.tracing import current_traceparent
 
 CALLER = "stepwire.caller"
 """The key of the ASGI scope under which the access check leaves the `Caller`."""
@@ -45,6 +46,10 @@ async def idempotency_of(request: Request, thread_id: str = "") -> Idempotency |
         )
     text = json.dumps([thread_id, await request.json()], sort_keys=True)
     return Idempotency(key, blake2b(text.encode(), digest_size=16).digest())
+
+
+def traceparent_of(request: Request) -> str | None:
+    return current_traceparent(request.headers.get("traceparent"))
 
 
 class JsonRoute(APIRoute):

@@ -6,7 +6,8 @@ in a single process, so two workers that both believe a run is theirs can't both
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Mapping
 from functools import partial
 from uuid import uuid4
 
@@ -20,9 +21,11 @@ from stepwire_server.dispatch.cluster.stop_requests import apply_stop_requests
 from stepwire_server.dispatch.cluster.timing import Timing
 from stepwire_server.dispatch.cluster.worker import Worker
 from stepwire_server.dispatch.dispatcher import Dispatcher
+from stepwire_server.dispatch.places import Places
 from stepwire_server.errors import Unavailable
 from stepwire_server.events.hub import EventHub
 from stepwire_server.periodic import PeriodicTask
+from stepwire_server.runs.backlog import Backlog
 from stepwire_server.settings import Settings
 from stepwire_server.storage.database import RETRY_SECONDS
 from stepwire_server.storage.postgres import Postgres
@@ -39,6 +42,7 @@ class ClusterDispatcher(Dispatcher):
         attempts: Attempts,
         hub: EventHub,
         graphs: Collection[str],
+        backlog: Backlog,
     ) -> None:
         super().__init__(attempts, hub)
         database = storage.database
@@ -47,7 +51,8 @@ class ClusterDispatcher(Dispatcher):
         self._thread_cache = storage.committer.thread_cache
         self._name = uuid4().hex
         self._timing = timing = Timing(settings.takeover_seconds)
-        self._worker = Worker(database, self.attempts, graphs, settings.max_running_runs, timing)
+        self._backlog, self._places = backlog, Places(settings.max_running_runs)
+        self._worker = Worker(database, self.attempts, graphs, self._places, timing)
         self._stop_requests = PeriodicTask(
             partial(apply_stop_requests, database, self.attempts), timing.poll_interval
         )
@@ -77,7 +82,8 @@ class ClusterDispatcher(Dispatcher):
         if topics or streams:
             tx.announce(Notification(self._name, bool(ready), topics, streams).encoded())
         if ready:
-            self._worker.queue.enqueue_runs(tx.connection(), ready)
+            counts = {run.owner: self._backlog.open_runs(tx, run.owner) for run in ready}
+            self._worker.queue.enqueue_runs(tx.connection(), ready, self._light_among(counts))
 
     def after_outage(self, outage: Unavailable) -> None:
         if outage.in_doubt:
@@ -95,7 +101,12 @@ class ClusterDispatcher(Dispatcher):
     def _adopt_runs(self, connection: sa.Connection) -> None:
         """A server outside a cluster leaves its runs without jobs."""
         if holders := list_holders(connection):
-            self._worker.queue.enqueue_runs(connection, holders)
+            light = self._light_among(Counter(run.owner for run in holders))
+            self._worker.queue.enqueue_runs(connection, holders, light)
+
+    def _light_among(self, open_runs: Mapping[str, int]) -> set[str]:
+        """The counts include the runs that are about to get jobs."""
+        return {owner for owner, its in open_runs.items() if self._places.is_light(owner, its - 1)}
 
     def _catch_up(self) -> None:
         """Notifications may have been missed, so everything is looked at again."""

@@ -1,6 +1,9 @@
 """The queue. A job means "advance this run": its entrypoint is the graph, its key the run's id.
 
 A run has one job, from the transaction that gives it its thread until after it has ended.
+
+The job of an owner who is not light (see `places.py`) has a lower priority, and its own
+entrypoint, which a worker stops asking for when only its reserve is left.
 """
 
 from __future__ import annotations
@@ -55,6 +58,10 @@ _RELEASE = f"""
 """
 
 
+def backlog_entrypoint(graph: str) -> str:
+    return f"{graph}/backlog"
+
+
 class Jobs(Queries):
     """PgQueuer's queries on Stepwire's tables, and those that also involve a job's run."""
 
@@ -62,16 +69,21 @@ class Jobs(Queries):
         with pgqueuer_environment():
             super().__init__(driver)
 
-    def enqueue_runs(self, connection: sa.Connection, ready: Sequence[Run]) -> None:
+    def enqueue_runs(
+        self, connection: sa.Connection, ready: Sequence[Run], light_owners: Collection[str]
+    ) -> None:
         """Give each run a job, unless it has one, as part of the connection's transaction."""
 
         def enqueue(driver_connection: asyncpg.Connection) -> Awaitable[object]:
             in_transaction = copy(self)
             in_transaction.driver = AsyncpgDriver(driver_connection)
             return in_transaction.enqueue(
-                entrypoint=[run.graph for run in ready],
+                entrypoint=[
+                    run.graph if run.owner in light_owners else backlog_entrypoint(run.graph)
+                    for run in ready
+                ],
                 payload=[None] * len(ready),
-                priority=[0] * len(ready),
+                priority=[0 if run.owner in light_owners else -1 for run in ready],
                 dedupe_key=[run.id for run in ready],
                 on_conflict="skip",
             )

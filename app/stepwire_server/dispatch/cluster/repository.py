@@ -18,7 +18,7 @@ from pgqueuer.types import JOB_STATUS, QueueEntrypoint, QueueManagerId
 from pydantic import InstanceOf
 
 from stepwire_server.dispatch.cluster.driver import ReconnectingDriver
-from stepwire_server.dispatch.cluster.jobs import Jobs, read_runs
+from stepwire_server.dispatch.cluster.jobs import Jobs, backlog_entrypoint, read_runs
 from stepwire_server.dispatch.cluster.timing import Timing
 from stepwire_server.model import Run
 from stepwire_server.storage.database import Database, retry_while_unavailable
@@ -34,7 +34,10 @@ class RunJob(Job):
 
 
 class Repository(Jobs):
-    """It hands out only jobs of `graphs`, and no more than `vacancies` says there is room for."""
+    """It hands out only jobs of `graphs`, and no more than `vacancies` says there is room for.
+
+    The last `reserve` of those are only for light owners.
+    """
 
     driver: ReconnectingDriver
 
@@ -45,6 +48,7 @@ class Repository(Jobs):
         timing: Timing,
         graphs: Collection[str],
         vacancies: Callable[[], int],
+        reserve: int,
     ) -> None:
         super().__init__(driver)
         self.channel = self.qbe.settings.channel
@@ -52,6 +56,7 @@ class Repository(Jobs):
         self._timing = timing
         self._graphs = graphs
         self._vacancies = vacancies
+        self._reserve = reserve
         self._is_woken = False
         self._was_full = False
 
@@ -82,11 +87,15 @@ class Repository(Jobs):
         heartbeat_timeout: timedelta,
     ) -> list[Job]:
         # PgQueuer's own limit can't be 1, and counts a finished job until its batch is released.
-        limit = min(batch_size, self._vacancies())
-        self._is_woken, self._was_full = False, limit <= 0
-        if self._was_full:
+        vacancies, wanted = self._vacancies(), set(self._graphs)
+        self._is_woken, self._was_full = False, vacancies <= self._reserve
+        if vacancies <= 0:
             return []
-        served = {name: entrypoints[name] for name in entrypoints if name in self._graphs}
+        if vacancies > self._reserve:
+            vacancies -= self._reserve
+            wanted.update(map(backlog_entrypoint, self._graphs))
+        limit = min(batch_size, vacancies)
+        served = {name: entrypoints[name] for name in entrypoints if name in wanted}
         try:
             jobs = await retry_while_unavailable(
                 partial(self._pick, limit, served, queue_manager_id)

@@ -15,8 +15,10 @@ from pgqueuer.models import Context
 
 from stepwire_server.dispatch.attempts import Attempts
 from stepwire_server.dispatch.cluster.driver import ReconnectingDriver
+from stepwire_server.dispatch.cluster.jobs import backlog_entrypoint
 from stepwire_server.dispatch.cluster.repository import Repository, RunJob
 from stepwire_server.dispatch.cluster.timing import Timing
+from stepwire_server.dispatch.places import Places
 from stepwire_server.errors import StartupError, Unavailable
 from stepwire_server.model import Run
 from stepwire_server.periodic import PeriodicTask
@@ -33,15 +35,17 @@ class Worker:
         database: Postgres,
         attempts: Attempts,
         graphs: Collection[str],
-        max_running_runs: int,
+        places: Places,
         timing: Timing,
     ) -> None:
         self._attempts = attempts
         self._graphs = graphs
-        self._max_running_runs = max_running_runs
+        self._places = places
         self._timing = timing
         self.driver = ReconnectingDriver(database, timing.outage)
-        self.queue = Repository(self.driver, database, timing, graphs, self._vacancies)
+        self.queue = Repository(
+            self.driver, database, timing, graphs, self._vacancies, places.reserve
+        )
         self._manager = QueueManager(self.queue, self.queue.channel)
         self.managing = PeriodicTask(self._run_manager)
 
@@ -57,7 +61,8 @@ class Worker:
 
     def register_graphs(self) -> None:
         """A graph that is no longer served stays registered, for the jobs that are under way."""
-        for name in set(self._graphs).difference(self._manager.entrypoint_registry):
+        names = {*self._graphs, *map(backlog_entrypoint, self._graphs)}
+        for name in names.difference(self._manager.entrypoint_registry):
             self._manager.entrypoint(name, accepts_context=True)(self._handle)
         self.queue.wake()
 
@@ -82,7 +87,7 @@ class Worker:
     def _vacancies(self) -> int:
         if not self._attempts.can_execute:
             return 0
-        return self._max_running_runs - len(self._manager.job_context)
+        return self._places.total - len(self._manager.job_context)
 
     async def _handle(self, job: Job, context: Context) -> None:
         """The job gets heartbeats until this returns, and is then released."""

@@ -29,7 +29,13 @@ from stepwire_server.langgraph_api.streams.threads import AFTER_END, classic_fra
 from stepwire_server.model import Run, Thread
 from stepwire_server.runs.requests import Resume
 from stepwire_server.runs.validation import check_thread_id
-from stepwire_server.web.reading import JsonRoute, caller_of, idempotency_of, service_of
+from stepwire_server.web.reading import (
+    JsonRoute,
+    caller_of,
+    idempotency_of,
+    service_of,
+    traceparent_of,
+)
 from stepwire_server.web.rendering import json_response
 from stepwire_server.web.streaming import event_stream
 
@@ -103,7 +109,14 @@ async def _starter(request: Request, settings: RunSettings) -> Starter:
     thread_id = request.path_params["thread_id"]
     options = run_options(settings, EVENT_PROTOCOL_MODES, subgraphs=True)
     idempotency = await idempotency_of(request, thread_id)
-    return Starter(service_of(request), caller_of(request), thread_id, options, idempotency)
+    return Starter(
+        service_of(request),
+        caller_of(request),
+        thread_id,
+        options,
+        idempotency,
+        traceparent_of(request),
+    )
 
 
 def _answers(respond: Respond) -> dict[str, Any]:

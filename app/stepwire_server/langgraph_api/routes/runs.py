@@ -35,7 +35,13 @@ from stepwire_server.langgraph_api.streams.classic import BEFORE_START, RunFrame
 from stepwire_server.model import Run, RunOptions
 from stepwire_server.storage.paging import Page
 from stepwire_server.storage.run_queries import RunFilter
-from stepwire_server.web.reading import JsonRoute, caller_of, idempotency_of, service_of
+from stepwire_server.web.reading import (
+    JsonRoute,
+    caller_of,
+    idempotency_of,
+    service_of,
+    traceparent_of,
+)
 from stepwire_server.web.rendering import json_response
 from stepwire_server.web.streaming import event_stream
 
@@ -137,7 +143,9 @@ async def _start(request: Request, body: RunRequest) -> Run:
         cancel_on_disconnect=body.on_disconnect == "cancel",
     )
     idempotency = await idempotency_of(request, thread_id or "")
-    starter = Starter(service, caller_of(request), thread_id, options, idempotency)
+    starter = Starter(
+        service, caller_of(request), thread_id, options, idempotency, traceparent_of(request)
+    )
     input = body.input
     if body.command:
         command, answer = as_command(body.command), body.command.resume

@@ -19,8 +19,8 @@ export function isStopped(thread) {
 }
 
 /** Stays the same for as long as a form for the thread, and what is typed in it, is good. */
-export function stopOf({ thread_id, status, run_id, interrupts }) {
-  return JSON.stringify([thread_id, status, run_id, interrupts]);
+export function stopOf({ thread_id, status, run_id, pause, interrupts }) {
+  return JSON.stringify([thread_id, status, run_id, interrupts.length ? interrupts : pause]);
 }
 
 /** For a thread that is stopped. `onResumed` gets the new run. */
@@ -29,7 +29,7 @@ export function resumeForm(thread, onResumed) {
   if (thread.interrupts.length) return answerForm(thread.interrupts, resume);
   const [reason, action] = STOPS.get(thread.status);
   const button = h("button.primary", {}, icon("play"), action);
-  return form(() => resume({}), h("div.spread", {}, h("p", {}, reason), button));
+  return form(() => resume({ pause: thread.pause }), h("div.spread", {}, h("p", {}, reason), button));
 }
 
 /** Answers go by id, so one that comes late can't answer a later question. */
