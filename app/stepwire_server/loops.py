@@ -29,15 +29,17 @@ def graph_runner() -> asyncio.Runner:
     return runner
 
 
-def run_despite_exits(loop: asyncio.AbstractEventLoop, main: Coroutine[Any, Any, None]) -> None:
-    """Run `main` to its end, even if a node calls `sys.exit`.
+def run_despite_exits(
+    loop: asyncio.AbstractEventLoop, main: Coroutine[Any, Any, None], *also: type[BaseException]
+) -> None:
+    """Run `main` to its end, even if a node calls `sys.exit`, or raises one of `also`.
 
     A task that raises `SystemExit` also stops the event loop, and LangGraph gives nodes tasks of
     their own. The task has failed as any other would, so going on lets the error reach its run.
     """
     task = loop.create_task(main)
     while not task.done():
-        with suppress(SystemExit):
+        with suppress(SystemExit, *also):
             loop.run_until_complete(task)
     task.result()
 

@@ -7,6 +7,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Mapping
+from contextvars import ContextVar
 from hashlib import blake2b
 from time import monotonic
 from typing import Any
@@ -14,6 +15,9 @@ from typing import Any
 from stepwire.codec import encode
 from stepwire.codec.names import kind_of
 from stepwire.codec.shapes import writer_for
+
+CACHE_SCOPE: ContextVar[str | None] = ContextVar("cache_scope", default=None)
+"""Set by a host that runs graphs for several owners. Runs share results only within a scope."""
 
 _FEWEST_SWEPT = 64
 

@@ -1,5 +1,6 @@
 """What it takes to keep another engine's checkpoints in this one's format, and wait as it does."""
 
+from stepwire.cache import CACHE_SCOPE
 from stepwire.checkpoints.ids import is_interrupt_id
 from stepwire.checkpoints.journal import Journal
 from stepwire.checkpoints.model import Checkpoint, Outcome
@@ -8,10 +9,11 @@ from stepwire.constants import SENDS
 from stepwire.json_schemas import schema_of_channels, schema_of_type
 from stepwire.scheduling import BLOCKING, AsyncioScheduler, Scheduler, iterate, run_without_loop
 from stepwire.sized_cache import SizedCache
-from stepwire.tracebacks import blame
+from stepwire.tracebacks import blame, is_refusal
 
 __all__ = [
     "BLOCKING",
+    "CACHE_SCOPE",
     "SENDS",
     "AsyncioScheduler",
     "Checkpoint",
@@ -23,6 +25,7 @@ __all__ = [
     "ThreadReader",
     "blame",
     "is_interrupt_id",
+    "is_refusal",
     "iterate",
     "run_without_loop",
     "schema_of_channels",

@@ -17,7 +17,7 @@ def filled(store):
 @pytest.mark.parametrize(
     "options",
     [
-        {"limit": 2, "offset": 1},
+        {},
         {"query": "no index"},
         {"filter": {"n": {"$gt": 1, "$lte": 5}}},
         {"filter": {"n": {"$ne": 3}, "tags": None}},
@@ -26,7 +26,7 @@ def filled(store):
 )
 def test_search_agrees_with_langgraph(prefix, options):
     ours, theirs = (
-        [(i.namespace, i.key, i.value, i.score) for i in filled(store).search(prefix, **options)]
+        {(i.namespace, i.key): (i.value, i.score) for i in filled(store).search(prefix, **options)}
         for store in (InMemoryStore(), langgraph().InMemoryStore())
     )
     assert ours == theirs
@@ -39,6 +39,13 @@ def test_search_agrees_with_langgraph(prefix, options):
 def test_listing_agrees_with_langgraph(options):
     theirs = filled(langgraph().InMemoryStore())
     assert filled(InMemoryStore()).list_namespaces(**options) == theirs.list_namespaces(**options)
+
+
+def test_a_search_pages_from_the_latest_update():
+    store = filled(InMemoryStore())
+    store.put(("a", "b"), "1", {})
+    assert [item.key for item in store.search(())] == ["1", "4", "3", "2"]
+    assert [item.key for item in store.search(("a",), limit=1, offset=1)] == ["4"]
 
 
 async def test_items_are_kept_by_value_until_deleted():

@@ -71,7 +71,7 @@ async def test_the_model_is_told_of_a_tool_that_fails(llm, graph):
 async def test_new_input_at_an_approval_leaves_no_call_unanswered(llm, graph):
     llm.script(Reply(calls=[send("Al")]))
     await graph.ainvoke({"messages": "Greet Al"}, THREAD)
-    await graph.ainvoke({"messages": "Never mind"}, THREAD)
+    await graph.arun({"messages": "Never mind"}, THREAD, winds_up=True)  # As the service does.
     roles = [message["role"] for message in llm.requests[-1]["messages"]]
     assert roles == ["user", "assistant", "tool", "user"]
 

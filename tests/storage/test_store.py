@@ -1,11 +1,12 @@
 """The store in SQL answers as the one in memory does."""
 
 import asyncio
+import random
 
 import pytest
 
 from stepwire import InMemoryStore
-from stepwire.store import InvalidNamespaceError
+from stepwire.store import InvalidNamespaceError, PutOp
 
 
 def observe(store):
@@ -20,13 +21,14 @@ def observe(store):
             store.put(namespace, f"key {number}", {"number": number, "odd": (2**70, "\0")})
     store.put(("users", "a"), "key 0", {"number": 7})
     store.delete(("users", "a"), "key 1")
+    store.batch([PutOp(("users", "ab"), key, {"number": 2}) for key in "xyzx"])
     searches = [
         store.search(("users", "a"), limit=50),
         store.search(("users",), filter={"number": {"$gte": 2}}, limit=50),
         store.search((), filter={"number": 7}),
     ]
     return (
-        [sorted((item.namespace, item.key, item.value) for item in found) for found in searches],
+        [[(item.namespace, item.key, item.value) for item in found] for found in searches],
         [store.get(("users", "a"), "key 2").value, store.get(("users", "a"), "key 1")],
         store.list_namespaces(),
         store.list_namespaces(prefix=("users", "*"), max_depth=2),
@@ -61,3 +63,16 @@ async def test_owners_do_not_see_each_other(store_of):
 async def test_a_name_that_cannot_be_indexed_is_refused(store_of, label, key):
     with pytest.raises(InvalidNamespaceError):
         await store_of("").aput((label,), key, {})
+
+
+async def test_a_name_leaves_room_for_its_owner(store_of):
+    def incompressible(length):
+        return "".join(map(chr, random.Random(length).choices(range(0x10000, 0x10FFFF), k=length)))
+
+    longest = store_of("jwt:" + incompressible(255))
+    await longest.aput(("a",), incompressible(411), {})
+    with pytest.raises(InvalidNamespaceError, match="1646 bytes"):
+        await longest.aput(("a",), incompressible(412), {})
+    assert await longest.aget(("a",), incompressible(499)) is None
+    await longest.adelete(("a",), incompressible(499))
+    await store_of("short").aput(("a",), incompressible(499), {})

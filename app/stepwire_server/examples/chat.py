@@ -6,7 +6,7 @@ OPENAI_MODEL, with OPENAI_API_KEY, OPENAI_BASE_URL or both.
 
 import json
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from datetime import datetime
 from functools import cache
@@ -50,26 +50,13 @@ TOOLS = (current_time, send_message)
 
 
 async def agent(state: MessagesState) -> dict[str, Any]:
-    request = {"messages": list(_conversation(state["messages"])), "tools": _tool_schemas()}
+    messages = [message_to_openai(message) for message in state["messages"]]
+    request = {"messages": messages, "tools": _tool_schemas()}
     async with aclosing(_complete(request)) as chunks:
         reply = await stream_message(chunks)
     for call in reply.invalid_tool_calls:
         raise ModelError(f"The model's call of {call['name']} is unusable. {call['error']}")
     return {"messages": [reply]}
-
-
-def _conversation(history: list[Any]) -> Iterator[dict[str, Any]]:
-    """Endpoints refuse a tool call with no result, which new input at an approval leaves."""
-    messages = [message_to_openai(message) for message in history]
-    unanswered: list[str] = []
-    for message in messages:
-        if message["role"] == "tool":
-            unanswered = [call_id for call_id in unanswered if call_id != message["tool_call_id"]]
-        else:
-            for call_id in unanswered:
-                yield {"role": "tool", "tool_call_id": call_id, "content": "The user moved on."}
-            unanswered = [call["id"] for call in message.get("tool_calls", ())]
-        yield message
 
 
 async def _complete(request: dict[str, Any]) -> AsyncGenerator[Any]:

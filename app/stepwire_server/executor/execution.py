@@ -23,6 +23,7 @@ from stepwire_server.executor.protocol import Abort, Assignment, Ended
 from stepwire_server.executor.reports import Reports
 from stepwire_server.executor.savers import RunSaver
 from stepwire_server.executor.store import ServerStore
+from stepwire_server.graphs.caches import keep_caches_to
 from stepwire_server.graphs.info import check_engine, find_graph
 from stepwire_server.graphs.served import GraphStorage, Invocation, ServedGraph
 from stepwire_server.json_text import dumps
@@ -81,6 +82,7 @@ class Execution:
             given = self._assignment
             graph, options = find_graph(graphs, given.graph), RunOptions.decoded(given.options)
             check_engine(given.thread_id, given.engine, graph.name, graph.engine)
+            keep_caches_to(given.owner)
             invocation = self._invocation(options, trace.listener if trace else None)
             result = await graph.run(self._storage(options, recent), invocation)
         except BaseException as error:  # A node's sys.exit() ends its run, and no other.

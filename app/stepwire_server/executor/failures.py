@@ -3,13 +3,26 @@
 from __future__ import annotations
 
 import logging
+from traceback import walk_tb
 
-from stepwire import failed_node
+from stepwire import StepwireError, failed_node
+from stepwire.hosting import is_refusal
 from stepwire_server.json_text import error_json
 
 log = logging.getLogger(__name__)
 
-_OUR_MODULES = ("stepwire.", "stepwire_server.executor.", "stepwire_server.graphs.")
+_OUR_SERVICE = ("stepwire_server.executor.", "stepwire_server.graphs.")
+_OUR_MODULES = ("stepwire.", *_OUR_SERVICE)
+
+
+def is_users_fault(error: Exception) -> bool:
+    """Whether a read or an edit failed on the request or the project's code, and not on ours."""
+    if isinstance(error, StepwireError) or is_refusal(error):
+        return True
+    # LangGraph marks nothing, so all counts that it raised other than by calling back into us.
+    names = (frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__))
+    hosts = [name for name in names if name.startswith(("langgraph.", *_OUR_SERVICE))]
+    return hosts[-1].startswith("langgraph.")
 
 
 def report_error(run_id: str, error: BaseException) -> bytes:

@@ -19,9 +19,11 @@ from stepwire import (
 from stepwire_server.errors import Conflict, Invalid, NotFound, RequestError
 from stepwire_server.executor import calls
 from stepwire_server.executor.calls import CheckpointRef, Edit, StateView, TaskView, ThreadRef
+from stepwire_server.executor.failures import is_users_fault
 from stepwire_server.executor.link import Link
 from stepwire_server.executor.savers import DraftSaver, ThreadSaver
 from stepwire_server.executor.store import ServerStore
+from stepwire_server.graphs.caches import keep_caches_to
 from stepwire_server.graphs.info import CHECKPOINT_KEYS, find_graph
 from stepwire_server.graphs.served import GraphStorage, ServedGraph, plain_name
 from stepwire_server.json_text import dumps
@@ -67,6 +69,7 @@ class Inspector:
         draft = DraftSaver(self._link, self._recent, thread)
         storage = replace(self._storage(thread, request.checkpoint_id, request.ns), saver=draft)
         supersteps = [[StateUpdate(*update) for update in step] for step in request.supersteps]
+        keep_caches_to(thread.owner)  # A router may call a graph.
         with _as_request_errors("The update can't be applied"):
             made = await graph.edit(storage, supersteps)
             after = await graph.state(replace(storage, config=_config(thread, None, "")))
@@ -143,7 +146,10 @@ def _checkpoint(config: Config) -> CheckpointRef:
 
 @contextmanager
 def _as_request_errors(otherwise: str = "The state can't be read") -> Iterator[None]:
-    """Reducers, routers and validators are the user's code, and may raise anything."""
+    """Reducers, routers and validators are the user's code, and may raise anything.
+
+    A bug of our own is left as it is, for the channel to log and the client to get a 500.
+    """
     try:
         yield
     except RequestError:
@@ -153,4 +159,6 @@ def _as_request_errors(otherwise: str = "The state can't be read") -> Iterator[N
     except CodecError as error:
         raise Conflict("unreadable_state", str(error)) from error
     except Exception as error:
+        if not is_users_fault(error):
+            raise
         raise Invalid("invalid_request", f"{otherwise}: {type(error).__name__}: {error}") from error

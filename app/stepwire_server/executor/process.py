@@ -33,7 +33,8 @@ def main(launch: Launch) -> None:
     set_up_logging(launch.log_format, launch.log_level)
     _label_prints()
     with graph_runner() as runner:
-        run_despite_exits(runner.get_loop(), _serve(launch))
+        # SIGINT gets a handler, so only a node raises this.
+        run_despite_exits(runner.get_loop(), _serve(launch), KeyboardInterrupt)
 
 
 async def _serve(launch: Launch) -> None:
@@ -50,6 +51,7 @@ async def _serve(launch: Launch) -> None:
     )
     # A supervisor such as systemd signals every process, and the runs must get time to drain.
     signal.signal(signal.SIGTERM, lambda *_: executor.ask_to_be_replaced("it was sent SIGTERM"))
+    signal.signal(signal.SIGINT, lambda *_: executor.ask_to_be_replaced("it was sent SIGINT"))
     _free_forked_children()
     collecting = asyncio.create_task(_collect_garbage(loaded))
     await executor.serve(socket.socket(fileno=launch.socket_fd), _exit_soon)
@@ -77,6 +79,7 @@ def _free_forked_children() -> None:
 
     def in_child() -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.set_wakeup_fd(-1)
         mask(signal.SIG_UNBLOCK)
 

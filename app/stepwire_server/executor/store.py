@@ -28,6 +28,8 @@ from stepwire_server.model import Fence, ItemChange, StoredItem, moment
 
 _LONGEST_NAME = 2000
 """In bytes, for a namespace and key together. PostgreSQL can't index much more."""
+_LONGEST_WITH_OWNER = 2670
+"""PostgreSQL's index row takes 2,704 bytes, with its headers and padding."""
 _SCAN_PAGE = 500
 
 
@@ -50,8 +52,20 @@ class ServerStore(BaseStore):
     def _submit(self, ops: Iterable[Op]) -> Future[list[Result]]:
         checked = list(map(check_op, ops))
         # Encoded here, since the caller may change a value as soon as it has control again.
-        last_puts = {(op.namespace, op.key): op for op in checked if isinstance(op, PutOp)}
-        return self._link.submit(self._perform(checked, list(map(_change, last_puts.values()))))
+        last_puts: dict[tuple[str, str], ItemChange] = {}
+        for op in checked:
+            if isinstance(op, PutOp):
+                change = self._change(op)
+                last_puts.pop((change.path, change.key), None)  # Its last put gives its place.
+                last_puts[change.path, change.key] = change
+        return self._link.submit(self._perform(checked, list(last_puts.values())))
+
+    def _change(self, op: PutOp) -> ItemChange:
+        """Only a put must leave room for the owner, so whatever is stored stays readable."""
+        if op.value is None:
+            return ItemChange(*_name(op), None)
+        room = min(_LONGEST_NAME, _LONGEST_WITH_OWNER - len(self._owner.encode()))
+        return ItemChange(*_name(op, room), encode(dict(op.value)))
 
     async def _perform(self, ops: Sequence[Op], changes: Sequence[ItemChange]) -> list[Result]:
         results = [await self._read(op) for op in ops]
@@ -91,15 +105,11 @@ class ServerStore(BaseStore):
         return [SearchItem(**_fields(item)) for item in found]
 
 
-def _change(op: PutOp) -> ItemChange:
-    return ItemChange(*_name(op), None if op.value is None else encode(dict(op.value)))
-
-
-def _name(op: GetOp | PutOp) -> tuple[str, str]:
+def _name(op: GetOp | PutOp, longest: int = _LONGEST_NAME) -> tuple[str, str]:
     path = _path(op.namespace)
-    if "\0" in op.key or len(f"{path}{op.key}".encode()) > _LONGEST_NAME:
+    if "\0" in op.key or len(f"{path}{op.key}".encode()) > longest:
         raise InvalidNamespaceError(
-            f"A key can't contain NUL, or exceed {_LONGEST_NAME} bytes with its namespace."
+            f"A key can't contain NUL, or exceed {longest} bytes with its namespace."
         )
     return path, op.key
 

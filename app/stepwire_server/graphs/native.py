@@ -53,6 +53,7 @@ class NativeGraph(ServedGraph):
             recovering=invocation.recovering,
             server_info=invocation.server_info,
             host_settles=True,
+            winds_up=True,
         )
 
     async def state(self, storage: GraphStorage, *, subgraphs: bool = False) -> StateSnapshot:

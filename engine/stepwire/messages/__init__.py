@@ -9,6 +9,7 @@ from stepwire.messages.history import (
     new_id,
     with_ids,
 )
+from stepwire.messages.open_calls import closed_histories
 from stepwire.messages.recognition import CHUNK, is_message
 from stepwire.messages.wire import message_to_openai, message_to_wire, parse_tool_calls
 
@@ -18,6 +19,7 @@ __all__ = [
     "MessagesState",
     "add_messages",
     "as_message",
+    "closed_histories",
     "is_message",
     "message_ids",
     "message_to_openai",

@@ -58,6 +58,8 @@ async def run_cached(
     task: Task, run: RunContext, runner: PregelRunner, cache: BaseCache, policy: CachePolicy
 ) -> list[Write]:
     key = _cache_key(task, policy.key_func)
+    if run.cache_scope:
+        key = ascii(run.cache_scope).encode() + key
     if (hit := cache.get(task.node.name, key)) is not None:
         task.cached = True
         return decode_writes(hit, {})

@@ -9,6 +9,7 @@ from stepwire.checkpoints.reader import StoredCheckpoint
 from stepwire.constants import MISSING, SENDS, Write
 from stepwire.control import Send
 from stepwire.pregel.tables import Channel, Tables
+from stepwire.tracebacks import refusal
 
 VALIDATED = "__validated__"
 """Among the values: the model that validation made of them, for one node to take as its input."""
@@ -108,7 +109,11 @@ class ChannelSet:
     def validate(self) -> None:
         if self.tables.validate:
             self.values.pop(VALIDATED, None)
-            self.tables.validate(self.values)
+            try:
+                self.tables.validate(self.values)
+            except Exception as error:
+                refusal(error)
+                raise
 
     def preview(self, writes: Iterable[Write], *, final: bool) -> dict[str, Any]:
         """The values as one task's writes would leave them, for its routers.
@@ -157,8 +162,9 @@ class ChannelSet:
         channel = self._live.get(name) or self.tables.channels[name].fresh()
         try:
             return channel if channel.update(batch) else None
-        except Exception:
+        except Exception as error:
             self.rejected = name
+            refusal(error)
             raise
 
     def _announce(self, name: str, channel: Channel, updated: dict[str, Any]) -> None:

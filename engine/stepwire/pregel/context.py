@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
+from stepwire.cache import CACHE_SCOPE
 from stepwire.checkpoints.model import Provenance
 from stepwire.checkpoints.reader import ThreadReader
 from stepwire.checkpoints.saver import BaseCheckpointSaver
@@ -71,6 +72,7 @@ class RunContext:
         self.user_context: Any = _coerce(options.get("context"), graph.context_schema)
         self.store: BaseStore | None = graph.store
         self.cache: BaseCache | None = graph.cache
+        self.cache_scope: str | None = caller.run.cache_scope if caller else CACHE_SCOPE.get()
         self.control: RunControl = options.get("control") or (
             caller.run.control if caller else RunControl()
         )
@@ -98,6 +100,11 @@ class RunContext:
     def remembers_calls(self) -> bool:
         """Whether this is a subgraph that keeps its state from one call to the next."""
         return self.graph.checkpointer is True
+
+    @property
+    def winds_up(self) -> bool:
+        """The host's option, which holds for subgraphs too."""
+        return self.caller.run.winds_up if self.caller else self.options.get("winds_up", False)
 
     @property
     def is_dispensable(self) -> bool:

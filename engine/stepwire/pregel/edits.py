@@ -19,6 +19,7 @@ from stepwire.pregel.options import checkpoint_config
 from stepwire.pregel.snapshots import stored_ns
 from stepwire.pregel.task_attempt import CURRENT, TaskAttempt
 from stepwire.pregel.tasks import Task
+from stepwire.tracebacks import refusal
 
 AS_INPUT = "__input__"
 AS_COPY = "__copy__"
@@ -36,7 +37,7 @@ async def edit_state(
 ) -> Config:
     """Make a checkpoint of each group of updates, and store all of them or none."""
     if not supersteps or not all(supersteps):
-        raise ValueError("No updates provided: each superstep needs at least one.")
+        raise refusal(ValueError("No updates provided: each superstep needs at least one."))
     address = run.config["configurable"]
     run.thread, run.ns = thread, stored_ns(run.graph, address.get("checkpoint_ns"))
     head, named = await thread.latest(run.ns), address.get("checkpoint_id")
@@ -61,7 +62,11 @@ async def edit_state(
 def _steps(supersteps: Sequence[Sequence[StateUpdate]]) -> Iterator[list[StateUpdate]]:
     """Each checkpoint's updates. A copy's values, if it has any, are the updates that follow it."""
     for group in supersteps:
-        updates = [StateUpdate(*copy_containers(tuple(update))) for update in group]
+        try:
+            updates = [StateUpdate(*copy_containers(tuple(update))) for update in group]
+        except TypeError as error:  # The values of a copy are not a list of updates.
+            refusal(error)
+            raise
         if len(updates) > 1 and any(update.as_node in _ALONE for update in updates):
             raise InvalidUpdateError(
                 "Each of several updates in one superstep needs a node's name as its as_node."
@@ -118,8 +123,12 @@ async def _as_task(
     task = Task(run.graph.nodes[name], loop_state.checkpoint, loop_state.channels)
     attempt = TaskAttempt(task, run, None)
     CURRENT.set(attempt)
-    writes = task.node.write(update.values)
-    task.writes = await route(attempt, writes) if task.node.routers else writes
+    try:
+        writes = task.node.write(update.values)
+        task.writes = await route(attempt, writes) if task.node.routers else writes
+    except Exception as error:
+        refusal(error)
+        raise
     return task
 
 

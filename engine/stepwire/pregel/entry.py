@@ -24,6 +24,8 @@ from stepwire.pregel.context import Resumption, RunContext
 from stepwire.pregel.loop_state import LoopState
 from stepwire.pregel.options import lasting_ns
 from stepwire.pregel.task_attempt import TaskAttempt
+from stepwire.pregel.winding_up import wind_up
+from stepwire.tracebacks import refusal
 
 if TYPE_CHECKING:
     from stepwire.pregel.graph import Pregel
@@ -40,7 +42,7 @@ async def enter(run: RunContext, input: Any) -> tuple[LoopState, bool]:
     levels, is_latest = await _find_start(run, run.thread) if run.thread else ([], True)
     loop_state = open_loop_state(run, levels[0] if levels else None)
     if not resuming:
-        _take_input(run, loop_state, input)
+        _take_input(run, loop_state, input, is_latest=is_latest)
     elif not levels:
         _start_from_command(run, loop_state, input)
     else:
@@ -62,7 +64,9 @@ def input_writes(run: RunContext, input: Any) -> list[Write]:
     if isinstance(keys, str):
         return [(keys, input)]
     if not isinstance(input, Mapping):
-        raise TypeError(f"The input must be a dict with keys from {keys}, not {type(input)}.")
+        raise refusal(
+            TypeError(f"The input must be a dict with keys from {keys}, not {type(input)}.")
+        )
     if not (writes := [(key, value) for key, value in input.items() if key in keys]):
         raise EmptyInputError(f"Received no input for any of {keys}.")
     return writes
@@ -93,10 +97,12 @@ def _input_branch(run: RunContext, loop_state: LoopState) -> str:
     return digest(f"{run_id} {run.thread_id} {loop_state.checkpoint.id}") if run_id else ""
 
 
-def _take_input(run: RunContext, loop_state: LoopState, input: Any) -> None:
+def _take_input(run: RunContext, loop_state: LoopState, input: Any, *, is_latest: bool) -> None:
     """New input abandons whatever the thread was in the middle of."""
+    unfinished = bool(loop_state.channels.unseen or loop_state.channels.sends)
+    if unfinished and run.winds_up:
+        wind_up(loop_state, input, is_latest=is_latest)
     channels = loop_state.channels
-    unfinished = bool(channels.unseen or channels.sends)
     if loop_state.stored:
         channels.consume()
         channels.sends = []
@@ -245,7 +251,8 @@ async def _enter_subgraph(
             pending.pause = "passed"
         return loop_state, False
     left_at, forked_at = run.resumption.undone
-    if run.thread and head and run.remembers_calls and left_at < head.checkpoint.id < forked_at:
+    is_undone = bool(head and run.remembers_calls and left_at < head.checkpoint.id < forked_at)
+    if run.thread and is_undone:
         head = await run.thread.latest(run.ns, newest=left_at)
     loop_state = open_loop_state(run, head if run.remembers_calls else None)
     loop_state.since = None if loop_state.journal else task.checkpoint.since
@@ -254,7 +261,7 @@ async def _enter_subgraph(
     if input is None or isinstance(input, Command):
         _start_from_command(run, loop_state, input)
         return loop_state, False
-    _take_input(run, loop_state, input)
+    _take_input(run, loop_state, input, is_latest=not is_undone)
     return loop_state, True
 
 

@@ -57,6 +57,8 @@ class HostOptions(InvokeOptions, total=False):
     server_info: ServerInfo | None
     host_settles: bool
     """Return without waiting for the last saves, which the host commits with the run's end."""
+    winds_up: bool
+    """New input keeps a stopped step's finished results, and closes its open tool calls."""
 
 
 STREAM_OPTIONS = frozenset(StreamOptions.__annotations__)

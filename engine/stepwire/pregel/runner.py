@@ -125,8 +125,11 @@ class PregelRunner:
                 self._fail(task, failure)
             elif not run.scheduler.blocking:
                 raise
-        except GeneratorExit:
-            raise
+        except GeneratorExit as error:
+            if run.scheduler.has_closed:  # The task is being collected, and nobody waits for it.
+                raise
+            if owner.alive:
+                self._fail(task, _catchable(error, node.name) if caller else error)
         except BaseException as error:
             if owner.alive:
                 self._fail(task, error)
@@ -166,6 +169,13 @@ class PregelRunner:
 
 def _is_failure(error: BaseException) -> bool:
     return not isinstance(error, GraphBubbleUp)
+
+
+def _catchable(error: GeneratorExit, node: str) -> Exception:
+    """Coming out of a future, `GeneratorExit` would close every coroutine that waits for it."""
+    failure = RuntimeError(f"Task {node!r} raised GeneratorExit.")
+    failure.__cause__ = error
+    return failure
 
 
 def _being_cancelled(run: RunContext) -> bool:

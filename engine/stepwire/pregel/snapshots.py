@@ -11,11 +11,12 @@ from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
 from stepwire.checkpoints.saver import Span
 from stepwire.constants import Config, Write
 from stepwire.control import Interrupt
-from stepwire.pregel.algo import apply_writes, as_declared, writes_of
+from stepwire.pregel.algo import as_declared
 from stepwire.pregel.loop_state import LoopState
 from stepwire.pregel.nodes import select
 from stepwire.pregel.options import checkpoint_config, lasting_ns
 from stepwire.pregel.tasks import Task
+from stepwire.pregel.winding_up import with_results
 
 if TYPE_CHECKING:
     from stepwire.pregel.graph import Pregel
@@ -141,29 +142,21 @@ def _snapshot(
         stored.checkpoint,
         stored.provenance,
     )
-    planned, keys = loop_state.plan(), graph.stream_channels
-    listed = as_declared(planned, graph.tables)
+    listed, keys = as_declared(loop_state.plan(), graph.tables), graph.stream_channels
     tasks = [describe_task(loop_state, task, keys, thread_id, stored.ns) for task in listed]
-    channels = loop_state.channels
+    channels, finished = loop_state.channels, set()
     if current and loop_state.outcomes:
         for index, task in enumerate(listed):
             tasks[index] = tasks[index]._replace(interrupts=loop_state.open_interrupts(task))
-            if (outcome := loop_state.outcomes.get(task.slot)) and outcome.status == "done":
-                task.writes = list(outcome.writes)
-        if any(task.writes is not None for task in planned):
-            # On a second copy, since a reducer that raises may have edited its value by then.
-            channels = LoopState(graph.tables, stored).channels
-            try:
-                apply_writes(channels, writes_of(planned))
-            except Exception:  # The step is going to fail, and the last good state stands.
-                channels = loop_state.channels
+        channels = with_results(loop_state)
+        finished = {slot for slot, item in loop_state.outcomes.items() if item.status == "done"}
 
     def config(checkpoint_id: str) -> Config:
         return checkpoint_config(thread_id, stored.ns, checkpoint_id, provenance.parents)
 
     return StateSnapshot(
         values=select(keys)(channels.values),
-        next=tuple(task.node.name for task in listed if task.writes is None),
+        next=tuple(task.node.name for task in listed if task.slot not in finished),
         config=config(point.id),
         metadata=checkpoint_metadata(point, provenance),
         created_at=created_at(point.id).isoformat(),

@@ -22,6 +22,7 @@ from stepwire.scheduling import (
     iterate,
     run_without_loop,
 )
+from stepwire.tracebacks import refusal
 
 if TYPE_CHECKING:
     from stepwire.pregel.graph import Pregel
@@ -116,6 +117,6 @@ class ThreadAccess(Structure):
             if part and not part.isdigit():
                 node = graph.nodes.get(part.partition(ID_SEPARATOR)[0])
                 if node is None or node.subgraph is None:
-                    raise ValueError(f"Subgraph {part!r} not found in {graph.name!r}.")
+                    raise refusal(ValueError(f"Subgraph {part!r} not found in {graph.name!r}."))
                 graph = node.subgraph
         return graph, ThreadReader(self.checkpointer, str(address["thread_id"]), scheduler), config

@@ -49,6 +49,10 @@ class Jobs(Protocol):
 class Scheduler(Protocol):
     blocking: bool
 
+    @property
+    def has_closed(self) -> bool:
+        """Whether its event loop has, so that what waits there will never go on."""
+
     def signal(self) -> Signal: ...
 
     def jobs(self) -> Jobs: ...
@@ -101,6 +105,7 @@ class _BlockingJobs:
 class _BlockingScheduler:
     def __init__(self) -> None:
         self.blocking = True
+        self.has_closed = False
 
     def signal(self) -> Signal:
         return _BlockingSignal()
@@ -140,6 +145,10 @@ class AsyncioScheduler:
         if self._loop is None:
             self._loop, self._thread = asyncio.get_running_loop(), get_ident()
         return self._loop
+
+    @property
+    def has_closed(self) -> bool:
+        return self._loop is not None and self._loop.is_closed()
 
     def on_loop(self, callback: Callable[..., object], *args: Any) -> None:
         loop = self.loop

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import heapq
 import math
 import threading
 from collections.abc import Awaitable, Iterable, Iterator
 from datetime import UTC, datetime
 from inspect import iscoroutine
-from itertools import islice
+from itertools import count, islice
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from stepwire.codec import decode, encode
@@ -36,6 +38,8 @@ class _Row(NamedTuple):
     vectors: list[Vector]
     created_at: datetime
     updated_at: datetime
+    serial: int
+    """Orders the puts, as a clock can't be trusted to."""
 
     def fields(self) -> dict[str, Any]:
         return {
@@ -60,6 +64,8 @@ class InMemoryStore(BaseStore):
         self.index_config = index
         self._lock = threading.Lock()
         self._rows: dict[Namespace, dict[str, _Row]] = {}
+        """Each namespace's rows are in the order of their last puts."""
+        self._serials = count()
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         return self._run(ops, _refuse_to_wait)
@@ -108,9 +114,13 @@ class InMemoryStore(BaseStore):
         return [SearchItem(**row.fields(), score=score) for score, row in page]
 
     def _rows_under(self, prefix: Namespace) -> Iterator[_Row]:
-        for namespace, rows in self._rows.items():
-            if namespace[: len(prefix)] == prefix:
-                yield from rows.values()
+        """Most recently updated first."""
+        newest_first = [
+            reversed(rows.values())
+            for namespace, rows in self._rows.items()
+            if namespace[: len(prefix)] == prefix
+        ]
+        return iter(heapq.merge(*newest_first, key=attrgetter("serial"), reverse=True))
 
     def _write(self, op: PutOp, data: bytes | None, vectors: list[Vector]) -> None:
         rows = self._rows.setdefault(op.namespace, {})
@@ -120,8 +130,10 @@ class InMemoryStore(BaseStore):
                 del self._rows[op.namespace]
             return
         now = datetime.now(UTC)
-        created_at = rows[op.key].created_at if op.key in rows else now
-        rows[op.key] = _Row(op.namespace, op.key, data, vectors, created_at, now)
+        created_at = rows.pop(op.key).created_at if op.key in rows else now
+        rows[op.key] = _Row(
+            op.namespace, op.key, data, vectors, created_at, now, next(self._serials)
+        )
 
 
 def _encoded(op: PutOp) -> bytes | None:

@@ -13,6 +13,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph import errors as lg_errors
 from langgraph import runtime as lg_runtime
 from langgraph.checkpoint.serde.types import INTERRUPT
+from langgraph.pregel import Pregel
 
 from stepwire import MISSING, Command, Interrupt, Listener, RunResult, UnknownInterruptError
 from stepwire.hosting import AsyncioScheduler, StoredCheckpoint, is_interrupt_id
@@ -21,6 +22,7 @@ from stepwire_server.graphs.hosted.breakpoints import AnyGraph, Breakpoints
 from stepwire_server.graphs.hosted.checkpoint_format import config_of, header_of
 from stepwire_server.graphs.hosted.run_checkpointer import ResumeMarks, RunCheckpointer
 from stepwire_server.graphs.hosted.store import Store
+from stepwire_server.graphs.hosted.winding_up import WindingUp, may_be_stopped
 from stepwire_server.graphs.info import CHECKPOINT_KEYS
 from stepwire_server.graphs.served import GraphStorage, Invocation
 
@@ -50,7 +52,7 @@ class HostedRun:
             result = await self._start()
             if result.paused:
                 await self._mark_as_reported()
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
+        except BaseException as error:
             stopped = isinstance(error, lg_errors.GraphDrained | asyncio.CancelledError)
             await self._saver.close(failed=not stopped)
             if isinstance(error, Exception) and (ours := translation.our_error(error)) is not error:
@@ -70,6 +72,8 @@ class HostedRun:
             address |= (await self._graph.aget_state(self._config)).config["configurable"]
         self._saver.awaits_fork = is_named and not await self._is_current(address)
         if input is not None and not isinstance(input, Command):
+            if head and not address.get("checkpoint_ns"):
+                await self._wind_up(head, input)
             self._saver.progressed = True  # New input is one write, so it needn't be held.
             return await self._drive(input)
         command = input or Command()
@@ -85,6 +89,25 @@ class HostedRun:
             answers = _by_id(answers, [item.id for item in asked if item.id not in answered])
             self._leave_fork_point()
         return await self._go_on(command, self._saver.give(head, answers))
+
+    async def _wind_up(self, head: StoredCheckpoint, input: Any) -> None:
+        """What this saves is held back, to be stored with the input or not at all."""
+        root, saver, is_latest = self._graph, self._saver, not self._saver.awaits_fork
+        start = head if is_latest else await self._read(self._config)
+        if start is None or not may_be_stopped(root, start):
+            return
+        if await WindingUp(root, root, self._thread_id, start).save(
+            saver, input, is_latest=is_latest
+        ):
+            self._leave_fork_point()
+        saver.awaits_input = True
+        for ns, graph in root.get_subgraphs(recurse=True) if is_latest else ():
+            if isinstance(graph, Pregel) and graph.checkpointer is True:
+                below = {"thread_id": self._thread_id, "checkpoint_ns": ns}
+                if stored := await self._read({"configurable": below}):
+                    await WindingUp(root, graph, self._thread_id, stored).save(
+                        saver, None, is_latest=True
+                    )
 
     async def _is_current(self, address: Mapping[str, Any]) -> bool:
         """Whether the named checkpoint, and each of those above it, is its namespace's latest."""

@@ -57,6 +57,8 @@ class RunCheckpointer(Checkpointer):
         self.progressed = False
         self.awaits_fork = False
         """Whether the run starts from a past checkpoint, and has not branched off it yet."""
+        self.awaits_input = False
+        """Whether what is held prepares for new input, whose own checkpoint is yet to come."""
         self._root = Namespace(thread_id)
         self._durability = durability
         self._marks = ResumeMarks()
@@ -78,7 +80,7 @@ class RunCheckpointer(Checkpointer):
     async def close(self, *, failed: bool) -> None:
         """Store what is held, unless the run `failed` on its input: then it changes nothing."""
         with self._lock:
-            if failed and not self.progressed:
+            if self.awaits_input or (failed and not self.progressed):
                 return
             self.buffer.release()
             if writer := self._writers.get(self._root):
@@ -111,11 +113,12 @@ class RunCheckpointer(Checkpointer):
     def _move_on(self, ns: Namespace, writer: CheckpointWriter) -> None:
         super()._move_on(ns, writer)
         if ns == self._root:
-            self.awaits_fork, self._marks = False, ResumeMarks()
+            self.awaits_fork = self.awaits_input = False
+            self._marks = ResumeMarks()
 
     def _save(self, ns: Namespace, records: Sequence[Record]) -> None:
         super()._save(ns, records)
-        if self.progressed and not (self.keeps_holding or self.awaits_fork):
+        if self.progressed and not (self.keeps_holding or self.awaits_fork or self.awaits_input):
             self.buffer.release()
 
     async def _pace(self, scheduler: Scheduler, receipt: Future[None] | None) -> None:
