@@ -81,7 +81,8 @@ def test_parallel_questions_are_answered_one_by_one(server):
 
 def test_an_answer_of_the_wrong_type_leaves_the_question_open(server):
     run = server.run("typed_question", EMPTY)
-    assert server.resume(run, resume="yes")["error"]["type"] == "ValidationError"
+    refused = server.http.post(f"/threads/{run['thread_id']}/resume", json={"resume": "yes"})
+    assert (refused.status_code, refused.json()["code"]) == (422, "invalid_answer")
     assert server.resume(run, resume={"approved": True})["output"] == {"log": [True]}
 
 

@@ -21,7 +21,7 @@ def is_users_fault(error: Exception) -> bool:
         return True
     # LangGraph marks nothing, so all counts that it raised other than by calling back into us.
     names = (frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__))
-    hosts = [name for name in names if name.startswith(("langgraph.", *_OUR_SERVICE))]
+    hosts: list[str] = [name for name in names if name.startswith(("langgraph.", *_OUR_SERVICE))]
     return hosts[-1].startswith("langgraph.")
 
 
