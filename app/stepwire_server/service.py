@@ -39,7 +39,9 @@ class Service:
         self.settings = settings
         self.executors = executors
         self.metrics = metrics
-        self.storage = storage = Storage(settings.database_url, settings.direct_database_url)
+        self.storage = storage = Storage(
+            settings.database_url, settings.direct_database_url, settings.encryption_key
+        )
         self.hub = EventHub()
         self.attempts = Attempts(settings, storage, executors, self.hub, metrics)
         self._backlog = Backlog(settings)
@@ -109,7 +111,7 @@ class Service:
         with suppress(Unavailable):
             if self.lost_database_lock:
                 return
-            if not await self.storage.database.lock(shared=self.settings.cluster):
+            if not await self.storage.keep_lock(shared=self.settings.cluster):
                 log.error("Another server has taken the database, so this one stops working.")
                 self.lost_database_lock = True
                 self._begin_draining()

@@ -285,5 +285,19 @@ def migrate(**options: Any) -> None:
         serving.migrate(serving.read_settings(_given(**options)))
 
 
+@main.command()
+@_database_url
+def encrypt(**options: Any) -> None:
+    """Encrypt what is stored with the first key of STEPWIRE_ENCRYPTION_KEY.
+
+    Stop every server first. It is safe to interrupt and to repeat. Once it has finished, the other
+    keys can be dropped.
+    """
+    from stepwire_server.cli import encrypting, serving
+
+    with _command(CANT_START):
+        encrypting.encrypt(serving.read_settings(_given(**options)))
+
+
 def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}

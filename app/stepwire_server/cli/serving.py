@@ -66,15 +66,18 @@ def _is_free(settings: Settings) -> bool:
 
 
 def migrate(settings: Settings) -> None:
-    asyncio.run(
-        _migrate(Database.open(settings.database_url, direct_url=settings.direct_database_url))
-    )
+    asyncio.run(_migrate(settings))
 
 
-async def _migrate(database: Database) -> None:
+async def _migrate(settings: Settings) -> None:
+    from stepwire_server.storage.encryption import make_cipher
+    from stepwire_server.storage.keys import check_keys
     from stepwire_server.storage.migrate import migrate
 
+    cipher = make_cipher(settings.encryption_key)
+    database = Database.open(settings.database_url, direct_url=settings.direct_database_url)
     try:
+        await check_keys(database, cipher)
         changed = await migrate(database)
     except (Unavailable, DBAPIError) as error:
         cause = error.cause if isinstance(error, Unavailable) else error.orig

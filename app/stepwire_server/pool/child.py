@@ -11,6 +11,7 @@ import socket
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -35,6 +36,17 @@ class Recipe(NamedTuple):
     settings: Settings
     environment: Mapping[str, str]
     project: Project | None
+
+    @staticmethod
+    def of(settings: Settings, environment: Mapping[str, str], project: Project | None) -> Recipe:
+        """Without the encryption key, which a project's `env` has too if that names `.env`."""
+        project = project and replace(project, env=_without_key(project.env))
+        return Recipe(settings, _without_key(environment), project)
+
+
+def _without_key(variables: Mapping[str, str]) -> dict[str, str]:
+    """Settings are read whatever their case is."""
+    return {name: it for name, it in variables.items() if name.upper() != "STEPWIRE_ENCRYPTION_KEY"}
 
 
 class Child:

@@ -82,7 +82,7 @@ class ProcessPool(Executors):
 
     async def reload(self) -> None:
         """The old executors are retired only once the new ones have loaded the project."""
-        recipe = Recipe(self._settings, dict(os.environ), find_project(self._settings.config))
+        recipe = Recipe.of(self._settings, os.environ, find_project(self._settings.config))
         new = await self._starter.start_anew(recipe)
         apply_env(recipe.project)  # For the server's own sake, such as where to send its traces.
         for child in list(self._children):

@@ -10,11 +10,13 @@ from typing import Self
 import sqlalchemy as sa
 
 from stepwire import BaseCheckpointSaver, Record, Span
-from stepwire_server.errors import Unavailable
+from stepwire_server.errors import StartupError, Unavailable
 from stepwire_server.loops import LoopThread
 from stepwire_server.model import Thread, address_of, now
 from stepwire_server.storage.committer import Change, Committer
 from stepwire_server.storage.database import Database
+from stepwire_server.storage.encryption import make_cipher
+from stepwire_server.storage.keys import adopt_key, check_keys, key_has_changed, use_cipher
 from stepwire_server.storage.migrate import migrate
 from stepwire_server.storage.records import load_records
 from stepwire_server.storage.thread_queries import get_thread
@@ -22,15 +24,20 @@ from stepwire_server.storage.transaction import Transaction
 
 _LIBRARY_OWNER = "stepwire:library"
 """Threads of a saver that is used alone are no client's."""
+_LOCK_SECONDS = 5
+"""Of savers that open together with a new key, one migrates and the others wait."""
 
 
 class SqlSaver(BaseCheckpointSaver):
     """Keeps checkpoints in SQLite or PostgreSQL, for blocking and async calls alike.
 
     It makes its tables if they are missing. Close it when done, or use it in a `with` block.
+    With `encryption_key` it encrypts them. Of several keys, the first encrypts, and all decrypt.
     """
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, encryption_key: str | Sequence[str] | None = None) -> None:
+        keys = encryption_key.split(",") if isinstance(encryption_key, str) else encryption_key
+        self._cipher = make_cipher([key.strip() for key in keys or ()])
         self._database = Database.open(url, on_own_thread=True)
         self._committer = Committer(self._database)
         # A caller may block its own loop while it waits, so the database gets another.
@@ -39,7 +46,7 @@ class SqlSaver(BaseCheckpointSaver):
         self._broken: set[str] = set()
         """Threads that have lost a save. Later ones would build on it, until the thread is read."""
         try:
-            self._thread.submit(migrate(self._database)).result()
+            self._thread.submit(self._open(url)).result()
         except BaseException:
             self.close()
             raise
@@ -59,6 +66,8 @@ class SqlSaver(BaseCheckpointSaver):
 
     def load(self, thread_id: str, span: Span) -> Future[Sequence[Record]]:
         def query(connection: sa.Connection) -> Sequence[Record]:
+            if key_has_changed(connection):
+                raise StartupError("The database has a new encryption key. Open a saver with it.")
             self._broken.discard(thread_id)
             thread = get_thread(connection, _LIBRARY_OWNER, ascii(thread_id))
             return load_records(connection, thread.key, span) if thread else []
@@ -82,6 +91,13 @@ class SqlSaver(BaseCheckpointSaver):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    async def _open(self, url: str) -> None:
+        if self._cipher:
+            await adopt_key(self._database, self._cipher, Database.open(url), _LOCK_SECONDS)
+            await use_cipher(self._database, self._cipher)
+        await check_keys(self._database, self._cipher)
+        await migrate(self._database)
 
     async def _shut_down(self) -> None:
         await self._committer.close()

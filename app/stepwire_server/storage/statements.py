@@ -7,6 +7,7 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from stepwire_server.model import OPEN
+from stepwire_server.storage.encryption import private_columns
 from stepwire_server.storage.rows import RUN_COLUMNS, SELECT_RUNS, THREAD_COLUMNS
 from stepwire_server.storage.tables import (
     IS_PENDING,
@@ -59,6 +60,10 @@ UPDATE_THREADS = Update(
     threads.name,
     [name for name in THREAD_COLUMNS if name not in ("key", "owner", "address", "created_at")],
     key="key",
+)
+UPDATE_THREADS_BUT_VALUES = replace(
+    UPDATE_THREADS,
+    columns=[name for name in UPDATE_THREADS.columns if name not in private_columns(threads)],
 )
 _FIXED_AT_ACCEPTANCE = {
     *("id", "owner", "thread_key", "thread_id", "number", "graph", "options", "created_at"),

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import logging
+from collections.abc import Sequence
 from functools import partial
 from time import monotonic
 from typing import TypeVar
@@ -14,27 +16,40 @@ from stepwire_server.model import Run, Thread
 from stepwire_server.spans import NEWEST
 from stepwire_server.storage.committer import Committer
 from stepwire_server.storage.database import RETRY_SECONDS, Database, Query, retry_while_unavailable
+from stepwire_server.storage.encryption import make_cipher
+from stepwire_server.storage.keys import adopt_key, check_keys, key_has_changed, use_cipher
 from stepwire_server.storage.latest_checkpoints import LatestCheckpoint, LatestCheckpointCache
 from stepwire_server.storage.migrate import migrate
 from stepwire_server.storage.records import load_records
 from stepwire_server.storage.state_json import LATEST, StateJsonReader, load_state_json
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 _LOCK_SECONDS = 2
 """The database takes a moment to notice that a server which held the lock was killed."""
+_NEW_KEY_SECONDS = 15
+"""Of a cluster's members that start together with a new key, one migrates and the others wait."""
 
 
 class Storage:
-    def __init__(self, url: str, direct_url: str | None = None) -> None:
-        self.database = Database.open(url, direct_url=direct_url)
+    def __init__(self, url: str, direct_url: str | None = None, keys: Sequence[str] = ()) -> None:
+        self.cipher = make_cipher(keys)
+        self._open_database = partial(Database.open, url, direct_url=direct_url)
+        self.database = self._open_database()
         self.committer = Committer(self.database)
         self.latest = LatestCheckpointCache()
 
     async def open(self, *, shared: bool) -> None:
         """Lock out other servers, or with `shared` those outside the cluster, and migrate."""
         try:
+            if self.cipher:
+                seconds = _NEW_KEY_SECONDS if shared else _LOCK_SECONDS
+                await adopt_key(self.database, self.cipher, self._open_database(), seconds)
+                await use_cipher(self.database, self.cipher)
             await self._lock(shared=shared)
+            if not await check_keys(self.database, self.cipher):
+                raise DatabaseInUse(f"Another server has changed the key of {self.database}.")
             await migrate(self.database)
         except BaseException as error:
             await self.database.close()
@@ -42,6 +57,14 @@ class Storage:
                 cause = error.cause if isinstance(error, Unavailable) else error.orig
                 raise StartupError(f"Can't open the database {self.database}: {cause}") from error
             raise
+
+    async def keep_lock(self, *, shared: bool) -> bool:
+        """False if another server has taken the database, or has changed its key meanwhile."""
+        if not await self.database.lock(shared=shared):
+            return False
+        if has_changed := await self.database.read(key_has_changed):
+            log.error("The database has a new encryption key. Start this server again with it.")
+        return not has_changed
 
     async def close(self) -> None:
         await self.committer.close()

@@ -6,12 +6,13 @@ from sqlalchemy import (
     Column,
     Index,
     Integer,
-    LargeBinary,
     MetaData,
     Table,
     Text,
     text,
 )
+
+from stepwire_server.storage.encryption import Private
 
 metadata = MetaData()
 
@@ -39,9 +40,9 @@ threads = Table(
     Column("queued", Integer, nullable=False),
     Column("created_at", BigInteger, nullable=False),
     Column("updated_at", BigInteger, nullable=False),
-    Column("metadata", LargeBinary, nullable=False),
-    Column("interrupts", LargeBinary, nullable=False),
-    Column("error", LargeBinary),
+    Column("metadata", Private(b"threads.metadata"), nullable=False),
+    Column("interrupts", Private(b"threads.interrupts"), nullable=False),
+    Column("error", Private(b"threads.error")),
     Index("stepwire_threads_by_address", "address", unique=True),
     Index("stepwire_threads_by_owner", "owner", "key"),
     Index("stepwire_threads_by_status", "owner", "status", "key"),
@@ -75,20 +76,20 @@ runs = Table(
     Column("attempt", Integer, nullable=False),
     Column("crashes", Integer, nullable=False),
     Column("first_epoch", Integer),
-    Column("drain_reason", LargeBinary),
+    Column("drain_reason", Private(b"runs.drain_reason")),
     Column("cancel", Text),
     Column("end_id", BigInteger),
     Column("events_expired", Boolean, nullable=False),
     Column("idempotency_key", Id),
-    Column("fingerprint", LargeBinary),
+    Column("fingerprint", Private(b"runs.fingerprint")),
     Column("created_at", BigInteger, nullable=False),
     Column("started_at", BigInteger),
     Column("ended_at", BigInteger),
-    Column("options", LargeBinary, nullable=False),
-    Column("interrupts", LargeBinary),
-    Column("error", LargeBinary),
-    Column("output", LargeBinary),
-    Column("input", LargeBinary, nullable=False),
+    Column("options", Private(b"runs.options"), nullable=False),
+    Column("interrupts", Private(b"runs.interrupts")),
+    Column("error", Private(b"runs.error")),
+    Column("output", Private(b"runs.output")),
+    Column("input", Private(b"runs.input"), nullable=False),
     Index("stepwire_runs_by_thread", "thread_key", "number", unique=True),
     Index("stepwire_runs_by_owner", "owner", "id"),
     Index("stepwire_runs_by_graph", "owner", "graph", "id"),
@@ -123,7 +124,7 @@ records = Table(
     Column("batch", Integer, primary_key=True),
     Column("oldest_id", Id, nullable=False),
     Column("has_newest", Boolean, nullable=False),  # The checkpoint itself, not only its step.
-    Column("data", LargeBinary, nullable=False),
+    Column("data", Private(b"records.data"), nullable=False),
 )
 
 # A row holds consecutive events of one run. `size` is what they take up once unpacked.
@@ -134,7 +135,7 @@ events = Table(
     Column("run_number", Integer, primary_key=True),
     Column("last_id", BigInteger, primary_key=True),
     Column("size", Integer, nullable=False),
-    Column("data", LargeBinary, nullable=False),
+    Column("data", Private(b"events.data"), nullable=False),
 )
 
 # A thread's large states as JSON, each a delta from the one before, back to `base`.
@@ -144,7 +145,7 @@ documents = Table(
     Column("thread_key", BigInteger, primary_key=True),
     Column("number", Integer, primary_key=True),
     Column("base", Integer, nullable=False),
-    Column("data", LargeBinary, nullable=False),
+    Column("data", Private(b"documents.data"), nullable=False),
 )
 
 # The long-term store.
@@ -156,5 +157,13 @@ items = Table(
     Column("key", Id, primary_key=True),
     Column("created_at", BigInteger, nullable=False),
     Column("updated_at", BigInteger, nullable=False),
-    Column("value", LargeBinary, nullable=False),
+    Column("value", Private(b"items.value"), nullable=False),
+)
+
+# The ids of the encryption keys that stored values may need. One of them encrypts what is new.
+keys = Table(
+    "stepwire_keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("encrypts", Boolean, nullable=False),
 )

@@ -11,21 +11,28 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import sqlalchemy as sa
 
 from stepwire import Record
+from stepwire_server.errors import Unavailable
 from stepwire_server.model import ItemChange, Run, Thread, now
 from stepwire_server.storage import statements, tables
+from stepwire_server.storage.encryption import WriterEncryption, cipher_of, private_columns
+from stepwire_server.storage.keys import key_has_changed
 from stepwire_server.storage.labels import label_digests
 from stepwire_server.storage.records import latest_checkpoint, pack_records
 from stepwire_server.storage.rows import SELECT_RUNS, run_from, thread_from
 from stepwire_server.storage.tables import runs
 from stepwire_server.storage.thread_cache import ThreadCache
-from stepwire_server.storage.writer import Row, Writer, Writes
+from stepwire_server.storage.writer import Insert, Lookup, Row, Update, Writer, Writes
 
 _OWNED_BY_THREADS = (tables.records, tables.events, tables.documents, tables.labels, runs)
+_ENCRYPTION = WriterEncryption(tables.metadata.sorted_tables)
+_LARGE_METADATA = 2048
+_values_of = attrgetter(*private_columns(tables.threads))
 
 
 class Transaction:
@@ -42,9 +49,12 @@ class Transaction:
         self.runs_with_events: set[str] = set()
         self.after_commit: list[Callable[[], object]] = []
         self._writer = writer
+        self._cipher = cipher_of(writer.connection)
         self._cache = cache
         self._threads: dict[int | str, Thread] = {}
         self._read_threads: dict[int, Thread] = {}
+        self._large_values: dict[int, object] = {}
+        """What is stored of each thread with much metadata. It is written again only if changed."""
         self._runs: dict[str, Run] = {}
         self._keyed_runs: dict[tuple[str, str | None], Run] = {}
         self._ready: list[Run] = []
@@ -63,7 +73,7 @@ class Transaction:
         idempotency_keys: Collection[str] = (),
     ) -> None:
         """Threads by key or by address, runs that belong to them, and runs that used a key."""
-        look_up = self._writer.look_up
+        look_up = self._look_up
         if self._cache is None:
             self._writer.begin()
         if unknown := [name for name in threads if not self._recall(name)]:
@@ -191,6 +201,8 @@ class Transaction:
 
     def try_writing(self) -> None:
         """Fail unless the database takes writes, even if there is nothing else to write."""
+        if key_has_changed(self._writer.connection):
+            raise Unavailable("its encryption key has changed")
         labels = tables.labels
         self._unsent.add(statements.INSERT_LABELS, [{"thread_key": 0, "digest": 0}])
         self.connection().execute(labels.delete().where(labels.c.thread_key == 0))
@@ -219,10 +231,9 @@ class Transaction:
     def send(self) -> None:
         """Write what has not been written yet. Every transaction ends with this."""
         writes, self._unsent = self._unsent, Writes()
-        for key, thread in self._dirty_threads.items():
+        for thread in self._dirty_threads.values():
             thread.version += 1
-            how = statements.INSERT_THREADS if key in self._new else statements.UPDATE_THREADS
-            writes.add(how, [vars(thread)])
+            writes.add(self._statement_for(thread), [vars(thread)])
         for run_id, run in self._dirty_runs.items():
             is_whole = run_id in self._have_new_options
             update = statements.UPDATE_RUNS_AND_OPTIONS if is_whole else statements.UPDATE_RUNS
@@ -231,7 +242,7 @@ class Transaction:
         writes.add(statements.PUT_ITEMS, (self._items[name] for name in sorted(self._items)))
         self._new, self._dirty_threads, self._dirty_runs, self._items = set(), {}, {}, {}
         if writes:
-            self._writer.send(writes)
+            self._writer.send(_ENCRYPTION.encrypt(self._cipher, writes) if self._cipher else writes)
 
     def remember(self, cache: ThreadCache) -> None:
         """Once it is committed."""
@@ -240,6 +251,19 @@ class Transaction:
                 cache.put(thread, self._runs.get(thread.holder or ""))
             else:
                 cache.forget(thread.address)
+
+    def _look_up(self, how: Lookup, *values: Collection[Any]) -> Iterable[Sequence[Any]]:
+        rows, cipher = self._writer.look_up(how, *values), self._cipher
+        return [_ENCRYPTION.decrypt(cipher, how, row) for row in rows] if cipher else rows
+
+    def _statement_for(self, thread: Thread) -> Insert | Update:
+        if thread.key in self._new:
+            return statements.INSERT_THREADS
+        if stored := self._large_values.get(thread.key):
+            if stored == _values_of(thread):
+                return statements.UPDATE_THREADS_BUT_VALUES
+            del self._large_values[thread.key]
+        return statements.UPDATE_THREADS
 
     def _recall(self, key_or_address: int | str) -> bool:
         entry = self._cache.get(key_or_address) if self._cache else None
@@ -252,6 +276,8 @@ class Transaction:
         if thread.key in self._threads:
             return
         self._threads[thread.key] = self._threads[thread.address] = thread
+        if len(thread.metadata) >= _LARGE_METADATA:
+            self._large_values[thread.key] = _values_of(thread)
         if holder:
             self._runs[holder.id] = holder
         if self._cache:
