@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
-from stepwire_server.errors import DatabaseInUse, StartupError
+from stepwire_server.errors import DatabaseInUse, StartupError, Unavailable
 from stepwire_server.storage.database import RETRY_SECONDS, Database
 from stepwire_server.storage.encryption import attach_cipher, cipher_of
 from stepwire_server.storage.migrate import migrate
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _CURRENT = sa.select(keys.c.id).where(keys.c.encrypts)
+_IS_CHECKED = "key_is_checked"
 
 
 async def check_keys(database: Database, cipher: Cipher | None) -> bool:
@@ -81,7 +82,17 @@ async def use_cipher(database: Database, cipher: Cipher) -> None:
 def key_has_changed(connection: sa.Connection) -> bool:
     """It can, behind the back of a process that holds no lock or was cut off from its own."""
     cipher = cipher_of(connection)
-    return connection.scalar(_CURRENT) != (cipher.key_ids[0] if cipher else None)
+    current: str | None = connection.scalar(_CURRENT)
+    return current != (cipher.key_ids[0] if cipher else None)
+
+
+def cipher_for_writing(connection: sa.Connection) -> Cipher | None:
+    """Each new connection is checked once, since it may be the first after being cut off."""
+    if _IS_CHECKED not in connection.info:
+        if key_has_changed(connection):
+            raise Unavailable("its encryption key has changed")
+        connection.info[_IS_CHECKED] = True
+    return cipher_of(connection)
 
 
 def forget_old_keys(writer: Writer) -> None:

@@ -17,11 +17,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from stepwire import Record
-from stepwire_server.errors import Unavailable
 from stepwire_server.model import ItemChange, Run, Thread, now
 from stepwire_server.storage import statements, tables
-from stepwire_server.storage.encryption import WriterEncryption, cipher_of, private_columns
-from stepwire_server.storage.keys import key_has_changed
+from stepwire_server.storage.encryption import WriterEncryption, private_columns
+from stepwire_server.storage.keys import cipher_for_writing
 from stepwire_server.storage.labels import label_digests
 from stepwire_server.storage.records import latest_checkpoint, pack_records
 from stepwire_server.storage.rows import SELECT_RUNS, run_from, thread_from
@@ -49,7 +48,7 @@ class Transaction:
         self.runs_with_events: set[str] = set()
         self.after_commit: list[Callable[[], object]] = []
         self._writer = writer
-        self._cipher = cipher_of(writer.connection)
+        self._cipher = cipher_for_writing(writer.connection)
         self._cache = cache
         self._threads: dict[int | str, Thread] = {}
         self._read_threads: dict[int, Thread] = {}
@@ -201,8 +200,6 @@ class Transaction:
 
     def try_writing(self) -> None:
         """Fail unless the database takes writes, even if there is nothing else to write."""
-        if key_has_changed(self._writer.connection):
-            raise Unavailable("its encryption key has changed")
         labels = tables.labels
         self._unsent.add(statements.INSERT_LABELS, [{"thread_key": 0, "digest": 0}])
         self.connection().execute(labels.delete().where(labels.c.thread_key == 0))
