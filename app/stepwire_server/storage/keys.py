@@ -100,7 +100,9 @@ def forget_old_keys(writer: Writer) -> None:
 
 
 def _read_keys(connection: sa.Connection) -> dict[str, bool]:
-    if not sa.inspect(connection).has_table(keys.name):
+    inspector = sa.inspect(connection)
+    # A later schema of PostgreSQL's search path may have another service's table.
+    if not inspector.has_table(keys.name, inspector.default_schema_name):
         return {}
     return {row.id: row.encrypts for row in connection.execute(sa.select(keys))}
 

@@ -32,7 +32,7 @@ _STATISTICS = "pg_catalog.pg_statistic"
 
 async def vacuum(database: Database, tables: Sequence[sa.Table]) -> list[str]:
     """Returns the statements that this role may not run, and the database's owner should."""
-    if database.url.get_backend_name() == "sqlite":
+    if await database.read(lambda connection: connection.dialect.name) == "sqlite":
         await database.change_schema(_vacuum_sqlite)
         return []
     names = ", ".join(table.name for table in tables)
