@@ -6,7 +6,7 @@ import pytest
 from tests.cluster.support import Cluster
 from tests.executors.helpers import executor_pid, restarts, write_config
 from tests.service.helpers import payloads, read_until, refusal
-from tests.support.server import have_ended, until
+from tests.support.server import PATIENCE, have_ended, until
 
 MB = 10**6
 
@@ -34,7 +34,11 @@ def test_a_run_outlives_its_executor_with_its_stream_open(own_server, gates, mis
 def test_a_request_waits_for_the_replacement(start_server, config):
     server = start_server(config=config)
     run = server.run("counter", {})
-    server.executors()[0].kill()
+    for _ in range(2):  # The second dies while it starts.
+        until(lambda: (found := server.executors()) and not have_ended(found))
+        (executor,) = server.executors()
+        executor.kill()
+        executor.wait(PATIENCE)
     assert len(server.get(f"/threads/{run['thread_id']}/history")["checkpoints"]) == 3
 
 
@@ -204,9 +208,9 @@ def test_runs_wait_while_no_executor_can_load_the_project(start_server, tmp_path
     gates.wait_for("add")
     source.write_text("raise RuntimeError('half deployed')")
     server.executors()[0].kill()
-    server.wait_for_log("half deployed")
-    assert refusal(server.http.get("/ready")) == (503, "not_ready")
     assert refusal(server.http.get(f"/threads/{run['thread_id']}/history")) == (503, "no_executor")
+    assert refusal(server.http.get("/ready")) == (503, "not_ready")
+    assert "half deployed" in server.log
     source.write_text(code)
     gates.open("add")
     assert server.wait(run)["status"] == "success"

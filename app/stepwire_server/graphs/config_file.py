@@ -22,7 +22,7 @@ CONFIG_NAMES = ("stepwire.json", "langgraph.json")
 _SUPPORTED = frozenset({"$schema", "graphs", "env", "dependencies"})
 _PROTECTIONS = {
     "auth": "Use STEPWIRE_API_KEYS or the JWT settings",
-    "encryption": "Encrypt the database's disk",
+    "encryption": "Set STEPWIRE_ENCRYPTION_KEY instead",
     "http.app": "Its routes and middleware would not run, so put them in front of the server",
 }
 _ALWAYS_OFF = frozenset(f"http.disable_{feature}" for feature in ("a2a", "mcp", "ui", "webhooks"))
@@ -153,7 +153,7 @@ def _env(given: Any, root: Path) -> dict[str, str]:
             )
     if env.get("LANGGRAPH_AES_KEY"):
         raise StartupError(
-            '"env" sets LANGGRAPH_AES_KEY, but checkpoints are not encrypted here. '
+            '"env" sets LANGGRAPH_AES_KEY, which is not used here. '
             f"{_PROTECTIONS['encryption']}, then remove the variable."
         )
     return env

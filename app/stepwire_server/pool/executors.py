@@ -24,7 +24,7 @@ class Executors(ABC):
         self.graphs: dict[str, GraphInfo] = {}
         """By name. It stays the same dict, whatever is loaded later."""
         self.are_down = False
-        """Whether none is left, and the last try to start one has failed."""
+        """Whether none is left, and several tries to start one have failed."""
         self.on_graphs_changed: Callable[[], None] = lambda: None
         """Called when other graphs can be executed than before."""
 

@@ -68,7 +68,8 @@ class ProcessPool(Executors):
         """Those that take new work."""
         self._waiting = Waiting()
         self._quarantines = Quarantines(lambda new: self._tasks.spawn(self._run_quarantine(new)))
-        self._has_shared = asyncio.Event()
+        self._is_settled = asyncio.Event()
+        """Whether there is a shared executor, or else no point in waiting for one."""
         self._is_short = asyncio.Event()
         self._tasks = BackgroundTasks()
         metrics.executor_memory.set_function(lambda: sum(map(Child.memory, self._children)))
@@ -140,7 +141,7 @@ class ProcessPool(Executors):
 
     async def _wait_for_replacement(self) -> bool:
         with suppress(TimeoutError):
-            return await asyncio.wait_for(self._has_shared.wait(), _REPLACEMENT_SECONDS)
+            return await asyncio.wait_for(self._is_settled.wait(), _REPLACEMENT_SECONDS)
         return False
 
     # Adding executors
@@ -166,7 +167,7 @@ class ProcessPool(Executors):
     def _share(self, child: Child) -> None:
         self._adopt(child)
         self._shared.append(child)
-        self._has_shared.set()
+        self._is_settled.set()
         self._serve(child.graphs)
         self._waiting.hand_to(self.execute)
 
@@ -174,6 +175,7 @@ class ProcessPool(Executors):
         """In a cluster, another server can then take the runs."""
         if not self._shared:
             self.are_down = True
+            self._is_settled.set()
             for waiting in (self._waiting, *self._quarantines.waiting):
                 waiting.hand_to(lambda handle, _: handle.leave())
 
@@ -220,8 +222,8 @@ class ProcessPool(Executors):
         if child in self._shared:
             self._shared.remove(child)
             self._is_short.set()
-        if not self._shared:
-            self._has_shared.clear()
+        if not self._shared and not self.are_down:
+            self._is_settled.clear()
 
     def _retire(self, child: Child, grace_seconds: float | None) -> None:
         if standing := self._children.get(child):

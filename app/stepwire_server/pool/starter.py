@@ -15,12 +15,14 @@ log = logging.getLogger(__name__)
 
 _FIRST_BACKOFF_SECONDS = 0.25
 _LONGEST_BACKOFF_SECONDS = 30
+_CHANCE_FAILURES = 4
+"""So many starts in a row may fail by chance, as when they are killed. They take a few seconds."""
 _SLOWER_FACTOR = 5
 """A later start may take this many times as long as the first, beyond the executors' timeout."""
 
 
 class Starter:
-    """`on_unfit` is for each `Child`. `on_failure` follows each failed try of `start_another`."""
+    """`on_unfit` is for each `Child`. `on_failure` is called while `start_another` keeps failing."""
 
     def __init__(
         self,
@@ -48,14 +50,15 @@ class Starter:
 
     async def start_another(self) -> Child:
         """The project loaded once, so what stops it now may pass, as a lack of memory does."""
-        backoff = _FIRST_BACKOFF_SECONDS
+        backoff, failures = _FIRST_BACKOFF_SECONDS, 0
         while True:
             recipe, child = self._recipe, Child(self._backend, self._on_unfit)
             limit = recipe.settings.executor_timeout_seconds + _SLOWER_FACTOR * self._first_seconds
             try:
                 await asyncio.wait_for(child.start(recipe), limit)
             except (StartupError, TimeoutError) as error:
-                self._on_failure()
+                if (failures := failures + 1) > _CHANCE_FAILURES:
+                    self._on_failure()
                 cause = str(error) or f"Loading the graphs took more than {limit:.0f} s."
                 log.warning("An executor could not start, and is tried again. %s", cause)
                 await asyncio.sleep(backoff)
