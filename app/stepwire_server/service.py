@@ -23,6 +23,7 @@ from stepwire_server.runs.retention import expiry_tasks
 from stepwire_server.runs.runs import Runs
 from stepwire_server.runs.threads import Threads
 from stepwire_server.settings import Settings
+from stepwire_server.storage.database import sqlite_file
 from stepwire_server.storage.storage import Storage
 from stepwire_server.storage.thread_queries import ping
 from stepwire_server.telemetry.metrics import Metrics
@@ -89,6 +90,8 @@ class Service:
             return "The server is shutting down."
         if outage := self.storage.committer.outage:
             return outage.detail
+        if self.storage.committer.lacks_room:
+            return "The database's disk is full."
         try:
             async with asyncio.timeout(_LOCK_CHECK_SECONDS):
                 await self.storage.database.read(ping)
@@ -120,7 +123,7 @@ class Service:
         settings, storage = self.settings, self.storage
         if not settings.cluster:
             return LocalDispatcher(settings, storage, self.attempts, self.hub)
-        if storage.database.url.drivername != "postgresql":
+        if sqlite_file(settings.database_url):
             raise StartupError(
                 f"A cluster needs PostgreSQL, and the database is {storage.database}. Give every "
                 "server and worker the same --database-url postgresql://user@host/database."

@@ -102,7 +102,7 @@ class Cluster(ExitStack):
 
     def freeze_while_deleting(self, server, run):
         """Leave it frozen inside a transaction that has locked the run's thread."""
-        with self.holding("LOCK stepwire_labels"):
+        with self.holding("SELECT FROM stepwire_runs FOR UPDATE"):
             server.send_and_leave("DELETE", f"/threads/{run['thread_id']}")
             self.wait_for_lock_waiters(1)
             freeze(server)

@@ -159,7 +159,7 @@ def test_a_hosted_databases_url(tmp_path, tls_postgres, query):
     [
         ("sslmode=require", "rejected SSL upgrade"),
         ("sslmode=required", "`sslmode` parameter must be one of"),
-        ("schema=public", 'unrecognized configuration parameter "schema"'),
+        ("colour=red", 'unrecognized configuration parameter "colour"'),
     ],
 )
 def test_a_url_that_cannot_work_is_refused_with_the_cause(cluster, query, cause):

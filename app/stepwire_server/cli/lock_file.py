@@ -13,8 +13,9 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from stepwire_server.storage.database import parse_url
+from stepwire_server.storage.database import sqlite_file
 from stepwire_server.storage.file_locks import LockableFile
+from stepwire_server.storage.sqlite_files import PRIVATE
 
 _POLL_SECONDS = 0.02
 
@@ -29,9 +30,8 @@ class ServerLockFile:
     """For PostgreSQL, or where no file can be made, every claim succeeds and nobody is found."""
 
     def __init__(self, database_url: str) -> None:
-        url = parse_url(database_url)
-        is_file = url.get_backend_name() == "sqlite"
-        self.file = Path(url.database or "").expanduser().resolve() if is_file else None
+        file = sqlite_file(database_url)
+        self.file = file.expanduser().resolve() if file else None
         self._note: Path | None = None
 
     @contextmanager
@@ -43,6 +43,7 @@ class ServerLockFile:
 
     def announce(self, holder: Holder) -> None:
         if self._note:
+            self._note.touch(PRIVATE)
             self._note.write_text(json.dumps(holder))
 
     def holder(self) -> Holder | None:

@@ -9,6 +9,7 @@ way in which it stopped into one last change:
 | Was drained for a shutdown or a reload   | Is pending again                                 |
 | Was cut off with its executor            | Stays running, and gets another attempt          |
 | Kept crashing an executor of its own     | Ends in `RunCrashed`                             |
+| Needs a read or write that can't be done | Ends in `StorageError`                           |
 
 Every write is fenced by the attempt's epoch, so an attempt that was superseded changes nothing.
 """
@@ -42,7 +43,7 @@ from stepwire_server.telemetry.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
-_STORAGE_ERROR = error_json("StorageError", "The database rejected a write. See the server's log.")
+_STORAGE_ERROR = error_json("StorageError", "The database rejected a query. See the server's log.")
 
 
 class Claim(NamedTuple):
@@ -95,15 +96,7 @@ class Attempt:
     async def perform(self, storage: Storage, max_crashes: int) -> Loss | None:
         """Returns how the attempt was lost, if the run is now to have another."""
         try:
-            assignment = await self._assignment(storage)
-            if not self._handle.outcome.done():
-                self._executors.execute(self._handle, assignment)
-            del assignment  # It holds the input, which may be large.
-            ended = await self._handle.outcome
-            self.events.is_complete = True
-            if isinstance(ended, Loss):
-                return await self._after_loss(ended, max_crashes)
-            await self._store(await self._outcome(ended))
+            return await self._perform_or_fail(storage, max_crashes)
         except Superseded as superseded:
             log.info("Run %s stops here. %s", self.run.id, superseded.detail)
         finally:
@@ -123,6 +116,28 @@ class Attempt:
         self.events.extend(report.events)
         self._recorder.add(report)
         self._metrics.stepped(self.run.graph, report.step_seconds)
+
+    async def _perform_or_fail(self, storage: Storage, max_crashes: int) -> Loss | None:
+        try:
+            return await self._perform(storage, max_crashes)
+        except Exception as error:
+            self.events.is_complete = True
+            self._handle.leave()
+            failure = self._recorder.failure = self._recorder.failure or error
+            await self._recorder.close(None, partial(self._end, self._failed_to_store(failure)))
+            return None
+
+    async def _perform(self, storage: Storage, max_crashes: int) -> Loss | None:
+        assignment = await self._assignment(storage)
+        if not self._handle.outcome.done():
+            self._executors.execute(self._handle, assignment)
+        del assignment  # It holds the input, which may be large.
+        ended = await self._handle.outcome
+        self.events.is_complete = True
+        if isinstance(ended, Loss):
+            return await self._after_loss(ended, max_crashes)
+        await self._store(await self._outcome(ended))
+        return None
 
     async def _assignment(self, storage: Storage) -> Assignment:
         run, thread = self.run, self._claim.thread
@@ -217,12 +232,7 @@ class Attempt:
         return RunOutcome(status="error", applied=self._recorder.applied, error=_STORAGE_ERROR)
 
     async def _store(self, outcome: RunOutcome) -> None:
-        recorder = self._recorder
-        try:
-            await recorder.close(outcome.output, partial(self._end, outcome))
-        except Exception as error:
-            recorder.failure = recorder.failure or error
-            await recorder.close(None, partial(self._end, self._failed_to_store(recorder.failure)))
+        await self._recorder.close(outcome.output, partial(self._end, outcome))
 
     def _end(
         self, outcome: RunOutcome, tx: Transaction, thread: Thread, run: Run, output: bytes | None

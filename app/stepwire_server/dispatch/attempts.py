@@ -30,6 +30,7 @@ _ISOLATED_CRASH_FACTOR = 5
 """A node in a process of its own can take the server down only with the whole machine, as by
 using up its memory. So a server's death is seldom a run's fault, and many more are allowed."""
 _LEAVE_SECONDS = 2
+_SECONDS_AFTER_FAILURE = 5
 _EVENT_DELAY_SECONDS = 1
 _CLUSTER_EVENT_DELAY_SECONDS = 0.1
 """Followers on other servers see an event only once it is stored."""
@@ -52,7 +53,7 @@ class Attempts:
         self.on_vacancy: Callable[[], None] = lambda: None
         """Called when an attempt has ended."""
         self.on_orphan: Callable[[], None] = lambda: None
-        """Called when a run that lost its executor could not be claimed again."""
+        """Called when a run is left running, with no attempt under way."""
         factor = _ISOLATED_CRASH_FACTOR if executors.are_isolated else 1
         self._max_server_crashes = settings.max_crashes * factor
         self.crash_loops = CrashLoopGuard(self._max_server_crashes)
@@ -96,6 +97,10 @@ class Attempts:
             return False
         try:
             return await self._claim_as_read(run)
+        except Exception:
+            log.exception("Run %s could not be claimed, and will be tried again.", run.id)
+            await asyncio.sleep(_SECONDS_AFTER_FAILURE)
+            return False
         finally:
             if run.id not in self.active:
                 self.crash_loops.clear(run.id)
@@ -170,7 +175,8 @@ class Attempts:
             if loss := await attempt.perform(self._storage, self._settings.max_crashes):
                 is_orphan = bool(self.obstacle(run)) or not await self._claim_as_read(run, loss)
         except Exception:
-            log.exception("Run %s could not be ended. The next start recovers it.", run.id)
+            log.exception("Run %s could not be ended, and will be recovered.", run.id)
+            is_orphan = True
         finally:
             del self._tasks[attempt]
             if self.active.get(run.id) is attempt:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from stepwire_server.errors import Superseded
+from stepwire_server.errors import Superseded, Unavailable
 from stepwire_server.executor import calls
 from stepwire_server.model import RETURNED, Fence
 from stepwire_server.storage import items
@@ -26,9 +26,12 @@ class StorageBackend:
 
     async def answer(self, request: calls.Request[Any]) -> Any:
         assert isinstance(request, calls.StorageRequest)
-        if isinstance(request, calls.ChangeItems):
-            return await self._change_items(request)
-        return await self._storage.read(_query(request), retry=request.retry)
+        try:
+            if isinstance(request, calls.ChangeItems):
+                return await self._change_items(request)
+            return await self._storage.read(_query(request), retry=request.retry)
+        except Unavailable as failure:  # An executor doesn't know the kinds of it.
+            raise Unavailable(failure.cause, in_doubt=failure.in_doubt) from failure
 
     async def _change_items(self, request: calls.ChangeItems) -> None:
         """Through the committer, like every other write, so that SQLite has one writer."""

@@ -114,7 +114,7 @@ class Recorder:
     async def flush(self) -> None:
         """Wait until all that was reported has been stored, or has failed to be."""
         self._open_batch()
-        await self._storage.committer.catch_up(retry=True)
+        await self._storage.committer.change(lambda _: None, self._run.thread_key, retry=True)
 
     async def close(self, output: bytes | None, last: LastChange) -> None:
         """Store what is left, and make the `last` change in the same transaction."""

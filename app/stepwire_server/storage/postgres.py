@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager
 from datetime import datetime
 from functools import partial
 from time import monotonic
@@ -12,208 +12,208 @@ from typing import Any, TypeVar
 
 import asyncpg
 import sqlalchemy as sa
-from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+from sqlalchemy.ext.asyncio import create_async_engine
 
-from stepwire_server.errors import Unavailable
-from stepwire_server.storage.database import RETRY_SECONDS, Database, Query, printable
+from stepwire_server.errors import StartupError, Unavailable
+from stepwire_server.storage import tables
+from stepwire_server.storage.database import RETRY_SECONDS, Database, Query
+from stepwire_server.storage.failures import Overdue
+from stepwire_server.storage.postgres_failures import translated, was_undone
 from stepwire_server.storage.postgres_lock import ServerLock
+from stepwire_server.storage.postgres_pool import Pool, Purpose
+from stepwire_server.storage.postgres_schema import own_schema
+from stepwire_server.storage.postgres_sessions import (
+    APPLICATION_NAME,
+    SESSION_SETTINGS,
+    connect,
+    is_over_limit,
+)
+from stepwire_server.storage.postgres_url import PostgresUrl
 from stepwire_server.storage.postgres_writer import PLANNER_SETTINGS, PostgresWriter
-from stepwire_server.storage.tables import threads
 from stepwire_server.storage.writer import VersionConflict, Writer
 
 T = TypeVar("T")
-
-APPLICATION_NAME = "stepwire"
-"""Marks our sessions in `pg_stat_activity`."""
 
 _WRITERS = sa.text(f"""
     SELECT DISTINCT pid FROM pg_stat_activity JOIN pg_locks USING (pid)
     WHERE datname = current_database() AND usename = session_user
       AND application_name = '{APPLICATION_NAME}' AND xact_start < :since
-      AND relation = '{threads.name}'::regclass AND mode IN ('RowShareLock', 'RowExclusiveLock')
+      AND relation = '{tables.threads.name}'::regclass
+      AND mode IN ('RowShareLock', 'RowExclusiveLock')
 """)
 
 
 class Postgres(Database):
-    """Reads and writes have a pool each, so that neither waits for the other's connections."""
-
-    # The SQLSTATE codes, or classes of them, that are the database's trouble and not the query's.
-    _OUTAGES = (
-        "08",  # Connection failed
-        "25006",  # Read-only, as a standby is
-        "25P03",  # Idle in a transaction for too long
-        "28",  # Authorization refused
-        "3D",  # No such database
-        "40",  # Deadlock or serialization failure
-        "53",  # Out of resources
-        "55",  # Lock or object not available
-        "57",  # Cancelled or shut down
-        "58",  # System error
-    )
-    # Hosted databases put these in their URLs for other clients. asyncpg would take them for
-    # settings of the server, which refuses them.
-    _IGNORED_PARAMETERS = (
-        "channel_binding",
-        "connect_timeout",
-        "gssencmode",
-        "keepalives",
-        "keepalives_count",
-        "keepalives_idle",
-        "keepalives_interval",
-        "pgbouncer",
-    )
-    _CONNECT_SECONDS = 5
     _STRAY_SECONDS = 2
     _READ_SECONDS = 15
     _WRITE_SECONDS = 60
+    _LOCK_WAIT_SECONDS = 5
+    _HURRIED_WRITE_SECONDS = 10
+    _HURRIED_LOCK_WAIT_SECONDS = 0.25
 
-    def __init__(self, url: sa.URL, direct_url: sa.URL | None) -> None:
-        self.url = url
-        self.direct_url = direct_url or url
-        self._readers = self._engine(url, self._READ_SECONDS, connections=4)
-        self._writers = self._engine(url, self._WRITE_SECONDS, connections=2)
-        sa.event.listen(self._writers.sync_engine, "connect", _set_up_planner)
-        self._lock = ServerLock(self._connect_directly, printable(self.direct_url))
+    def __init__(self, url: PostgresUrl, direct_url: PostgresUrl | None) -> None:
+        self._url = url
+        self._direct_url = direct_url or url
+        self._pool = Pool()
+        self._reading = self._purpose(4, self._READ_SECONDS, SESSION_SETTINGS)
+        self._writing = self._purpose(2, self._WRITE_SECONDS, SESSION_SETTINGS | PLANNER_SETTINGS)
+        self._lock = ServerLock(self._connect_directly, str(self._direct_url))
+        self._has_compared_schemas = self._direct_url == url
+
+    def __str__(self) -> str:
+        return str(self._url)
 
     async def read(self, query: Query[T]) -> T:
         try:
-            return await self._run(self._readers, query)
-        except Unavailable as outage:
-            if isinstance(outage.__cause__, TimeoutError):
-                raise
-        # Try once more: the pooled connection may have died in a restart of the database.
-        return await self._run(self._readers, query)
+            return await self._run(self._reading, query)
+        except Overdue:
+            await self._check_that_reads_work()
+            raise
+        except Unavailable:  # The connection may have died in a restart of the database.
+            return await self._run(self._reading, query)
 
-    async def write(self, work: Callable[[Writer], T]) -> T:
-        return await self._run(self._writers, partial(self._write, work))
+    async def write(self, work: Callable[[Writer], T], *, hurried: bool = False) -> T:
+        if hurried:
+            limits = self._HURRIED_LOCK_WAIT_SECONDS, self._HURRIED_WRITE_SECONDS
+            return await self._write(self._writing, work, *limits)
+        return await self._write(self._writing, work, self._LOCK_WAIT_SECONDS)
 
     async def change_schema(self, work: Callable[[Writer], T]) -> T:
-        # The writers' connections have a time limit, and planner settings that avoid table scans.
-        engine = self._engine(self.url, timeout=None, connections=1)
+        # The other connections have time limits, and may have settings that avoid table scans.
+        await self._pool.close_idle()
         try:
-            return await self._run(engine, partial(self._write, work))
+            return await self._write(self._purpose(1, None, SESSION_SETTINGS), work, lock_seconds=0)
         finally:
-            await engine.dispose()
+            await self._pool.close_idle()
+
+    async def scrub(self) -> None:
+        """Nothing to do: old rows and the WAL are up to the database's operator."""
 
     async def end_stray_writes(self) -> None:
-        since = await self.read(_read_clock)
+        find = partial(_find_writers, since=await self.read(_read_clock))
         deadline = monotonic() + self._STRAY_SECONDS
-        while pids := await self.read(partial(_find_writers, since=since)):
+        while pids := await self.read(find) - self._pool.busy_pids():
             if monotonic() > deadline:
                 await self.read(partial(_end_sessions, pids=pids))
             await asyncio.sleep(RETRY_SECONDS)
 
     async def lock(self, *, shared: bool = False) -> bool:
-        with self._translated():
-            return await self._lock.take(shared=shared)
+        with translated():
+            is_taken = await self._lock.take(shared=shared)
+        if is_taken and not self._has_compared_schemas:
+            await self._compare_schemas()
+        return is_taken
 
     async def close(self) -> None:
-        self._lock.release()
-        for engine in (self._readers, self._writers):
-            await engine.dispose()
+        await self._lock.close()
+        await self._pool.close_idle()
 
     @asynccontextmanager
     async def direct_connection(self) -> AsyncIterator[asyncpg.Connection]:
         """An asyncpg connection that bypasses any pooler, for listening."""
-        with self._translated():
-            connection = await self._connect_directly()
-            try:
-                yield connection
-            finally:
-                connection.terminate()
+        try:
+            with translated():
+                connection = await self._connect_directly()
+                try:
+                    yield connection
+                finally:
+                    connection.terminate()
+        except Overdue as overdue:  # Its statements are small, so none is to blame.
+            raise Unavailable(overdue.cause) from overdue
 
     async def _connect_directly(self) -> asyncpg.Connection:
         try:
-            return await asyncpg.connect(**self._connect_arguments(self.direct_url))
-        except (asyncpg.PostgresError, ValueError) as refusal:  # The URL has a bad parameter.
-            raise Unavailable(str(refusal)) from refusal
-
-    async def _run(self, engine: AsyncEngine, query: Query[T]) -> T:
-        with self._translated():
-            connection = await engine.connect()
-            # `async with` would close the connection in a task and a greenlet of their own.
-            return await connection.run_sync(_run_and_close, query)
-
-    def _write(self, work: Callable[[Writer], T], connection: sa.Connection) -> T:
-        writer = PostgresWriter(connection)
-        try:
-            with self._translated():
-                return writer.perform(work)
-        except BaseException as error:
-            if not isinstance(error, VersionConflict):
-                connection.invalidate()  # Dropping the connection undoes any open transaction.
-            if isinstance(error, Unavailable):
-                error.in_doubt = writer.may_have_committed
+            return await connect(
+                self._direct_url, SESSION_SETTINGS, command_timeout=self._READ_SECONDS
+            )
+        except Unavailable as refusal:
+            if is_over_limit(refusal):
+                await self._pool.make_room(refusal)
             raise
 
-    def _connect_arguments(self, url: sa.URL) -> dict[str, Any]:
-        # asyncpg reads the URL itself, since it knows most of libpq's parameters, such as sslmode.
-        known = url.difference_update_query(self._IGNORED_PARAMETERS)
-        return {
-            "dsn": known.render_as_string(hide_password=False),
-            "timeout": self._CONNECT_SECONDS,
-            "command_timeout": self._READ_SECONDS,
-            "server_settings": {"application_name": APPLICATION_NAME},
-        }
+    async def _compare_schemas(self) -> None:
+        schema = await self.read(own_schema)
+        if schema != self._lock.schema:
+            raise StartupError(
+                f"The database URL leads to the schema {schema}, and the direct one to "
+                f"{self._lock.schema}. Set the search_path for the role, which holds for both."
+            )
+        self._has_compared_schemas = True
 
-    def _engine(self, url: sa.URL, timeout: float | None, connections: int) -> AsyncEngine:
-        arguments = self._connect_arguments(url) | {"command_timeout": timeout}
-        if url != self.direct_url or url.query.get("pgbouncer") == "true":
+    async def _check_that_reads_work(self) -> None:
+        """A query is not to blame for its time if the database is silent, or a table is locked."""
+        try:
+            await self._run(self._reading, _read_nothing)
+        except Overdue as overdue:
+            raise Unavailable(overdue.cause) from overdue
+
+    async def _run(self, purpose: Purpose, query: Query[T]) -> T:
+        with translated():
+            async with self._pool.borrow(purpose) as pooled:
+                return await pooled.connection.run_sync(query)
+
+    async def _write(
+        self,
+        purpose: Purpose,
+        work: Callable[[Writer], T],
+        lock_seconds: float,
+        seconds: float | None = None,
+    ) -> T:
+        writer: PostgresWriter | None = None
+
+        def perform(connection: sa.Connection) -> T:
+            nonlocal writer
+            writer = PostgresWriter(connection, lock_seconds)
+            try:
+                return writer.perform(work)
+            except BaseException as error:
+                if not isinstance(error, VersionConflict):
+                    connection.invalidate()  # Dropping the connection undoes any open transaction.
+                raise
+
+        try:
+            with translated():
+                async with self._pool.borrow(purpose) as pooled, asyncio.timeout(seconds):
+                    return await pooled.connection.run_sync(perform)
+        except Unavailable as failure:
+            if writer:
+                failure.in_doubt = writer.may_have_committed and not was_undone(failure)
+            raise
+
+    def _purpose(
+        self, connections: int, timeout: float | None, settings: dict[str, str]
+    ) -> Purpose:
+        options: dict[str, Any] = {"command_timeout": timeout}
+        arguments: dict[str, Any] = {}
+        if self._url != self._direct_url or self._url.is_pooler:
             # Use no named statements: a pooler may run each transaction on another connection,
             # which would not know the name, while the statement stayed behind on the first.
-            arguments |= {
-                "statement_cache_size": 0,
-                "prepared_statement_cache_size": 0,
-                "prepared_statement_name_func": lambda: "",
-            }
-        return create_async_engine(
+            options["statement_cache_size"] = arguments["prepared_statement_cache_size"] = 0
+            arguments["prepared_statement_name_func"] = lambda: ""
+        arguments["async_creator_fn"] = partial(connect, self._url, settings, **options)
+        engine = create_async_engine(
             "postgresql+asyncpg://",
             connect_args=arguments,
             isolation_level="AUTOCOMMIT",
-            pool_reset_on_return=None,  # No connection comes back with a transaction open.
-            pool_size=connections,
-            pool_use_lifo=True,
-            max_overflow=0,
+            poolclass=sa.NullPool,
             hide_parameters=True,
         )
-
-    @contextmanager
-    def _translated(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            cause = getattr(error, "orig", error)
-            if (
-                isinstance(error, OSError | sa.exc.TimeoutError)
-                # asyncpg raises these when the connection is closed, or closes during the call.
-                or type(error) in (asyncpg.InterfaceError, asyncpg.InternalClientError)
-                or getattr(error, "connection_invalidated", False)
-                or (getattr(cause, "sqlstate", None) or "").startswith(self._OUTAGES)
-            ):
-                reason = str(cause).partition("\n")[0] or type(cause).__name__
-                raise Unavailable(reason) from error
-            raise
+        return Purpose(engine, connections)
 
 
-def _run_and_close(connection: sa.Connection, query: Query[T]) -> T:
-    with connection:
-        return query(connection)
+def _read_nothing(connection: sa.Connection) -> None:
+    connection.exec_driver_sql(f"SELECT FROM {', '.join(tables.metadata.tables)} WHERE false")
 
 
 def _read_clock(connection: sa.Connection) -> datetime:
     return connection.scalars(sa.select(sa.func.now())).one()
 
 
-def _find_writers(connection: sa.Connection, since: datetime) -> Sequence[int]:
+def _find_writers(connection: sa.Connection, since: datetime) -> set[int]:
     """Our sessions that are writing to a thread, in a transaction that began before `since`."""
-    return connection.scalars(_WRITERS, {"since": since}).all()
+    return set(connection.scalars(_WRITERS, {"since": since}))
 
 
-def _end_sessions(connection: sa.Connection, pids: Sequence[int]) -> None:
+def _end_sessions(connection: sa.Connection, pids: Collection[int]) -> None:
     for pid in pids:
         connection.execute(sa.select(sa.func.pg_terminate_backend(pid)))
-
-
-def _set_up_planner(connection: Any, _: object) -> None:
-    statement = PLANNER_SETTINGS.format(pid=connection.driver_connection.get_server_pid())
-    connection.run_async(lambda driver: driver.execute(statement))

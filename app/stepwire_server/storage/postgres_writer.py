@@ -6,24 +6,25 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
 from typing import Any, TypeVar, cast
 
+import asyncpg
 import sqlalchemy as sa
 from sqlalchemy.engine import AdaptedConnection
 
+from stepwire_server.storage.postgres_schema import NOTIFY_CHANNEL
 from stepwire_server.storage.tables import threads
 from stepwire_server.storage.writer import Insert, Lookup, Update, VersionConflict, Writer, Writes
 
 T = TypeVar("T")
 
-NOTIFY_CHANNEL = "stepwire_news"
-
 # Planning a write costs more than running it, so its first plan is kept. That plan must not scan a
-# table, which may be small now and large later. Behind a pooler, which reports a process id of its
-# own, nothing is set: the settings would stay on a connection that other clients use.
-PLANNER_SETTINGS = """
-    SELECT set_config('plan_cache_mode', 'force_generic_plan', false),
-        set_config('enable_seqscan', 'off', false), set_config('jit', 'off', false)
-    WHERE pg_backend_pid() = {pid}
-"""
+# table, which may be small now and large later.
+PLANNER_SETTINGS = {"plan_cache_mode": "force_generic_plan", "enable_seqscan": "off", "jit": "off"}
+
+# It holds for one transaction, so it works behind a pooler. It is shorter than any limit on the
+# statement, or a wait for another's lock would pass for a slow write.
+_LIMIT_LOCK_WAITS = """set_config('lock_timeout', least({milliseconds:.0f},
+    nullif(date_part('epoch', current_setting('statement_timeout')::interval), 0) * 500
+)::int::text, true)"""
 
 # Threads are locked in the order of their keys, as by a `Lookup`, so that writers can't deadlock.
 _UNCHANGED = f"""
@@ -31,7 +32,7 @@ _UNCHANGED = f"""
         = $2::bigint[]
 """
 _ANNOUNCE = (
-    f"SELECT count(pg_notify('{NOTIFY_CHANNEL}', payload)) FROM unnest($3::text[]) AS payload "
+    f"SELECT count(pg_notify({NOTIFY_CHANNEL}, payload)) FROM unnest($3::text[]) AS payload "
     "WHERE (TABLE unchanged)"
 )
 
@@ -40,10 +41,12 @@ class PostgresWriter(Writer):
     """Each statement commits by itself, until `begin` opens a transaction.
 
     Use it inside `AsyncConnection.run_sync`, where a plain function can wait for the driver.
+    It waits `lock_seconds` for each lock, or with 0 for as long as it takes.
     """
 
-    def __init__(self, connection: sa.Connection) -> None:
+    def __init__(self, connection: sa.Connection, lock_seconds: float) -> None:
         self.connection = connection
+        self._lock_seconds = lock_seconds
         self._has_begun = False
         self.may_have_committed = False
         self._adapter = cast(AdaptedConnection, connection.connection.dbapi_connection)
@@ -64,7 +67,8 @@ class PostgresWriter(Writer):
         if not self._has_begun:
             assert not self.may_have_committed, "`begin` must come before any `send`"
             self._has_begun = True
-            self._execute("BEGIN")
+            limit = _limit_lock_waits(self._lock_seconds)
+            self._execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT {limit}")
         return self.connection
 
     def look_up(self, how: Lookup, *values: Collection[Any]) -> Iterable[Sequence[Any]]:
@@ -78,14 +82,26 @@ class PostgresWriter(Writer):
         versions = [writes.versions[key] for key in keys]
         kinds = tuple(sorted(writes.rows, key=id))  # Sorted, so that fewer statements differ.
         rows = [writes.rows[how] for how in kinds]
-        statement, arguments = _change_all(kinds), (keys, versions, writes.notifications, *rows)
+        statement = _change_all(kinds, self._lock_seconds)
+        arguments = (keys, versions, writes.notifications, *rows)
         is_connected = not self._adapter.driver_connection.is_closed()
         self.may_have_committed = is_connected and not self._has_begun
-        if not self._adapter.run_async(lambda driver: driver.fetchval(statement, *arguments)):
+        try:
+            is_written = self._adapter.run_async(
+                lambda driver: driver.fetchval(statement, *arguments)
+            )
+        except asyncpg.SerializationError:  # Behind a pooler, the default isolation may be higher.
+            is_written = False
+        if not is_written:
             raise VersionConflict
 
     def _execute(self, statement: str) -> None:
         self._adapter.run_async(lambda driver: driver.execute(statement))
+
+
+@cache
+def _limit_lock_waits(seconds: float) -> str:
+    return _LIMIT_LOCK_WAITS.format(milliseconds=seconds * 1000)
 
 
 @cache
@@ -100,10 +116,11 @@ def _select(how: Lookup) -> str:
 
 
 @cache
-def _change_all(kinds: tuple[Insert | Update, ...]) -> str:
+def _change_all(kinds: tuple[Insert | Update, ...], lock_seconds: float) -> str:
     """A statement that writes only if the threads are unchanged, and returns whether they were."""
     parts = "".join(f", part_{at} AS ({_change(how, at)})" for at, how in enumerate(kinds, start=4))
-    return f"WITH unchanged AS ({_UNCHANGED}){parts} SELECT *, ({_ANNOUNCE}) FROM unchanged"
+    unchanged = f"{_UNCHANGED} FROM {_limit_lock_waits(lock_seconds)}"
+    return f"WITH unchanged AS ({unchanged}){parts} SELECT *, ({_ANNOUNCE}) FROM unchanged"
 
 
 def _change(how: Insert | Update, parameter: int) -> str:

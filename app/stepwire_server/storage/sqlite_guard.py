@@ -59,12 +59,30 @@ class Guard:
 
 
 def guard_for(database: Path) -> Guard:
-    """Windows needs no guard, and neither does a file that we can't write. BSD can't have one."""
-    if not (HAS_SHARED_RANGE_LOCKS and os.access(database, os.W_OK)):
+    """A file that we can't write needs none."""
+    if not os.access(database, os.W_OK):
         return Guard()
+    if not HAS_SHARED_RANGE_LOCKS:
+        return _TurnTakingGuard(database)
     with suppress(KeyError, IndexError):
         return _spare_guards[database].pop()
     return _LockingGuard(database)
+
+
+class _TurnTakingGuard(Guard):
+    """For Windows, which doesn't lose its locks, and BSD, where they can't be doubled."""
+
+    def __init__(self, database: Path) -> None:
+        self._turn = LockableFile(Path(f"{database}-writer"))
+
+    def try_start_writing(self) -> bool:
+        return self._turn.try_lock()
+
+    def stop_writing(self) -> None:
+        self._turn.unlock()
+
+    def close(self) -> None:
+        self._turn.close()
 
 
 class _LockingGuard(Guard):

@@ -23,7 +23,7 @@ from stepwire_server.dispatch.cluster.environment import TABLE_PREFIX, pgqueuer_
 from stepwire_server.dispatch.cluster.notifications import Notification
 from stepwire_server.model import OPEN, Run
 from stepwire_server.storage.database import retry_while_unavailable
-from stepwire_server.storage.postgres_writer import NOTIFY_CHANNEL
+from stepwire_server.storage.postgres_schema import NOTIFY_CHANNEL
 from stepwire_server.storage.rows import SELECT_RUNS, run_from
 from stepwire_server.storage.tables import runs
 
@@ -54,7 +54,7 @@ _RELEASE = f"""
         WHERE {_IS_HELD} AND {_RUN_IS_OPEN}
         RETURNING execute_after
     )
-    SELECT pg_notify('{NOTIFY_CHANNEL}', $5) FROM requeued WHERE execute_after <= now() LIMIT 1
+    SELECT pg_notify({NOTIFY_CHANNEL}, $5) FROM requeued WHERE execute_after <= now() LIMIT 1
 """
 
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from stepwire_server.storage.postgres import Postgres
-from stepwire_server.storage.postgres_writer import NOTIFY_CHANNEL
+from stepwire_server.storage.postgres_schema import NOTIFY_CHANNEL
 
 _TOPIC_BYTES = 3900
 """The room for each of a notification's two lists. A whole one must be shorter than 8000 bytes."""
@@ -47,8 +47,9 @@ async def listen(
     closed = asyncio.Event()
     async with database.direct_connection() as connection:
         connection.add_termination_listener(lambda _: closed.set())
+        channel = await connection.fetchval(f"SELECT {NOTIFY_CHANNEL}")
         await connection.add_listener(
-            NOTIFY_CHANNEL, lambda *heard: on_notification(Notification.decoded(heard[-1]))
+            channel, lambda *heard: on_notification(Notification.decoded(heard[-1]))
         )
         on_gap()
         while not closed.is_set():

@@ -7,7 +7,7 @@ import logging
 from pgqueuer.db import Driver
 
 from stepwire_server.dispatch.cluster.timing import Timing
-from stepwire_server.storage.postgres import APPLICATION_NAME
+from stepwire_server.storage.postgres_sessions import APPLICATION_NAME
 
 log = logging.getLogger(__name__)
 
