@@ -106,7 +106,7 @@ def test_an_old_version_is_refused(tmp_path, monkeypatch):
 
 def test_a_read_only_file_stops_the_start():
     with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o755)
+        Path(folder).chmod(0o755)
         Path(folder, "stepwire.db").touch(0o444)
         command = [sys.executable, "-c", OPEN_AS_A_USER, f"sqlite:///{folder}/stepwire.db"]
         assert "is read-only" in subprocess.check_output(command, text=True, timeout=PATIENCE)
