@@ -119,6 +119,30 @@ def test_a_worker_frozen_inside_a_transaction_behind_pgbouncer(cluster, pgbounce
     assert heir.wait(run)["output"]["log"] == ["a", "b", "c"]
 
 
+def test_a_member_works_within_a_limit_of_four_connections(cluster):
+    cluster.sql("CREATE ROLE four LOGIN CONNECTION LIMIT 4; GRANT ALL ON SCHEMA public TO four")
+    server = cluster.server(database_url=cluster.url.replace("stepwire@", "four@"))
+    with ThreadPoolExecutor(12) as pool:
+        runs = pool.map(lambda value: server.run("memory", {"value": value}), range(36))
+        assert {run["status"] for run in runs} == {"success"}
+    server.wait_for_log('too many connections for role "four"')
+    cluster.assert_nothing_went_wrong()
+
+
+def test_a_higher_default_isolation_behind_a_pooler_refuses_nothing(cluster, pgbouncer):
+    name = cluster.url.rpartition("/")[2]
+    cluster.sql(f"ALTER DATABASE {name} SET default_transaction_isolation = serializable")
+    cluster.settings |= {"database_url": pgbouncer(), "direct_database_url": cluster.url}
+    servers = [cluster.server(), cluster.server()]
+
+    def count(number):
+        return servers[number % 2].run("counter", {}, thread_id="shared")["output"]["total"]
+
+    with ThreadPoolExecutor(8) as pool:
+        assert sorted(pool.map(count, range(40))) == list(range(1, 41))
+    cluster.assert_nothing_went_wrong()
+
+
 def test_the_saver_leaves_nothing_behind_on_a_poolers_connections(postgres, pgbouncer):
     pooled = pgbouncer()
     with SqlSaver(f"{pooled}?pgbouncer=true") as saver:
@@ -144,12 +168,14 @@ def test_session_mode_needs_no_direct_url(cluster, pgbouncer):
         "sslmode=require",
         "sslmode=require&channel_binding=require&connect_timeout=10&options=-c%20work_mem%3D8MB",
         "sslmode=verify-full&sslrootcert={data}/server.crt",
+        "sslrootcert=system",
     ],
 )
 def test_a_hosted_databases_url(tmp_path, tls_postgres, query):
     with Cluster(tmp_path, tls_postgres, takeover_seconds=NO_POLLING) as cluster:
         url = f"{cluster.url}?{query.format(data=tls_postgres.folder / 'data')}"
-        server = cluster.server(database_url=url.replace("postgresql:", "postgres:"))
+        system = {"SSL_CERT_FILE": str(tls_postgres.folder / "data/server.crt")}
+        server = cluster.server(database_url=url.replace("postgresql:", "postgres:"), env=system)
         assert server.run("memory", {"value": 1})["status"] == "success"
     cluster.assert_nothing_went_wrong()
 

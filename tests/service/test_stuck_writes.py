@@ -7,6 +7,7 @@ import pytest
 
 from tests.service.helpers import refusal
 from tests.support.postgres import find_binaries
+from tests.support.server import until
 
 SLOW_LARGE_RECORDS = """
     CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
@@ -88,3 +89,14 @@ def test_a_run_whose_checkpoint_cannot_be_read_fails(start_server, postgres, url
     postgres.sql(url, "ALTER TABLE stepwire_documents RENAME base TO other")
     assert server.run("counter", {}, thread_id="chat")["error"]["type"] == "StorageError"
     server.wait_for_log("Traceback")
+
+
+def test_a_locked_thread_keeps_no_other_from_expiring(start_server, url, config):
+    server = start_server(url, config=config)
+    for thread in ("locked", "free"):
+        server.run("counter", {}, thread_id=thread)
+    with holding(url, "SELECT FROM stepwire_threads WHERE address LIKE '%locked' FOR UPDATE"):
+        server.settings["thread_ttl_seconds"] = 0.5
+        server.restart().wait_for_log("is kept for now")
+        until(lambda: server.http.get("/threads/free").status_code == 404)
+    until(lambda: server.http.get("/threads/locked").status_code == 404)

@@ -1,7 +1,6 @@
 """Who can read SQLite's files, and what is left in them."""
 
 import asyncio
-import os
 import sqlite3
 import stat
 import subprocess

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from functools import partial
 
 from stepwire_server.model import now
 from stepwire_server.periodic import PeriodicTask
 from stepwire_server.settings import Settings
 from stepwire_server.storage import expiry
+from stepwire_server.storage.failures import Blocked, Rejected
 from stepwire_server.storage.storage import Storage
 from stepwire_server.storage.transaction import Transaction
+
+log = logging.getLogger(__name__)
 
 _LONGEST_INTERVAL = 300
 
@@ -35,11 +39,16 @@ async def _expire_threads(storage: Storage, ttl: float) -> None:
         if thread and not thread.holder and thread.updated_at < idle_since:
             tx.delete_thread(thread)
 
+    async def expire(key: int) -> None:
+        try:
+            await storage.committer.change(partial(delete_if_still_idle, key), key)
+        except (Blocked, Rejected) as failure:  # It must not keep the others from expiring.
+            log.warning("The idle thread with the key %d is kept for now. %s", key, failure)
+
     find = partial(expiry.idle_threads, since=idle_since)
     keys = [0]
     while keys := await storage.database.read(partial(find, after=keys[-1])):
-        change = storage.committer.change
-        await asyncio.gather(*(change(partial(delete_if_still_idle, key), key) for key in keys))
+        await asyncio.gather(*map(expire, keys))
 
 
 async def _expire_events(storage: Storage, ttl: float) -> None:

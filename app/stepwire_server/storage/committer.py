@@ -234,7 +234,9 @@ class Committer:
 
     def _wait_aside(self, changes: deque[Change], failure: Unavailable) -> None:
         if changes[0].obstacle is None:
-            log.warning("A write to thread %s waits: %s", changes[0].thread, failure.cause)
+            log.warning(
+                "A write (thread key or address %s) waits: %s", changes[0].thread, failure.cause
+            )
         changes[0].obstacle = failure
         for change in [change for change in changes if not change.retry]:
             changes.remove(change)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import asyncpg
 import sqlalchemy as sa
-from sqlalchemy.ext.asyncio import create_async_engine
+from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from stepwire_server.errors import StartupError, Unavailable
 from stepwire_server.storage import tables
@@ -24,7 +24,6 @@ from stepwire_server.storage.postgres_pool import Pool, Purpose
 from stepwire_server.storage.postgres_schema import own_schema
 from stepwire_server.storage.postgres_sessions import (
     APPLICATION_NAME,
-    SESSION_SETTINGS,
     connect,
     is_over_limit,
 )
@@ -54,9 +53,9 @@ class Postgres(Database):
     def __init__(self, url: PostgresUrl, direct_url: PostgresUrl | None) -> None:
         self._url = url
         self._direct_url = direct_url or url
-        self._pool = Pool()
-        self._reading = self._purpose(4, self._READ_SECONDS, SESSION_SETTINGS)
-        self._writing = self._purpose(2, self._WRITE_SECONDS, SESSION_SETTINGS | PLANNER_SETTINGS)
+        self._pool = Pool(_engine(url, is_pooler=url.is_pooler or url != self._direct_url))
+        self._reading = Purpose(connections=4)
+        self._writing = Purpose(connections=2, settings=PLANNER_SETTINGS)
         self._lock = ServerLock(self._connect_directly, str(self._direct_url))
         self._has_compared_schemas = self._direct_url == url
 
@@ -65,24 +64,23 @@ class Postgres(Database):
 
     async def read(self, query: Query[T]) -> T:
         try:
-            return await self._run(self._reading, query)
+            return await self._read(query)
         except Overdue:
             await self._check_that_reads_work()
             raise
         except Unavailable:  # The connection may have died in a restart of the database.
-            return await self._run(self._reading, query)
+            return await self._read(query)
 
     async def write(self, work: Callable[[Writer], T], *, hurried: bool = False) -> T:
-        if hurried:
-            limits = self._HURRIED_LOCK_WAIT_SECONDS, self._HURRIED_WRITE_SECONDS
-            return await self._write(self._writing, work, *limits)
-        return await self._write(self._writing, work, self._LOCK_WAIT_SECONDS)
+        lock_seconds = self._HURRIED_LOCK_WAIT_SECONDS if hurried else self._LOCK_WAIT_SECONDS
+        seconds = self._HURRIED_WRITE_SECONDS if hurried else self._WRITE_SECONDS
+        return await self._write(self._writing, work, lock_seconds, seconds)
 
     async def change_schema(self, work: Callable[[Writer], T]) -> T:
-        # The other connections have time limits, and may have settings that avoid table scans.
+        # It needs the default planner, and must work with no connection to spare.
         await self._pool.close_idle()
         try:
-            return await self._write(self._purpose(1, None, SESSION_SETTINGS), work, lock_seconds=0)
+            return await self._write(Purpose(connections=1), work, lock_seconds=0, seconds=None)
         finally:
             await self._pool.close_idle()
 
@@ -123,9 +121,7 @@ class Postgres(Database):
 
     async def _connect_directly(self) -> asyncpg.Connection:
         try:
-            return await connect(
-                self._direct_url, SESSION_SETTINGS, command_timeout=self._READ_SECONDS
-            )
+            return await connect(self._direct_url, command_timeout=self._READ_SECONDS)
         except Unavailable as refusal:
             if is_over_limit(refusal):
                 await self._pool.make_room(refusal)
@@ -143,13 +139,16 @@ class Postgres(Database):
     async def _check_that_reads_work(self) -> None:
         """A query is not to blame for its time if the database is silent, or a table is locked."""
         try:
-            await self._run(self._reading, _read_nothing)
+            await self._read(_read_nothing)
         except Overdue as overdue:
             raise Unavailable(overdue.cause) from overdue
 
-    async def _run(self, purpose: Purpose, query: Query[T]) -> T:
+    async def _read(self, query: Query[T]) -> T:
         with translated():
-            async with self._pool.borrow(purpose) as pooled:
+            async with (
+                self._pool.borrow(self._reading) as pooled,
+                asyncio.timeout(self._READ_SECONDS),
+            ):
                 return await pooled.connection.run_sync(query)
 
     async def _write(
@@ -157,7 +156,7 @@ class Postgres(Database):
         purpose: Purpose,
         work: Callable[[Writer], T],
         lock_seconds: float,
-        seconds: float | None = None,
+        seconds: float | None,
     ) -> T:
         writer: PostgresWriter | None = None
 
@@ -180,25 +179,24 @@ class Postgres(Database):
                 failure.in_doubt = writer.may_have_committed and not was_undone(failure)
             raise
 
-    def _purpose(
-        self, connections: int, timeout: float | None, settings: dict[str, str]
-    ) -> Purpose:
-        options: dict[str, Any] = {"command_timeout": timeout}
-        arguments: dict[str, Any] = {}
-        if self._url != self._direct_url or self._url.is_pooler:
-            # Use no named statements: a pooler may run each transaction on another connection,
-            # which would not know the name, while the statement stayed behind on the first.
-            options["statement_cache_size"] = arguments["prepared_statement_cache_size"] = 0
-            arguments["prepared_statement_name_func"] = lambda: ""
-        arguments["async_creator_fn"] = partial(connect, self._url, settings, **options)
-        engine = create_async_engine(
-            "postgresql+asyncpg://",
-            connect_args=arguments,
-            isolation_level="AUTOCOMMIT",
-            poolclass=sa.NullPool,
-            hide_parameters=True,
-        )
-        return Purpose(engine, connections)
+
+def _engine(url: PostgresUrl, *, is_pooler: bool) -> AsyncEngine:
+    arguments: dict[str, Any] = {"async_creator_fn": partial(connect, url)}
+    if is_pooler:
+        # Use no named statements: a pooler may run each transaction on another connection,
+        # which would not know the name, while the statement stayed behind on the first.
+        arguments |= {
+            "statement_cache_size": 0,
+            "prepared_statement_cache_size": 0,
+            "prepared_statement_name_func": lambda: "",
+        }
+    return create_async_engine(
+        "postgresql+asyncpg://",
+        connect_args=arguments,
+        isolation_level="AUTOCOMMIT",
+        poolclass=sa.NullPool,
+        hide_parameters=True,
+    )
 
 
 def _read_nothing(connection: sa.Connection) -> None:

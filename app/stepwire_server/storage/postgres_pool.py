@@ -19,7 +19,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from stepwire_server.errors import Unavailable
 from stepwire_server.storage.postgres_failures import translated
-from stepwire_server.storage.postgres_sessions import is_over_limit
+from stepwire_server.storage.postgres_sessions import configure, is_over_limit
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +27,7 @@ _TRUSTED_IDLE_SECONDS = 5
 """A proxy may forget a connection that is idle for longer, and tell neither end."""
 _PING_SECONDS = 2
 _TURN_SECONDS = 30
+_CONNECT_SECONDS = 60
 _LIMITED_SECONDS = 10
 """How long after a refusal no more connections are asked for."""
 
@@ -34,8 +35,8 @@ _LIMITED_SECONDS = 10
 class Purpose:
     """Each has a share of the pool, so that reads and writes don't wait for each other."""
 
-    def __init__(self, engine: AsyncEngine, connections: int) -> None:
-        self.engine = engine
+    def __init__(self, connections: int, settings: dict[str, str] | None = None) -> None:
+        self.settings = settings
         self.turns = asyncio.Semaphore(connections)
 
 
@@ -50,7 +51,8 @@ class Pooled:
 class Pool:
     """At the database's limit of connections, all purposes share those that are open."""
 
-    def __init__(self) -> None:
+    def __init__(self, engine: AsyncEngine) -> None:
+        self._engine = engine
         self._open: set[Pooled] = set()
         self._idle: list[Pooled] = []
         self._has_changed = asyncio.Event()
@@ -118,9 +120,16 @@ class Pool:
             return await self._if_alive(self._idle.pop()) if self._idle else None
 
     async def _connect(self, purpose: Purpose) -> Pooled:
-        connection = await purpose.engine.connect()
+        async with asyncio.timeout(_CONNECT_SECONDS):  # The engine makes queries of its own.
+            connection = await self._engine.connect()
         driver = (await connection.get_raw_connection()).driver_connection
         self._open.add(pooled := Pooled(purpose, connection, driver))
+        try:
+            if purpose.settings:
+                await configure(driver, purpose.settings)
+        except BaseException:
+            await self._discard(pooled)
+            raise
         return pooled
 
     async def _if_alive(self, pooled: Pooled) -> Pooled | None:

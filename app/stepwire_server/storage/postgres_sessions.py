@@ -29,8 +29,8 @@ _ENCODINGS = ("UTF8", "SQL_ASCII")
 _SETUP_SECONDS = 5
 
 
-async def connect(url: PostgresUrl, settings: dict[str, str], **options: Any) -> asyncpg.Connection:
-    """`settings` are for the session, and `options` for the driver."""
+async def connect(url: PostgresUrl, **options: Any) -> asyncpg.Connection:
+    """`options` are for the driver."""
     try:
         connection = await _connect_to_any_host(url, options)
     except (
@@ -43,11 +43,28 @@ async def connect(url: PostgresUrl, settings: dict[str, str], **options: Any) ->
         raise Unavailable(describe(error)) from error
     try:
         _check(connection, url)
-        await _configure(connection, settings)
+        await configure(connection, SESSION_SETTINGS)
     except BaseException:
         connection.terminate()
         raise
     return connection
+
+
+async def configure(connection: asyncpg.Connection, settings: dict[str, str]) -> None:
+    """A pooler reports a process id of its own, and then nothing is set.
+
+    The settings would stay on a connection that other clients use.
+    """
+    async with asyncio.timeout(_SETUP_SECONDS):
+        await connection.execute(
+            f"{set_all(settings)} WHERE pg_backend_pid() = {connection.get_server_pid()}"
+        )
+
+
+def set_all(settings: dict[str, str]) -> str:
+    """A statement without parameters. It is not prepared, so any pooler passes it on."""
+    calls = (f"set_config('{name}', '{value}', false)" for name, value in settings.items())
+    return f"SELECT {', '.join(calls)}"
 
 
 def is_over_limit(refusal: Unavailable) -> bool:
@@ -79,20 +96,3 @@ def _check(connection: asyncpg.Connection, url: PostgresUrl) -> None:
             "one with `createdb --encoding UTF8 --template template0`, and move any data there "
             "with pg_dump."
         )
-
-
-async def _configure(connection: asyncpg.Connection, settings: dict[str, str]) -> None:
-    """A pooler reports a process id of its own, and then nothing is set.
-
-    The settings would stay on a connection that other clients use.
-    """
-    async with asyncio.timeout(_SETUP_SECONDS):
-        await connection.execute(
-            f"{set_all(settings)} WHERE pg_backend_pid() = {connection.get_server_pid()}"
-        )
-
-
-def set_all(settings: dict[str, str]) -> str:
-    """A statement without parameters. It is not prepared, so any pooler passes it on."""
-    calls = (f"set_config('{name}', '{value}', false)" for name, value in settings.items())
-    return f"SELECT {', '.join(calls)}"
