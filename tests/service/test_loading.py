@@ -214,7 +214,7 @@ REFUSALS = {
     "a custom app": (keyed(http={"app": "./web.py:app"}), "'http.app' protects something"),
     "closed routes": (keyed(http={"disable_store": True}), "'http.disable_store' protects"),
     "a setting in env": (keyed(env={"STEPWIRE_API_KEYS": "k"}), "sets STEPWIRE_API_KEYS"),
-    "an encryption key": (keyed(env={"LANGGRAPH_AES_KEY": "k"}), "not encrypted here"),
+    "an encryption key": (keyed(env={"LANGGRAPH_AES_KEY": "k"}), "not used here"),
     "a bad env line": (keyed(env="vars") | {"vars": "A=1\nB 2\n"}, "Line 2 of"),
     "a missing dependency": (keyed(dependencies=["./gone"]), "'./gone' is missing"),
 }

@@ -74,9 +74,8 @@ async def adopt_key(database: Database, cipher: Cipher, guard: Database, seconds
 
 
 async def use_cipher(database: Database, cipher: Cipher) -> None:
-    """For all of its reads and writes from now on. Each of the two may have its own engine."""
+    """For all of its reads and writes from now on."""
     await database.read(lambda connection: attach_cipher(connection, cipher))
-    await database.write(lambda writer: attach_cipher(writer.connection, cipher))
 
 
 def key_has_changed(connection: sa.Connection) -> bool:
