@@ -87,7 +87,7 @@ class Session:
         """Each event once and in order, up to `end`, over as many connections as it takes."""
         backoff = Backoff(self.wire, self._retry_seconds)
         while True:
-            headers = {"accept": "text/event-stream", "last-event-id": str(after)}
+            headers = {"last-event-id": str(after)}
             response, body = await self._send(Call("GET", path, query, headers=headers), backoff)
             if response.status_code == 204:
                 return

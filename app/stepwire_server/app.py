@@ -18,6 +18,7 @@ from stepwire_server.api import health, metrics, runs, threads
 from stepwire_server.service import Service
 from stepwire_server.settings import Settings
 from stepwire_server.web.problems import handle_errors
+from stepwire_server.web.uploads import Uploads
 
 if TYPE_CHECKING:
     from stepwire_server.embedding import EmbeddedService
@@ -67,13 +68,14 @@ def build_app(service: Service, policy: Policy, embedded: EmbeddedService | None
     app.state.service = embedded or service
     app.state.backend = service
     app.state.policy = policy
+    app.state.uploads = uploads = Uploads(service.settings)
     handle_errors(app)
     if embedded:
         # Inside the guard, since the host's `authenticate` belongs on the host's loop.
         app.add_middleware(embedded.middleware)
     guard(app, policy)
     if service.settings.serve_api:
-        app.mount("/langgraph", langgraph_api.create_app(service))
+        app.mount("/langgraph", langgraph_api.create_app(service, uploads))
         for module in (runs, threads, graph_routes):
             app.include_router(module.router)
         app.include_router(console.router)

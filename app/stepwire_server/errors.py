@@ -11,6 +11,17 @@ class DatabaseInUse(StartupError):
     pass
 
 
+class StateTooLarge(Exception):
+    """Fails the run that would take its thread's state past the limit."""
+
+    def __init__(self, size: int, limit: int) -> None:
+        super().__init__(
+            f"With this step's writes the state would take {size:,} bytes, and the limit is "
+            f"{limit:,}. The thread stays as it was before them. Keep large values outside the "
+            "state, remove some by editing it, or raise STEPWIRE_MAX_STATE_BYTES."
+        )
+
+
 class RequestError(Exception):
     """A request that had no effect. `code` is stable, and `detail` names the cause and the fix."""
 
@@ -34,6 +45,10 @@ class Forbidden(RequestError):
 
 class NotFound(RequestError):
     """It doesn't exist, or it is another owner's."""
+
+
+class TimedOut(RequestError):
+    """The client was too slow to send its request."""
 
 
 class Conflict(RequestError):

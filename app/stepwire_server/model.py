@@ -24,6 +24,9 @@ Rest: TypeAlias = Literal["idle", "interrupted", "drained", "cancelled", "error"
 ThreadStatus: TypeAlias = Literal["busy", "idle", "interrupted", "drained", "cancelled", "error"]
 IfBusy: TypeAlias = Literal["enqueue", "reject", "interrupt", "rollback"]
 
+Stage: TypeAlias = tuple[int, object]
+"""Changes whenever those who wait on a run, or follow a thread, have reason to read it again."""
+
 OPEN: tuple[RunStatus, ...] = ("pending", "running")
 RETURNED: tuple[RunStatus, ...] = ("success", "interrupted")
 """The graph came to its end or to a pause, as opposed to failing or being stopped."""
@@ -60,6 +63,11 @@ def new_id() -> str:
 def address_of(owner: str, thread_id: str) -> str:
     """A thread's unique name. Each owner has ids of their own, and an id has no slash."""
     return f"{owner}/{thread_id}"
+
+
+def is_address(name: str) -> bool:
+    """As opposed to a run's id."""
+    return "/" in name
 
 
 def _new_key() -> int:
@@ -105,6 +113,10 @@ class Thread:
         """Names where it has stopped. Any run or edit that follows leaves another."""
         return None if self.holder else self.epoch
 
+    @property
+    def stage(self) -> Stage:
+        return self.epoch, self.key
+
 
 @dataclass(kw_only=True)
 class Run:
@@ -143,6 +155,10 @@ class Run:
     @property
     def ended(self) -> bool:
         return self.status not in OPEN
+
+    @property
+    def stage(self) -> Stage:
+        return self.attempt, self.status
 
     @property
     def pause(self) -> int | None:

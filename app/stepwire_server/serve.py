@@ -25,11 +25,13 @@ from stepwire_server.settings import Settings
 from stepwire_server.telemetry.logs import set_up_logging
 from stepwire_server.telemetry.metrics import Metrics
 from stepwire_server.telemetry.tracing import set_up_exporter
+from stepwire_server.web import connections
 
 log = logging.getLogger(__name__)
 
 _BACKLOG = 4096
 _EXIT_SECONDS = 3
+_TICKS_PER_SWEEP = 5
 
 Companion: TypeAlias = Callable[[Executors], Coroutine[Any, Any, None]]
 """Runs for as long as the server does. The server stops if it returns."""
@@ -38,6 +40,7 @@ Companion: TypeAlias = Callable[[Executors], Coroutine[Any, Any, None]]
 def serve(settings: Settings, companion: Companion | None = None) -> None:
     """Serve until SIGTERM or Ctrl-C. Raises `StartupError` if the service can't start."""
     set_up_logging(settings.log_format, settings.log_level)
+    connections.raise_descriptor_limit()
     # Streams stay open while runs drain, so that one that ends in time gets its `end`.
     AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
     app = _make_app(settings)
@@ -47,15 +50,17 @@ def serve(settings: Settings, companion: Companion | None = None) -> None:
     config = uvicorn.Config(
         app,
         lifespan="off",
+        http=connections.Connection,
         ws="none",
         access_log=False,
         log_config=None,
         server_header=False,
         backlog=_BACKLOG,
-        timeout_keep_alive=75,
+        timeout_keep_alive=connections.KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=2,
     )
     with _bind(settings) as listener, graph_runner() as runner:
+        connections.drop_stalled_readers(listener)
         service: Service = app.state.backend
         run_despite_exits(runner.get_loop(), _Server(config, app, companion).serve([listener]))
         # All is stored. Python would now wait for any node of this process that is running on.
@@ -87,6 +92,9 @@ class _Server(uvicorn.Server):
         self._entered = app.state.service
         self._companion = companion
         self._tasks = BackgroundTasks()
+        self._sweeper = connections.ConnectionSweeper(
+            self._service.settings.request_timeout_seconds
+        )
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         service = self._service
@@ -111,6 +119,8 @@ class _Server(uvicorn.Server):
 
     async def on_tick(self, counter: int) -> bool:
         self._collector.collect_if_due()
+        if counter % _TICKS_PER_SWEEP == 0:
+            self._sweeper.sweep(self.server_state.connections)
         return await super().on_tick(counter) or self._service.lost_database_lock
 
     async def _stop_after(self, work: Coroutine[Any, Any, None]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Annotated, Any, TypeAlias, get_args
 
@@ -12,8 +13,9 @@ from stepwire_server.api import responses
 from stepwire_server.api.bodies import CancelRequest, DrainRequest, ResumeRequest, RunRequest
 from stepwire_server.api.paging import Cursor, Limit, Listing
 from stepwire_server.api.rendering import frames, run_json
-from stepwire_server.errors import Invalid
+from stepwire_server.errors import Invalid, Unavailable
 from stepwire_server.events.follower import EventFilter, check_not_expired
+from stepwire_server.events.sharing import Chunk, as_chunk
 from stepwire_server.model import Run, RunOptions, RunStatus
 from stepwire_server.runs.requests import NewRun, Resume
 from stepwire_server.storage.paging import Page
@@ -26,7 +28,7 @@ from stepwire_server.web.reading import (
     traceparent_of,
 )
 from stepwire_server.web.rendering import json_response
-from stepwire_server.web.streaming import event_stream
+from stepwire_server.web.streaming import Stream, reconnect_later
 
 router = APIRouter(tags=["Runs"], route_class=JsonRoute, responses=responses.PROBLEMS)
 
@@ -115,10 +117,10 @@ async def list_runs(
     runs = service_of(request).runs
     statuses = status and [status]
     wanted = RunFilter(thread_id=thread_id, graph=graph, statuses=statuses, before=cursor)
-    found = await runs.search(caller_of(request), wanted, Page(limit + 1))
+    found = runs.search(caller_of(request), wanted, Page(limit + 1), outputs=output)
     listing = Listing("runs", limit)
-    async with aclosing(runs.with_outputs(found, wanted=output)) as described:
-        async for run, text in described:
+    async with aclosing(found):
+        async for run, text in found:
             if not listing.offer(run_json(run, text), run.id):
                 break
     return listing.response()
@@ -154,7 +156,12 @@ async def stream_run(
     modes = [mode.strip() for item in stream_mode or () for mode in item.split(",")]
     for unknown in set(modes).difference(_MODES):
         raise Invalid("invalid_request", f"stream_mode: {unknown!r} is none of {list(_MODES)}.")
-    run = await _find(request, run_id)
+    try:
+        run = await _find(request, run_id)
+    except Unavailable:
+        if _accepts_stream(request):
+            return reconnect_later()
+        raise
     wanted = EventFilter.among_recorded(run, modes, subgraphs)
     return _stream(request, run, int(last_event_id or after), wanted)
 
@@ -183,8 +190,12 @@ async def _find(request: Request, run_id: str) -> Run:
     return await service_of(request).runs.get(caller_of(request), run_id)
 
 
+def _accepts_stream(request: Request) -> bool:
+    return "text/event-stream" in request.headers.get("accept", "")
+
+
 async def _started(request: Request, run: Run, wait: float) -> Response:
-    if "text/event-stream" in request.headers.get("accept", ""):
+    if _accepts_stream(request):
         return _stream(request, run, 0, EventFilter.among_recorded(run, None, None))
     return await _respond(request, run, wait, 201)
 
@@ -200,8 +211,13 @@ def _stream(request: Request, run: Run, after: int, wanted: EventFilter) -> Resp
     if run.end_id is not None and after >= run.end_id:
         return Response(status_code=204)
     check_not_expired(run)
-    batches = service_of(request).runs.follow(run, after, wanted)
-    return event_stream(request, batches, frames, {"content-location": _location(request, run)})
+
+    async def chunks() -> AsyncGenerator[Chunk]:
+        async with aclosing(service_of(request).runs.follow(run, after, wanted)) as batches:
+            async for batch in batches:
+                yield as_chunk(frames(batch))
+
+    return Stream(request, chunks(), {"content-location": _location(request, run)})
 
 
 def _location(request: Request, run: Run) -> str:

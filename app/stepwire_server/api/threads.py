@@ -41,9 +41,11 @@ async def list_threads(
         raise Invalid("invalid_request", 'metadata: Give a JSON object, such as {"team": "a"}.')
     wanted = ThreadFilter(statuses=status and [status], graph=graph, metadata=items, before=cursor)
     listing = Listing("threads", limit)
-    for thread in await service.threads.search(caller_of(request), wanted, Page(limit + 1)):
-        if not listing.offer(thread_json(thread), str(thread.key)):
-            break
+    threads = service.threads.search(caller_of(request), wanted, Page(limit + 1))
+    async with aclosing(threads):
+        async for thread in threads:
+            if not listing.offer(thread_json(thread), str(thread.key)):
+                break
     return listing.response()
 
 

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from math import inf
+from time import monotonic
 
 from stepwire_server.model import EVENT_OVERHEAD, METADATA, OPEN_MESSAGES, EventFields, Run
 from stepwire_server.storage.events import BATCH_BYTES, Event, first_id, new_event
@@ -30,12 +32,18 @@ class EventBuffer:
         """The root graph's latest state, if the run records `values`."""
         self.is_complete = False
         """Whether the attempt is over, so that the stored run may have moved on."""
+        self.trusted_until = inf
+        """After that, another server may have taken the run over without this one's knowing."""
         self._on_events = on_events
         self._events: list[Event] = []
         self._offsets = [0]
         """How many bytes the attempt had sent before each of them, and has sent now."""
         self._taken_id = self.start_id
         self._metadata: dict[int | None, Event] = {}
+
+    @property
+    def is_trusted(self) -> bool:
+        return monotonic() < self.trusted_until
 
     def extend(self, reported: Sequence[EventFields]) -> None:
         if not reported:

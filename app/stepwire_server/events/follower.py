@@ -7,10 +7,12 @@ from collections.abc import AsyncGenerator, Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 from stepwire_server.errors import Gone, Invalid
 from stepwire_server.events.buffer import EventBuffer
 from stepwire_server.events.hub import EventHub, Subscription
+from stepwire_server.events.sharing import LARGE_BYTES, share
 from stepwire_server.json_text import Fragment, dumps
 from stepwire_server.model import Run, RunOptions
 from stepwire_server.storage.events import END, RESTART, Event, EventReader, last_id_of
@@ -58,13 +60,14 @@ class Follower:
     def __init__(
         self, storage: Storage, hub: EventHub, run: Run, after: int, wanted: EventFilter
     ) -> None:
-        self._database = storage.database
+        self._storage = storage
         self._hub = hub
         self._run = run
         self._position = after
         self._wanted = wanted
         self._live: EventBuffer | None = None
-        self._stored = EventReader(storage.database, run, storage.state_json_reader(run))
+        self._stored = self._new_reader()
+        self._last_large: memoryview | None = None
 
     async def batches(
         self, while_open: AbstractContextManager[object]
@@ -77,13 +80,15 @@ class Follower:
         with hub.subscribe(self._run.id, hears_events=True) as subscription, while_open:
             while True:
                 # The run is looked at first, so that all events of an ended run are then found.
-                if subscription.stale:
+                if subscription.stale or self._doubts_buffer():
                     await self._look_at_run(subscription)
                 if self._run.ended and self._position >= (self._run.end_id or 0) - 1:
                     break
                 start = self._position
                 events = self._live.after(start) if self._live else None
                 if events:
+                    if len(events) > 1 and _ends_large(events):
+                        events.pop()
                     self._position = events[-1].id
                     if batch := [event for event in events if wanted(event.mode, event.ns)]:
                         yield batch
@@ -97,19 +102,23 @@ class Follower:
                     break
                 if hub.closed:
                     return
-                await subscription.wait(poll=self._live is None)
+                known = self._live.run if self._live else self._run
+                await subscription.wait(known.stage, self._position)
         yield [_end_event(self._run)]
+
+    def _doubts_buffer(self) -> bool:
+        return self._live is not None and not self._live.is_trusted and not self._run.ended
 
     async def _look_at_run(self, subscription: Subscription) -> None:
         """Bring the run up to date, and the buffer from which its newest events can be had."""
         subscription.stale = False
         self._run = subscription.ended_run or self._run
-        if buffer := self._hub.buffers.get(self._run.id):
+        if buffer := self._hub.live(self._run):
             self._live = buffer
             return
         if not self._run.ended:
             read = partial(get_run, owner=self._run.owner, run_id=self._run.id)
-            if (run := await self._database.read(read)) is None:
+            if (run := await self._storage.database.read(read)) is None:
                 raise Gone("thread_deleted", "The run's thread was deleted.")
             self._run = run
         if self._live and self._run.end_id != self._live.last_id + 1:
@@ -117,18 +126,41 @@ class Follower:
 
     async def _stored_batches(self) -> AsyncGenerator[list[Event]]:
         start = self._position
+        large: list[Event] = []
         async for position, batch in self._stored.batches(start, self._wanted):
             self._position = position
+            if _ends_large(batch):
+                large = [self._shared(batch.pop())]
+                break
             if batch:
                 yield batch
             await asyncio.sleep(0)  # Reading SQLite never suspends, and others must have turns.
+        if large:
+            self._stored = self._new_reader()  # The old one has a copy of its own.
+            if batch:
+                yield batch
+            yield large
+            await asyncio.sleep(0)
         if self._live and self._position == start:  # Earlier attempts have no more.
             self._position = max(start, self._live.start_id)
+
+    def _new_reader(self) -> EventReader:
+        storage, run = self._storage, self._run
+        return EventReader(storage.database, run, storage.state_json_reader(run))
+
+    def _shared(self, event: Event) -> Event:
+        self._last_large = share(event.data)
+        return event._replace(data=cast(bytes, self._last_large.obj))
 
     def _check_complete(self) -> None:
         """For an ended run of which no more events are found."""
         if self._position < (last_id_of(self._run) or 0):
             raise Gone("events_expired", "The run's events were deleted while being read.")
+
+
+def _ends_large(batch: list[Event]) -> bool:
+    """A large event is always its batch's last. Sent alone, it is the same frame for everyone."""
+    return bool(batch) and len(batch[-1].data) >= LARGE_BYTES
 
 
 def _end_event(run: Run) -> Event:

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import asyncio
+from time import monotonic
 from typing import Self
 
 from stepwire_server.events.buffer import EventBuffer
-from stepwire_server.model import Run
+from stepwire_server.model import Run, Stage
 
 
 class EventHub:
     """A topic is a run's id or a thread's address."""
 
     def __init__(self) -> None:
-        self.poll_seconds: float | None = None
-        """If set, a wait ends that soon anyway, so news that was missed only delays."""
+        self.trust_seconds: float | None = None
+        """In a cluster: how long an attempt counts as this server's after the database said so."""
         self.closed = False
         """The server is shutting down, and every wait should end."""
         self.buffers: dict[str, EventBuffer] = {}
@@ -24,7 +25,22 @@ class EventHub:
     def open_buffer(self, run: Run) -> EventBuffer:
         """For an attempt that begins here. It takes the place of any earlier attempt's."""
         self.buffers[run.id] = buffer = EventBuffer(run, self.publish_events)
+        if self.trust_seconds:
+            buffer.trusted_until = monotonic() + self.trust_seconds
         return buffer
+
+    def live(self, run: Run) -> EventBuffer | None:
+        """The run's buffer, unless its attempt may have been superseded."""
+        buffer = self.buffers.get(run.id)
+        return (
+            buffer if buffer and buffer.is_trusted and buffer.run.attempt >= run.attempt else None
+        )
+
+    def trust(self, buffer: EventBuffer, confirmed_at: float) -> None:
+        had_lapsed = not buffer.is_trusted
+        buffer.trusted_until = confirmed_at + (self.trust_seconds or 0)
+        if had_lapsed:
+            self.publish(buffer.run.id)
 
     def close_buffer(self, buffer: EventBuffer) -> None:
         if self.buffers.get(buffer.run.id) is buffer:
@@ -57,7 +73,10 @@ class EventHub:
 class Subscription:
     """Enter it before reading what it is about, so that no news can fall in between."""
 
-    __slots__ = ("_has_news", "_hub", "_topic", "_waiter", "ended_run", "hears_events", "stale")
+    __slots__ = (
+        *("_has_news", "_hub", "_position", "_stage", "_topic", "_waiter"),
+        *("ended_run", "hears_events", "stale"),
+    )
 
     def __init__(self, hub: EventHub, topic: str, hears_events: bool) -> None:
         self.ended_run: Run | None = None
@@ -68,6 +87,8 @@ class Subscription:
         self._topic = topic
         self._has_news = False
         self._waiter: asyncio.Future[None] | None = None
+        self._stage: Stage | None = None
+        self._position = 0
 
     def __enter__(self) -> Self:
         self._hub.subscriptions.setdefault(self._topic, set()).add(self)
@@ -90,15 +111,19 @@ class Subscription:
         if self._waiter is not None and not self._waiter.done():
             self._waiter.set_result(None)
 
-    async def wait(self, *, poll: bool = True) -> None:
-        """Return once there has been news since the last wait."""
+    def compare(self, stage: Stage | None, last_event_id: int) -> None:
+        """Wake it if the database is not as it was last seen, since news of that was missed."""
+        if self._waiter is None:
+            return
+        if stage != self._stage:
+            self.wake()
+        elif self.hears_events and last_event_id > self._position:
+            self.notify()
+
+    async def wait(self, stage: Stage | None, position: int = 0) -> None:
+        """Return once there has been news since the last wait. The arguments are what is known."""
+        self._stage, self._position = stage, position
         if not self._has_news and not self._hub.closed:
-            loop, seconds = asyncio.get_running_loop(), self._hub.poll_seconds
-            self._waiter = loop.create_future()
-            timer = loop.call_later(seconds, self.wake) if seconds and poll else None
-            try:
-                await self._waiter
-            finally:
-                if timer:
-                    timer.cancel()
+            self._waiter = asyncio.get_running_loop().create_future()
+            await self._waiter
         self._has_news = False

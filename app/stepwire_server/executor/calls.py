@@ -43,6 +43,8 @@ class ThreadRef(NamedTuple):
     key: int
     newest: Sequence[Record] | None
     """The records of its newest checkpoint, if the server has them at hand."""
+    max_bytes: int | None = None
+    """A read is refused as `TooLarge` if the states that it would make may add up to more."""
 
 
 CheckpointRef: TypeAlias = dict[str, Any]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import socket
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from stepwire import RecentStates
 from stepwire_server.executor import calls
@@ -19,6 +19,7 @@ from stepwire_server.executor.protocol import (
     Abort,
     Assignment,
     Drain,
+    Limits,
     Message,
     Rejected,
     Stored,
@@ -36,20 +37,13 @@ Loader: TypeAlias = Callable[[Project | None], Awaitable[Mapping[str, ServedGrap
 _UNWIND_SECONDS = 1
 
 
-class Limits(NamedTuple):
-    """The settings that an executor enforces."""
-
-    max_event_backlog_bytes: int
-    executor_timeout_seconds: float
-
-
 class Executor:
     """Graphs run on the loop on which it is made. Messages arrive on the link's thread."""
 
     def __init__(self, load: Loader, limits: Limits) -> None:
         self._load = load
         self._loop = asyncio.get_running_loop()
-        self._max_backlog = limits.max_event_backlog_bytes
+        self._limits = limits
         self._graphs: dict[str, ServedGraph] = {}
         self._recent = RecentStates()
         self._channel = BlockingChannel(self._on_message, self._answer)
@@ -83,7 +77,7 @@ class Executor:
 
     def _on_message(self, message: Message) -> None:
         if type(message) is Assignment:
-            reports = Reports(self._outbox, message, self._max_backlog)
+            reports = Reports(self._outbox, message, self._limits)
             execution = Execution(message, self._link, self._loop, reports)
             self._executions[message.key] = execution
             self._loop.call_soon_threadsafe(

@@ -13,9 +13,9 @@ from functools import partial
 from threading import Timer
 from typing import NoReturn
 
-from stepwire_server.executor.executor import Executor, Limits
+from stepwire_server.executor.executor import Executor
 from stepwire_server.executor.prints import LabelledOutput
-from stepwire_server.executor.protocol import EXIT_SECONDS, Launch
+from stepwire_server.executor.protocol import EXIT_SECONDS, Launch, Limits
 from stepwire_server.gc_tuning import TimedCollector
 from stepwire_server.graphs.config_file import Project
 from stepwire_server.graphs.loading import load_graphs
@@ -46,9 +46,7 @@ async def _serve(launch: Launch) -> None:
         loaded.set()
         return graphs
 
-    executor = Executor(
-        load, Limits(launch.max_event_backlog_bytes, launch.executor_timeout_seconds)
-    )
+    executor = Executor(load, Limits.among(launch))
     # A supervisor such as systemd signals every process, and the runs must get time to drain.
     signal.signal(signal.SIGTERM, lambda *_: executor.ask_to_be_replaced("it was sent SIGTERM"))
     signal.signal(signal.SIGINT, lambda *_: executor.ask_to_be_replaced("it was sent SIGINT"))

@@ -21,9 +21,12 @@ Whatever needs an answer is a `Call`, in either direction. `calls.py` lists thos
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from stepwire_server.model import EventFields, RunStatus
+
+if TYPE_CHECKING:
+    from stepwire_server.settings import Settings
 
 RecordFields: TypeAlias = tuple[str, str, str, bytes]
 """Those of the engine's `Record`."""
@@ -40,7 +43,20 @@ class Launch(NamedTuple):
     log_format: str
     log_level: str
     max_event_backlog_bytes: int
+    max_state_bytes: int
     executor_timeout_seconds: float
+
+
+class Limits(NamedTuple):
+    """The settings that an executor enforces."""
+
+    max_event_backlog_bytes: int
+    max_state_bytes: int
+    executor_timeout_seconds: float
+
+    @staticmethod
+    def among(settings: Settings | Launch) -> Limits:
+        return Limits._make(getattr(settings, name) for name in Limits._fields)
 
 
 class Assignment(NamedTuple):

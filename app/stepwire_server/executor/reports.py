@@ -17,7 +17,7 @@ from typing import Any
 from stepwire import Record
 from stepwire_server.errors import Superseded
 from stepwire_server.executor.outbox import Outbox
-from stepwire_server.executor.protocol import Assignment, Ended, Message, Report
+from stepwire_server.executor.protocol import Assignment, Ended, Limits, Message, Report
 from stepwire_server.json_text import dumps
 from stepwire_server.model import EVENT_OVERHEAD, METADATA, OPEN_MESSAGES, EventFields
 
@@ -68,9 +68,11 @@ class _Batch:
 
 
 class Reports:
-    """For any thread. A writer of events waits while more than `max_backlog` bytes are unstored."""
+    """For any thread. A writer of events waits while too many bytes are unstored."""
 
-    def __init__(self, outbox: Outbox, assignment: Assignment, max_backlog: int) -> None:
+    def __init__(self, outbox: Outbox, assignment: Assignment, limits: Limits) -> None:
+        self.limits = limits
+        max_backlog = limits.max_event_backlog_bytes
         self.has_values = False
         """Whether the root graph has sent a `values` event."""
         self.has_dropped_events = False

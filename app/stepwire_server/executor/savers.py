@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Future
 
 from stepwire import BaseCheckpointSaver, RecentStates, Record, Span
+from stepwire.hosting import BLOCKING, StoredCheckpoint, ThreadReader, run_without_loop
+from stepwire_server.errors import StateTooLarge, TooLarge
 from stepwire_server.executor.calls import LoadRecords, ThreadRef
 from stepwire_server.executor.link import Link
 from stepwire_server.executor.reports import Reports
@@ -13,14 +16,18 @@ from stepwire_server.spans import NEWEST, keep_newest, within
 
 
 class ThreadSaver(BaseCheckpointSaver):
-    """Reads a thread from the server."""
+    """Reads a thread from the server.
+
+    A state is never larger than the records that it is made from, so those bound its size.
+    """
 
     _waits_out_outages = False
 
     def __init__(self, link: Link, recent: RecentStates, thread: ThreadRef) -> None:
         self.recent = recent
         self._link = link
-        self._thread_key = thread.key
+        self._thread = thread
+        self._loaded_bytes = self._loaded_states = 0
         self._newest = None if thread.newest is None else list(thread.newest)
 
     def load(self, thread_id: str, span: Span) -> Future[Sequence[Record]] | Sequence[Record]:
@@ -35,8 +42,18 @@ class ThreadSaver(BaseCheckpointSaver):
         raise NotImplementedError("A served thread is deleted through the API.")
 
     async def _read(self, span: Span) -> Sequence[Record]:
-        request = LoadRecords(self._thread_key, span, retry=self._waits_out_outages)
-        return await self._link.channel.call(request)
+        request = LoadRecords(self._thread.key, span, retry=self._waits_out_outages)
+        records = await self._link.channel.call(request)
+        self._count_loaded(span, records)
+        return records
+
+    def _count_loaded(self, span: Span, records: Sequence[Record]) -> None:
+        self._loaded_bytes += _size(records)
+        if span.with_steps:  # The others are only links on the way to those.
+            self._loaded_states += sum(not record.task_id for record in records)
+        most = self._thread.max_bytes
+        if most and self._loaded_bytes * self._loaded_states > most:
+            raise TooLarge("page_too_large", "Read fewer checkpoints at a time.")
 
     def _note(self, records: Sequence[Record]) -> None:
         if self._newest is not None:
@@ -58,8 +75,17 @@ class DraftSaver(ThreadSaver):
         return within(span, [*await super()._read(span), *self.records])
 
 
+class _TrialSaver(DraftSaver):
+    """Shows a run what its thread would be with some more records."""
+
+    _waits_out_outages = True
+
+
 class RunSaver(ThreadSaver):
-    """Hands what it saves to the attempt's reports."""
+    """Hands what it saves to the attempt's reports, unless the state would pass its limit.
+
+    A step's writes count as part of its state, so none is kept that could never be applied.
+    """
 
     _waits_out_outages = True
 
@@ -68,7 +94,43 @@ class RunSaver(ThreadSaver):
     ) -> None:
         super().__init__(link, recent, thread)
         self._reports = reports
+        self._limit = reports.limits.max_state_bytes
+        self._last_receipt: Future[None] | None = None
+        newest = thread.newest or ()
+        cached = recent.get(newest[0].checkpoint_id) if newest else None
+        self._sizes = Counter({"": _size(newest) + sum(map(len, (cached or {}).values()))})
+        """The most that each namespace's state can take. It is measured once that is too much."""
 
     def save(self, thread_id: str, records: Sequence[Record]) -> Future[None]:
+        sizes = self._sizes
+        for record in records:
+            sizes[record.ns] += len(record.data)
+        for record in records:
+            if sizes[record.ns] > self._limit:
+                self._check_size(record.ns, records)
         self._note(records)
-        return self._reports.save(records)
+        self._last_receipt = receipt = self._reports.save(records)
+        return receipt
+
+    def _count_loaded(self, span: Span, records: Sequence[Record]) -> None:
+        self._sizes[span.ns] += _size(records)
+
+    def _check_size(self, ns: str, records: Sequence[Record]) -> None:
+        """This blocks while the state is read back, which only a huge or a long run comes to."""
+        if self._last_receipt:
+            self._last_receipt.result()
+        trial = _TrialSaver(self._link, self.recent, self._thread._replace(newest=None))
+        trial.save(self._thread.id, records)
+        stored = run_without_loop(ThreadReader(trial, self._thread.id, BLOCKING).latest(ns))
+        self._sizes[ns] = size = _size_with_writes(stored) if stored else 0
+        if size > self._limit:
+            raise StateTooLarge(size, self._limit)
+
+
+def _size_with_writes(stored: StoredCheckpoint) -> int:
+    values = (stored.state[name] for name in stored.names())
+    return sum(map(len, (*values, *stored.step_records.values())))
+
+
+def _size(records: Sequence[Record]) -> int:
+    return sum(len(record.data) for record in records)

@@ -20,7 +20,7 @@ import psutil
 from stepwire_server.errors import StartupError
 from stepwire_server.executor.calls import LoadProject
 from stepwire_server.executor.channel import CallFailed, ChannelClosed
-from stepwire_server.executor.protocol import EXIT_SECONDS, Launch
+from stepwire_server.executor.protocol import EXIT_SECONDS, Launch, Limits
 from stepwire_server.graphs.config_file import Project
 from stepwire_server.graphs.info import GraphInfo
 from stepwire_server.pool.connection import Backend, Connection
@@ -126,8 +126,7 @@ class Child:
                 lifeline,
                 settings.log_format,
                 settings.log_level,
-                settings.max_event_backlog_bytes,
-                settings.executor_timeout_seconds,
+                *Limits.among(settings),
             )
             self._process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", "stepwire_server.executor", json.dumps(launch)),

@@ -9,8 +9,8 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from stepwire_server.executor.calls import LoadProject, Request
-from stepwire_server.executor.executor import Executor, Limits
-from stepwire_server.executor.protocol import Assignment
+from stepwire_server.executor.executor import Executor
+from stepwire_server.executor.protocol import Assignment, Limits
 from stepwire_server.graphs.config_file import Project, find_project
 from stepwire_server.graphs.loading import load_graphs, serve_graph
 from stepwire_server.graphs.served import ServedGraph
@@ -58,8 +58,7 @@ class InlineExecutor(Executors):
         return await self._connection.call(request)
 
     async def _run_executor(self, server: socket.socket) -> None:
-        settings = self._settings
-        limits = Limits(settings.max_event_backlog_bytes, settings.executor_timeout_seconds)
+        limits = Limits.among(self._settings)
         await Executor(self._load, limits).serve(server, on_hangup=lambda: None)
 
     async def _load(self, project: Project | None) -> Mapping[str, ServedGraph]:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from stepwire_server.errors import NotFound
+from stepwire_server.errors import NotFound, Unavailable
 from stepwire_server.events.follower import EventFilter, Follower
 from stepwire_server.events.hub import EventHub
 from stepwire_server.model import Caller, Run, Thread, address_of
@@ -29,7 +30,8 @@ from stepwire_server.storage.thread_queries import get_thread
 from stepwire_server.storage.transaction import Transaction
 from stepwire_server.telemetry.metrics import Metrics
 
-_OUTPUTS_AT_A_TIME = 24
+_RUNS_AT_A_TIME = 24
+_OUTPUT_BYTES_AT_A_TIME = 4 * 2**20
 
 
 class Runs:
@@ -39,17 +41,28 @@ class Runs:
         self._metrics = metrics
 
     async def get(self, caller: Caller, run_id: str) -> Run:
-        live = self._hub.buffers.get(run_id)
+        """In a cluster only the database knows whether another server has taken the run over."""
+        live = None if self._hub.trust_seconds else self._hub.buffers.get(run_id)
         if live and live.run.owner == caller.identity and not live.is_complete:
             return live.run
         return await self._read(caller.identity, run_id)
 
-    async def search(self, caller: Caller, wanted: RunFilter, page: Page) -> list[Run]:
+    async def search(
+        self, caller: Caller, wanted: RunFilter, page: Page, *, outputs: bool = False
+    ) -> AsyncGenerator[tuple[Run, bytes | None]]:
+        """Newest first, each with its output if that is asked for. A few are read at a time."""
         names = (wanted.thread_id, wanted.graph, wanted.before)
         if not all(validation.is_storable(name or "") for name in names):
-            return []
-        read = partial(list_runs, owner=caller.identity, wanted=wanted, page=page)
-        return await self._storage.database.read(read)
+            return
+        for part in page.parts(_RUNS_AT_A_TIME):
+            read = partial(list_runs, owner=caller.identity, wanted=wanted, page=part)
+            runs = await self._storage.database.read(read)
+            known = await self._small_outputs(runs) if outputs else {}
+            for run in runs:
+                yield run, known.get(run.id) or (await self.output(run) if outputs else None)
+            if len(runs) < part.limit:
+                return
+            wanted = replace(wanted, before=runs[-1].id)
 
     async def wait(self, run: Run, seconds: float | None) -> Run:
         """The run once it has ended, or as it is when the time is up or the server stops."""
@@ -59,12 +72,16 @@ class Runs:
         with hub.subscribe(run.id) as subscription, suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while not subscription.ended_run:
-                    live = hub.buffers.get(run.id)
+                    live = hub.live(run)
                     run = live.run if live else await self._read(run.owner, run.id)
                     if run.ended or hub.closed:
                         break
-                    await subscription.wait(poll=live is None)
-        return subscription.ended_run or run
+                    await subscription.wait(run.stage)
+        if subscription.ended_run or run.ended or not hub.trust_seconds:
+            return subscription.ended_run or run
+        with suppress(Unavailable):  # The run may have gone on while this server was frozen.
+            return await self._read(run.owner, run.id)
+        return run
 
     def follow(self, run: Run, after: int, wanted: EventFilter) -> AsyncGenerator[list[Event]]:
         follower = Follower(self._storage, self._hub, run, after, wanted)
@@ -90,7 +107,6 @@ class Runs:
                 if run := await read(partial(run_started_by, thread=thread, epoch=position)):
                     yield thread, run
             while not self._hub.closed:
-                thread = await read(look)
                 if key is not None and (thread is None or thread.key != key):
                     return
                 if thread and thread.epoch > position:
@@ -99,29 +115,16 @@ class Runs:
                     position = run.first_epoch or 0 if run else thread.epoch
                     if run:
                         yield thread, run
+                        thread = await read(look)
                         continue
-                await subscription.wait()
+                await subscription.wait(thread.stage if thread else None)
+                thread = await read(look)
 
     async def output(self, run: Run) -> bytes | None:
         """As JSON."""
         if run.output is None:
             return None
         return await self._storage.state_json_reader(run).unpack_output(run.output)
-
-    async def with_outputs(
-        self, runs: Sequence[Run], *, wanted: bool
-    ) -> AsyncGenerator[tuple[Run, bytes | None]]:
-        """Read a few at a time, and those oldest first, each onward from its thread's last."""
-        for start in range(0, len(runs), _OUTPUTS_AT_A_TIME):
-            some = runs[start : start + _OUTPUTS_AT_A_TIME]
-            readers = {run.thread_key: self._storage.state_json_reader(run) for run in some[::-1]}
-            outputs = {
-                run.id: await readers[run.thread_key].unpack_output(run.output)
-                for run in sorted(some, key=lambda run: run.number)
-                if wanted and run.output
-            }
-            for run in some:
-                yield run, outputs.get(run.id)
 
     async def input(self, run: Run) -> Any:
         packed = run.input or await self._storage.database.read(partial(get_input, run=run))
@@ -132,6 +135,16 @@ class Runs:
 
     async def cancel(self, run: Run, *, rollback: bool) -> Run:
         return await self._change(run, partial(lifecycle.cancel, rollback=rollback))
+
+    async def _small_outputs(self, runs: Sequence[Run]) -> dict[str, bytes]:
+        """Each is read onward from its thread's last, which is cheap. Large ones must wait."""
+        readers = {run.thread_key: self._storage.state_json_reader(run) for run in runs[::-1]}
+        outputs, size = {}, 0
+        for run in sorted(runs, key=lambda run: run.number):
+            if run.output and size < _OUTPUT_BYTES_AT_A_TIME:
+                outputs[run.id] = await readers[run.thread_key].unpack_output(run.output)
+                size += len(outputs[run.id])
+        return outputs
 
     async def _change(self, run: Run, rule: Callable[[Transaction, Thread, Run], None]) -> Run:
         def apply(tx: Transaction) -> Run:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from stepwire import StateUpdate
 from stepwire_server.errors import Conflict, NotFound
@@ -15,6 +17,7 @@ from stepwire_server.executor.calls import (
     EditState,
     ReadHistory,
     ReadState,
+    Request,
     StateView,
     ThreadRef,
 )
@@ -23,6 +26,7 @@ from stepwire_server.model import Caller, Rest, Thread, address_of, new_id
 from stepwire_server.pool.executors import Executors
 from stepwire_server.runs import lifecycle, validation
 from stepwire_server.runs.graphs import GraphRegistry
+from stepwire_server.runs.history import read_history
 from stepwire_server.storage.paging import Page
 from stepwire_server.storage.storage import Storage
 from stepwire_server.storage.thread_queries import (
@@ -33,7 +37,11 @@ from stepwire_server.storage.thread_queries import (
 )
 from stepwire_server.storage.transaction import Transaction
 
-_STATES_AT_A_TIME = 32
+T = TypeVar("T")
+
+_THREADS_AT_A_TIME = 50
+_READS_AT_A_TIME = 4
+"""Of one owner's states. Each takes several times its state's size while it lasts."""
 _EDIT_ADVICE = "Its state can be edited once that run has ended."
 
 
@@ -46,6 +54,7 @@ class Threads:
         self.graphs = graphs
         self._storage = storage
         self._executors = executors
+        self._reads: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def get(self, caller: Caller, thread_id: str) -> Thread:
         read = partial(get_thread, owner=caller.identity, thread_id=thread_id)
@@ -55,9 +64,20 @@ class Threads:
             return thread
         raise no_such_thread(thread_id)
 
-    async def search(self, caller: Caller, wanted: ThreadFilter, page: Page) -> list[Thread]:
-        read = partial(list_threads, owner=caller.identity, wanted=_checked(wanted), page=page)
-        return await self._storage.database.read(read)
+    async def search(
+        self, caller: Caller, wanted: ThreadFilter, page: Page
+    ) -> AsyncGenerator[Thread]:
+        """A few are read at a time, if their order is one that no change to them can upset."""
+        wanted = _checked(wanted)
+        step = _THREADS_AT_A_TIME if wanted.order == "key" and wanted.descending else page.limit
+        for part in page.parts(step):
+            read = partial(list_threads, owner=caller.identity, wanted=wanted, page=part)
+            threads = await self._storage.database.read(read)
+            for thread in threads:
+                yield thread
+            if len(threads) < part.limit:
+                return
+            wanted = replace(wanted, before=threads[-1].key)
 
     async def count(self, caller: Caller, wanted: ThreadFilter) -> int:
         read = partial(count_threads, owner=caller.identity, wanted=_checked(wanted))
@@ -111,9 +131,9 @@ class Threads:
         if thread.graph is None and checkpoint_id is None:
             return StateView({"thread_id": thread.id, "checkpoint_ns": ns})
         read = ReadState(self._ref(thread, self.graph_of(thread)), checkpoint_id, ns, subgraphs)
-        return await self._executors.call(read, thread.key)
+        return await self._read(thread, read)
 
-    async def history(
+    def history(
         self,
         thread: Thread,
         limit: int,
@@ -123,16 +143,10 @@ class Threads:
     ) -> AsyncGenerator[StateView]:
         """Checkpoints of every branch, newest first. Only a few are in memory at a time."""
         _check_names(before or "", ns)
-        while thread.graph and limit:
-            wanted = min(limit, _STATES_AT_A_TIME)
-            ref = self._ref(thread, self.graph_of(thread))
-            read = ReadHistory(ref, ns, wanted, before, metadata)
-            states = await self._executors.call(read, thread.key)
-            for state in states:
-                yield state
-            if len(states) < wanted:
-                return
-            limit, before = limit - wanted, states[-1].checkpoint["checkpoint_id"]
+        if thread.graph is None:
+            return _no_states()
+        request = ReadHistory(self._ref(thread, self.graph_of(thread)), ns, limit, before, metadata)
+        return read_history(partial(self._read, thread), request)
 
     async def edit(
         self,
@@ -170,10 +184,20 @@ class Threads:
         await self._storage.committer.change(store, thread.key)
         return draft.made
 
+    async def _read(self, thread: Thread, request: Request[T]) -> T:
+        async with self._reads.setdefault(thread.owner, asyncio.Semaphore(_READS_AT_A_TIME)):
+            return await self._executors.call(request, thread.key)
+
     def _ref(self, thread: Thread, graph: GraphInfo) -> ThreadRef:
         latest = self._storage.latest.after(thread, thread.epoch)
         newest = latest.records if latest else None
         return ThreadRef(graph.name, thread.owner, thread.id, thread.key, newest)
+
+
+async def _no_states() -> AsyncGenerator[StateView]:
+    states: Sequence[StateView] = ()
+    for state in states:
+        yield state
 
 
 def _checked(wanted: ThreadFilter) -> ThreadFilter:

@@ -24,6 +24,7 @@ _STATUSES: Mapping[type[RequestError], int] = {
     errors.Unauthenticated: 401,
     errors.Forbidden: 403,
     errors.NotFound: 404,
+    errors.TimedOut: 408,
     errors.Conflict: 409,
     errors.Gone: 410,
     errors.TooLarge: 413,
@@ -36,6 +37,7 @@ _STATUSES: Mapping[type[RequestError], int] = {
 }
 _HEADERS: Mapping[int, Mapping[str, str]] = {
     401: {"www-authenticate": "Bearer"},
+    408: {"connection": "close"},
     429: {"retry-after": "1"},
     503: {"retry-after": "1"},
 }

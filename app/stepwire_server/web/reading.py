@@ -9,14 +9,14 @@ from typing import Any
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
-from starlette.requests import ClientDisconnect
 
-from stepwire_server.errors import Invalid, Malformed, TooLarge, WrongMediaType
+from stepwire_server.errors import Invalid, WrongMediaType
 from stepwire_server.json_text import parse
 from stepwire_server.model import Caller
 from stepwire_server.runs.requests import Idempotency
 from stepwire_server.service import Service
 from stepwire_server.telemetry.tracing import current_traceparent
+from stepwire_server.web.uploads import Uploads
 
 CALLER = "stepwire.caller"
 """The key of the ASGI scope under which the access check leaves the `Caller`."""
@@ -72,7 +72,9 @@ class _JsonRequest(Request):
 
     async def read(self) -> Request:
         settings = service_of(self).settings
-        text = await self._read_at_most(settings.max_body_bytes)
+        uploads: Uploads = self.app.state.uploads
+        declared_size = int(self.headers.get("content-length", 0))
+        text = await uploads.read(self.receive, caller_of(self).identity, declared_size)
         if text:
             if (
                 self.headers.get("content-type", "").partition(";")[0].strip().lower()
@@ -90,19 +92,3 @@ class _JsonRequest(Request):
 
     async def json(self) -> Any:
         return self._value
-
-    async def _read_at_most(self, limit: int) -> bytes:
-        chunks, size = [], 0
-        try:
-            if int(self.headers.get("content-length", 0)) <= limit:
-                async for chunk in self.stream():
-                    if (size := size + len(chunk)) > limit:
-                        break
-                    chunks.append(chunk)
-                else:
-                    return b"".join(chunks)
-        except ClientDisconnect:
-            raise Malformed(
-                "incomplete_body", "The connection closed before the body ended."
-            ) from None
-        raise TooLarge("body_too_large", f"The body is larger than the limit of {limit} bytes.")

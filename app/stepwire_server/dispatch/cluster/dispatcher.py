@@ -24,6 +24,7 @@ from stepwire_server.dispatch.dispatcher import Dispatcher
 from stepwire_server.dispatch.places import Places
 from stepwire_server.errors import Unavailable
 from stepwire_server.events.hub import EventHub
+from stepwire_server.events.polling import poll
 from stepwire_server.periodic import PeriodicTask
 from stepwire_server.runs.backlog import Backlog
 from stepwire_server.settings import Settings
@@ -56,13 +57,14 @@ class ClusterDispatcher(Dispatcher):
         self._stop_requests = PeriodicTask(
             partial(apply_stop_requests, database, self.attempts), timing.poll_interval
         )
-        hub.poll_seconds = timing.client_poll_interval
+        self._polling = PeriodicTask(partial(poll, database, hub), timing.heartbeat_interval)
+        hub.trust_seconds = timing.trust
 
     async def start(self) -> None:
         await self._worker.check_tables()
         await self._database.read(self._adopt_runs)
         self._worker.register_graphs()
-        for task in (self._worker.managing, self._stop_requests, *self._upkeep()):
+        for task in (self._worker.managing, self._stop_requests, self._polling, *self._upkeep()):
             self._tasks.spawn(task.run())
 
     async def stop(self) -> None:
@@ -110,7 +112,7 @@ class ClusterDispatcher(Dispatcher):
 
     def _catch_up(self) -> None:
         """Notifications may have been missed, so everything is looked at again."""
-        self.hub.publish_all()
+        self._polling.trigger()
         self._worker.queue.wake()
         self._stop_requests.trigger()
 

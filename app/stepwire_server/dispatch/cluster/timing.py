@@ -22,8 +22,8 @@ class Timing:
         return self.takeover / 10
 
     @property
-    def client_poll_interval(self) -> float:
-        """How often a waiting client reads its run again, in case a notification was lost."""
+    def trust(self) -> float:
+        """How long a member may assume that a run which was its own has not been taken over."""
         return self.takeover / 2
 
     @property

@@ -37,7 +37,7 @@ from stepwire_server.web.reading import (
     traceparent_of,
 )
 from stepwire_server.web.rendering import json_response
-from stepwire_server.web.streaming import event_stream
+from stepwire_server.web.streaming import Stream
 
 router = APIRouter(route_class=JsonRoute)
 
@@ -61,14 +61,14 @@ async def follow_thread(request: Request) -> Response:
     chunks = classic_frames(service_of(request), thread, cursor, with_modes=with_modes)
     query = "" if with_modes else "?stream_mode=lifecycle"
     headers = {"location": f"{thread_path(thread.id)}/stream{query}"}
-    return event_stream(request, chunks, bytes, headers)
+    return Stream(request, chunks, headers)
 
 
 @router.post("/threads/{thread_id}/stream/events")
 async def subscribe(request: Request, thread_id: str, body: SubscriptionQuery) -> Response:
     check_thread_id(thread_id)
     chunks = protocol_frames(service_of(request), caller_of(request), thread_id, body)
-    return event_stream(request, chunks, bytes)
+    return Stream(request, chunks)
 
 
 @router.post("/threads/{thread_id}/commands")

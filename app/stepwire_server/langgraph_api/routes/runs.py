@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import Annotated, Any, Literal, get_args
 
 from fastapi import APIRouter, Query, Request, Response
-from sse_starlette import EventSourceResponse
 
 from stepwire import MISSING, Command
 from stepwire_server.errors import Invalid, NotFound, RequestError
+from stepwire_server.events.sharing import Chunk, as_chunk
 from stepwire_server.json_text import dumps
 from stepwire_server.langgraph_api.assistants import find_graph
 from stepwire_server.langgraph_api.bodies import (
@@ -42,8 +42,8 @@ from stepwire_server.web.reading import (
     service_of,
     traceparent_of,
 )
-from stepwire_server.web.rendering import json_response
-from stepwire_server.web.streaming import event_stream
+from stepwire_server.web.rendering import json_array_response, json_response, json_text_response
+from stepwire_server.web.streaming import Stream
 
 router = APIRouter(route_class=JsonRoute)
 
@@ -127,8 +127,13 @@ async def list_runs(
     thread = await service.threads.get(caller, thread_id)
     statuses = [ours for ours, shown in RUN_STATUSES.items() if shown == status] if status else None
     wanted = RunFilter(thread_id=thread.id, statuses=statuses)
-    runs = await service.runs.search(caller, wanted, Page(limit, offset))
-    return json_response([selected(await _described(request, run), select) for run in runs])
+
+    async def described() -> AsyncGenerator[dict[str, Any]]:
+        async with aclosing(service.runs.search(caller, wanted, Page(limit, offset))) as runs:
+            async for run, _ in runs:
+                yield selected(await _described(request, run), select)
+
+    return await json_array_response(described())
 
 
 async def _start(request: Request, body: RunRequest) -> Run:
@@ -177,42 +182,39 @@ def _position(request: Request) -> int:
     return int(given) if given.isascii() and given.isdigit() and len(given) < 19 else BEFORE_START
 
 
-def _stream(request: Request, run: Run, chunks: AsyncGenerator[bytes], *, cancel: bool) -> Response:
+def _stream(request: Request, run: Run, chunks: AsyncGenerator[Chunk], *, cancel: bool) -> Response:
     on_close = _canceller(request, run) if cancel else None
     headers = locations(run, "stream")
-    return event_stream(request, chunks, bytes, headers, client_close_handler_callable=on_close)
+    return Stream(request, chunks, headers, client_close_handler_callable=on_close)
 
 
 async def _result(request: Request, run: Run, cancel: bool) -> Response:
     """The run's result. While it takes long, blank lines keep the connection open."""
-    service, headers = service_of(request), locations(run, "join")
-    runs = service.runs
+    runs, headers = service_of(request).runs, locations(run, "join")
     run = await runs.wait(run, _QUICK_SECONDS)
     if run.ended:
-        return Response(result_json(run, await runs.output(run)), 200, headers, "application/json")
+        return json_text_response(result_json(run, await runs.output(run)), 200, headers)
 
-    async def later() -> AsyncGenerator[bytes]:
+    async def later() -> AsyncGenerator[Chunk]:
         try:
             if (ended := await runs.wait(run, None)).ended:
-                yield result_json(ended, await runs.output(ended))
-                return
-            kind, detail = "ServerStopping", f"Run {run.id} goes on after the restart: join it."
+                yield as_chunk(result_json(ended, await runs.output(ended)))
         except RequestError as refusal:
-            kind, detail = type(refusal).__name__, refusal.detail
-        yield dumps({"__error__": {"error": kind, "message": detail}})
+            yield _failure(type(refusal).__name__, refusal.detail)
 
-    return EventSourceResponse(
+    return Stream(
+        request,
         later(),
-        headers=headers,
+        headers,
+        heartbeat=b"\n",
+        otherwise=_failure("ServerStopping", f"Run {run.id} goes on after the restart: join it."),
         media_type="application/json",
-        ping=service.settings.heartbeat_seconds,
-        ping_message_factory=_blank_line,
         client_close_handler_callable=_canceller(request, run) if cancel else None,
     )
 
 
-def _blank_line() -> Any:
-    return b"\n"
+def _failure(kind: str, message: str) -> bytes:
+    return dumps({"__error__": {"error": kind, "message": message}})
 
 
 def _canceller(request: Request, run: Run) -> Callable[[Any], Awaitable[None]]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Collection
+from contextlib import aclosing, suppress
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -11,7 +12,7 @@ from fastapi import APIRouter, Request, Response
 from stepwire import StateUpdate
 from stepwire_server.errors import Conflict, Invalid, RequestError
 from stepwire_server.executor.calls import StateView
-from stepwire_server.json_text import Fragment, dumps, loads
+from stepwire_server.json_text import loads
 from stepwire_server.langgraph_api.bodies import (
     HistoryQuery,
     NewThread,
@@ -30,9 +31,10 @@ from stepwire_server.langgraph_api.objects import (
 )
 from stepwire_server.langgraph_api.routes.parameters import listed
 from stepwire_server.model import Thread
+from stepwire_server.runs.history import has_metadata
 from stepwire_server.storage.thread_queries import ThreadFilter
 from stepwire_server.web.reading import JsonRoute, caller_of, service_of
-from stepwire_server.web.rendering import json_response
+from stepwire_server.web.rendering import json_array_response, json_response
 
 router = APIRouter(route_class=JsonRoute)
 
@@ -71,11 +73,14 @@ async def search_threads(request: Request, body: ThreadQuery) -> Response:
         descending=body.sort_order == "desc",
     )
     threads, caller, page = service_of(request).threads, caller_of(request), body.page
-    found = await threads.search(caller, wanted, page)
-    is_last = len(found) < page.limit and (found or not page.offset)
-    total = page.offset + len(found) if is_last else await threads.count(caller, wanted)
-    described = [await _described(request, thread, body.select) for thread in found]
-    return json_response(described, headers=pagination(page, total))
+    total = await threads.count(caller, wanted)
+
+    async def described() -> AsyncGenerator[dict[str, Any]]:
+        async with aclosing(threads.search(caller, wanted, page)) as found:
+            async for thread in found:
+                yield await _described(request, thread, body.select)
+
+    return await json_array_response(described(), headers=pagination(page, total))
 
 
 @router.get("/threads/{thread_id}")
@@ -101,14 +106,14 @@ async def delete_thread(request: Request) -> Response:
 @router.get("/threads/{thread_id}/state")
 async def get_state(request: Request, subgraphs: bool = False) -> Response:
     state = await service_of(request).threads.state(await find_thread(request), subgraphs=subgraphs)
-    return json_response(_state_text(state, listed(request, "select")))
+    return json_response(_state_json(state, listed(request, "select")))
 
 
 @router.post("/threads/{thread_id}/state/checkpoint")
 async def get_state_at(request: Request, body: StateQuery) -> Response:
     threads, thread = service_of(request).threads, await find_thread(request)
     state = await threads.state(thread, *body.address, subgraphs=body.subgraphs)
-    return json_response(_state_text(state, body.select))
+    return json_response(_state_json(state, body.select))
 
 
 @router.post("/threads/{thread_id}/state")
@@ -128,12 +133,12 @@ async def get_history(request: Request, body: HistoryQuery) -> Response:
     checkpoint_id, ns = body.address
     if not checkpoint_id:
         states = threads.history(thread, body.limit, body.before, ns, body.metadata)
-        return json_response([_state_text(state, body.select) async for state in states])
+        return await json_array_response(states, partial(_state_json, select=body.select))
     state = await threads.state(thread, checkpoint_id, ns)
-    metadata = loads(state.metadata) or {}
-    matches = all(metadata.get(key) == value for key, value in body.metadata.items())
-    is_wanted = matches and (not body.before or checkpoint_id < body.before)
-    return json_response([_state_text(state, body.select)] if is_wanted else [])
+    is_wanted = has_metadata(state, body.metadata) and (
+        not body.before or checkpoint_id < body.before
+    )
+    return json_response([_state_json(state, body.select)] if is_wanted else [])
 
 
 async def find_thread(request: Request) -> Thread:
@@ -141,11 +146,10 @@ async def find_thread(request: Request) -> Thread:
     return await service_of(request).threads.get(caller_of(request), thread_id)
 
 
-def _state_text(state: StateView, select: Collection[str] | None) -> Fragment:
-    """As text, which takes a fraction of the memory of a long history's objects."""
+def _state_json(state: StateView, select: Collection[str] | None) -> dict[str, Any]:
     if select and not any(name.startswith("values") for name in select):
         state = state._replace(values=b"null")  # Converting its messages is most of the work.
-    return Fragment(dumps(selected(state_json(state), select)))
+    return selected(state_json(state), select)
 
 
 async def _described(

@@ -11,6 +11,7 @@ from typing import Any
 from stepwire.messages import CHUNK
 from stepwire_server.errors import Gone
 from stepwire_server.events.follower import EventFilter
+from stepwire_server.events.sharing import Chunk, as_chunk
 from stepwire_server.json_text import Fragment, dumps, loads
 from stepwire_server.langgraph_api.messages import wire_json, wire_message
 from stepwire_server.langgraph_api.modes import recorded_as
@@ -53,7 +54,7 @@ class RunFrames:
         self._id_prefix = id_prefix
         self._assembled = _Assembled(modes) if "messages" in modes or "tools" in modes else None
 
-    async def stream(self, service: Service, *, subgraphs: bool) -> AsyncGenerator[bytes]:
+    async def stream(self, service: Service, *, subgraphs: bool) -> AsyncGenerator[Chunk]:
         """The stream of this run alone.
 
         When it closes without an error, clients ask for the run, and reconnect unless it has
@@ -68,7 +69,7 @@ class RunFrames:
 
     async def chunks(
         self, service: Service, *, subgraphs: bool, closing: bytes = b""
-    ) -> AsyncGenerator[bytes]:
+    ) -> AsyncGenerator[Chunk]:
         """The frames, batch by batch. Last come the run's failure, if any, and `closing`."""
         run = self._run
         if self._after == BEFORE_START:
@@ -82,7 +83,7 @@ class RunFrames:
         async with aclosing(service.runs.follow(run, start, wanted)) as batches:
             async for batch in batches:
                 if batch[-1].mode != END:
-                    yield self._render(batch)
+                    yield as_chunk(self._render(batch))
                 else:
                     yield self._ending(await ended_run(service, run, batch[-1]), closing)
 

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from stepwire_server.events.follower import EventFilter
+from stepwire_server.events.sharing import Chunk, as_chunk
 from stepwire_server.langgraph_api.bodies import SubscriptionQuery
 from stepwire_server.langgraph_api.modes import requested_modes
 from stepwire_server.langgraph_api.streams.classic import BEFORE_START, RunFrames, ended_run
@@ -21,7 +22,7 @@ AFTER_END = 2**62
 
 async def classic_frames(
     service: Service, thread: Thread, cursor: tuple[int, int], *, with_modes: bool
-) -> AsyncGenerator[bytes]:
+) -> AsyncGenerator[Chunk]:
     """`cursor` is the epoch in which a run started, and a position among that run's events."""
     epoch, position = cursor
     async with aclosing(service.runs.follow_thread(Caller(thread.owner), thread.id, epoch)) as runs:
@@ -43,7 +44,7 @@ async def classic_frames(
 
 async def protocol_frames(
     service: Service, caller: Caller, thread_id: str, subscription: SubscriptionQuery
-) -> AsyncGenerator[bytes]:
+) -> AsyncGenerator[Chunk]:
     """A new stream replays the latest run. All that earlier ones left is in that run's state."""
     epoch = subscription.since // SEQS_PER_EPOCH if subscription.since else None
     orphans: list[Reply] = []
@@ -66,7 +67,7 @@ def _is_outdated(thread: Thread, run: Run) -> bool:
 
 async def _run_events(
     service: Service, run: Run, events: RunEvents, *, replay: bool
-) -> AsyncGenerator[bytes]:
+) -> AsyncGenerator[Chunk]:
     modes = RunOptions.decoded(run.options).recorded_modes - {"debug"}
     yield events.opening(await service.runs.input(run))
     if not replay:
@@ -75,6 +76,6 @@ async def _run_events(
     async with aclosing(service.runs.follow(run, 0, EventFilter(modes, subgraphs=True))) as batches:
         async for batch in batches:
             if batch[-1].mode == END:
-                yield events.ending(await ended_run(service, run, batch[-1]))
+                yield as_chunk(events.ending(await ended_run(service, run, batch[-1])))
             else:
-                yield events.render(batch)
+                yield as_chunk(events.render(batch))
