@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import socket
+import traceback
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from itertools import count
@@ -144,6 +145,7 @@ class Channel(asyncio.Protocol):
             if self.closed.is_set():
                 return
             result, failed = _encode_error(error), True
+            traceback.clear_frames(error.__traceback__)  # A cycle would keep all that they hold.
         self.send(Answer(call.id, result, failed))
 
 

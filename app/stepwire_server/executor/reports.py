@@ -18,7 +18,7 @@ from stepwire import Record
 from stepwire_server.errors import Superseded
 from stepwire_server.executor.outbox import Outbox
 from stepwire_server.executor.protocol import Assignment, Ended, Limits, Message, Report
-from stepwire_server.json_text import dumps
+from stepwire_server.json_text import dumps, error_json
 from stepwire_server.model import EVENT_OVERHEAD, METADATA, OPEN_MESSAGES, EventFields
 
 _FULL_BATCH_BYTES = 2**16
@@ -89,6 +89,7 @@ class Reports:
         self._last_step_at: float | None = None
         self._metadata: dict[int, tuple[object, int]] = {}
         self._takes_events = self._takes_records = self._may_wait = True
+        self._error: bytes | None = None
         self._lock = Lock()
         self._relieved = Condition(self._lock)
 
@@ -129,13 +130,22 @@ class Reports:
             batch.receipt = batch.receipt or _Receipt(self._outbox)
             return batch.receipt
 
+    def fail(self, error: Exception) -> None:
+        """Take nothing more, and end in that error even if the graph returns."""
+        with self._lock:
+            self._error = self._error or error_json(type(error).__name__, str(error))
+            self._takes_events = self._takes_records = False
+            self._relieved.notify_all()
+
     def close(self, ended: Ended) -> None:
         """Send what is left, and then the end. A node that runs on is no longer heard."""
         with self._lock:
             self._takes_events = self._takes_records = False
             self._relieved.notify_all()
             self._seal()
-            self._unsent.append(ended)
+            self._unsent.append(
+                Ended(self._key, "error", error=self._error) if self._error else ended
+            )
         self._outbox.post(self._take)
 
     def on_stored(self, reports: int) -> None:

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Future
 
 from stepwire import BaseCheckpointSaver, RecentStates, Record, Span
-from stepwire.hosting import BLOCKING, StoredCheckpoint, ThreadReader, run_without_loop
 from stepwire_server.errors import StateTooLarge, TooLarge
 from stepwire_server.executor.calls import LoadRecords, ThreadRef
 from stepwire_server.executor.link import Link
 from stepwire_server.executor.reports import Reports
+from stepwire_server.executor.state_sizes import StateSizes
 from stepwire_server.spans import NEWEST, keep_newest, within
 
 
 class ThreadSaver(BaseCheckpointSaver):
-    """Reads a thread from the server.
-
-    A state is never larger than the records that it is made from, so those bound its size.
-    """
+    """Reads a thread from the server."""
 
     _waits_out_outages = False
 
@@ -32,7 +28,9 @@ class ThreadSaver(BaseCheckpointSaver):
 
     def load(self, thread_id: str, span: Span) -> Future[Sequence[Record]] | Sequence[Record]:
         if span == NEWEST and self._newest is not None:
-            return within(span, self._newest)
+            records = within(span, self._newest)
+            self._count_loaded(span, records)
+            return records
         return self._link.submit(self._read(span))
 
     def save(self, thread_id: str, records: Sequence[Record]) -> Future[None] | None:
@@ -48,7 +46,8 @@ class ThreadSaver(BaseCheckpointSaver):
         return records
 
     def _count_loaded(self, span: Span, records: Sequence[Record]) -> None:
-        self._loaded_bytes += _size(records)
+        """A state is no larger than the records that it is made from."""
+        self._loaded_bytes += sum(len(record.data) for record in records)
         if span.with_steps:  # The others are only links on the way to those.
             self._loaded_states += sum(not record.task_id for record in records)
         most = self._thread.max_bytes
@@ -75,12 +74,6 @@ class DraftSaver(ThreadSaver):
         return within(span, [*await super()._read(span), *self.records])
 
 
-class _TrialSaver(DraftSaver):
-    """Shows a run what its thread would be with some more records."""
-
-    _waits_out_outages = True
-
-
 class RunSaver(ThreadSaver):
     """Hands what it saves to the attempt's reports, unless the state would pass its limit.
 
@@ -95,42 +88,15 @@ class RunSaver(ThreadSaver):
         super().__init__(link, recent, thread)
         self._reports = reports
         self._limit = reports.limits.max_state_bytes
-        self._last_receipt: Future[None] | None = None
-        newest = thread.newest or ()
-        cached = recent.get(newest[0].checkpoint_id) if newest else None
-        self._sizes = Counter({"": _size(newest) + sum(map(len, (cached or {}).values()))})
-        """The most that each namespace's state can take. It is measured once that is too much."""
+        self._sizes = StateSizes(recent)
 
     def save(self, thread_id: str, records: Sequence[Record]) -> Future[None]:
-        sizes = self._sizes
-        for record in records:
-            sizes[record.ns] += len(record.data)
-        for record in records:
-            if sizes[record.ns] > self._limit:
-                self._check_size(record.ns, records)
+        if (size := self._sizes.add_saved(records)) > self._limit:
+            error = StateTooLarge(size, self._limit)
+            self._reports.fail(error)  # A graph doesn't wait for its last save, so may not hear.
+            raise error
         self._note(records)
-        self._last_receipt = receipt = self._reports.save(records)
-        return receipt
+        return self._reports.save(records)
 
     def _count_loaded(self, span: Span, records: Sequence[Record]) -> None:
-        self._sizes[span.ns] += _size(records)
-
-    def _check_size(self, ns: str, records: Sequence[Record]) -> None:
-        """This blocks while the state is read back, which only a huge or a long run comes to."""
-        if self._last_receipt:
-            self._last_receipt.result()
-        trial = _TrialSaver(self._link, self.recent, self._thread._replace(newest=None))
-        trial.save(self._thread.id, records)
-        stored = run_without_loop(ThreadReader(trial, self._thread.id, BLOCKING).latest(ns))
-        self._sizes[ns] = size = _size_with_writes(stored) if stored else 0
-        if size > self._limit:
-            raise StateTooLarge(size, self._limit)
-
-
-def _size_with_writes(stored: StoredCheckpoint) -> int:
-    values = (stored.state[name] for name in stored.names())
-    return sum(map(len, (*values, *stored.step_records.values())))
-
-
-def _size(records: Sequence[Record]) -> int:
-    return sum(len(record.data) for record in records)
+        self._sizes.add_loaded(records)
