@@ -104,7 +104,7 @@ class Settings(BaseSettings):
     max_state_bytes: PositiveInt = 256 * MIB
     """A run whose state grows larger fails."""
     request_timeout_seconds: PositiveFloat = 20
-    """A client that sends nothing of a request's headers or body for this long is cut off."""
+    """How long a request's headers may take, and how long its body may pause."""
     max_json_depth: int = Field(default=100, ge=1, le=190)
     """A request body that nests deeper is a 422."""
     max_running_runs: PositiveInt = 2000

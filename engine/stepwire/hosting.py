@@ -1,6 +1,7 @@
 """What it takes to keep another engine's checkpoints in this one's format, and wait as it does."""
 
 from stepwire.cache import CACHE_SCOPE
+from stepwire.checkpoints.format import decode_link
 from stepwire.checkpoints.ids import is_interrupt_id
 from stepwire.checkpoints.journal import Journal
 from stepwire.checkpoints.model import Checkpoint, Outcome
@@ -24,6 +25,7 @@ __all__ = [
     "StoredCheckpoint",
     "ThreadReader",
     "blame",
+    "decode_link",
     "is_interrupt_id",
     "is_refusal",
     "iterate",

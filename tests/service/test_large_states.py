@@ -30,6 +30,11 @@ def engine(request):
     return {"ENGINE": request.param, "LANGSMITH_TRACING": "false"}
 
 
+def peak_of_all(server):
+    status = Path(f"/proc/{server.executors()[0].pid}/status").read_text()
+    return peak_memory(server) + int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
+
 def test_a_run_fails_at_the_limit_and_its_thread_goes_on(start, engine):
     server = start(env=engine, max_state_bytes=MIB)
     for durability in ("sync", "async", "exit"):
@@ -71,13 +76,13 @@ def test_history_is_whole_and_takes_bounded_memory(start, engine):
     input = {"size": 2 * MIB, "steps": steps}
     server.run("shrinking", input, thread_id="t", stream_mode="custom", durability="sync")
     server.restart()
-    before, path = peak_memory(server), "/langgraph/threads/t/history"
+    before, path = peak_of_all(server), "/langgraph/threads/t/history"
     states = server.post(path, {"limit": 1000})
     assert [state["metadata"]["step"] for state in states] == list(range(steps, -2, -1))
     assert states[1]["values"]["draft"] == "x" * 2 * MIB + "1"
     assert server.post(path, {"limit": 1, "metadata": {"step": 20}}) == [states[10]]
     assert server.get("/threads/t/history", limit=1000)["next_cursor"]
-    assert peak_memory(server) - before < 80 * MIB
+    assert peak_of_all(server) - before < 250 * MIB
 
 
 def test_listings_that_are_read_in_parts_are_whole(start, new_database):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from stepwire import RecentStates, Record
-from stepwire.codec import decode
+from stepwire.hosting import decode_link
 
 
 @dataclass(slots=True)
@@ -52,9 +52,10 @@ class StateSizes:
 
     def _add_checkpoint(self, checkpoint_id: str, data: bytes) -> str:
         """Returns its parent's id."""
-        parent_id, *_, base, _, lender, changes = decode(data)
-        values = self._values_at(parent_id).copy() if base else {}
-        for name, change in changes.items():
+        link = decode_link(checkpoint_id, data)
+        parent_id = link.checkpoint.parent_id or ""
+        values = {} if link.base == checkpoint_id else self._values_at(parent_id).copy()
+        for name, change in link.changes.items():
             if change is None:
                 values.pop(name, None)
             elif isinstance(change, bytes):
@@ -64,10 +65,12 @@ class StateSizes:
                 if source == name:
                     before = values.get(name, 0)
                 else:  # A subgraph's copy of a value of the graph above.
-                    before = self._values_at(lender[1]).get(lender[2], 0)
+                    assert link.lender
+                    _, lent_at, lent = link.lender
+                    before = self._values_at(lent_at).get(lent, 0)
                 values[name] = before + sum(len(new) - (end - start) for start, end, new in splices)
         self._sizes[checkpoint_id] = _Size(values, sum(values.values()))
-        return parent_id or ""
+        return parent_id
 
     def _values_at(self, checkpoint_id: str) -> dict[str, int]:
         size = self._sizes.get(checkpoint_id)

@@ -22,7 +22,7 @@ _SLOWER_FACTOR = 5
 
 
 class Starter:
-    """`on_unfit` is for each `Child`. `on_failure` is called while `start_another` keeps failing."""
+    """`on_unfit` is for each `Child`. `on_failure` is called while starts keep failing."""
 
     def __init__(
         self,

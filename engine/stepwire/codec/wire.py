@@ -77,6 +77,8 @@ class _Encoder:
             self.tagged.clear()
         if len(packed) <= _LARGEST_BUFFER_KEPT:
             _idle_encoders.append(self)
+        else:
+            del self.pack  # It refers back to this encoder, and the cycle would keep the buffer.
 
 
 # An encoder is off this list while in use, which makes `encode` thread-safe and re-entrant.
