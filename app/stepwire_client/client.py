@@ -75,8 +75,8 @@ class AsyncClient:
         wire.http.headers.update(credentials)
         self.url = public(base).rstrip("/")
         self._session = Session(wire, retry_seconds)
-        self._edited: dict[str, int] = {}
-        """By a thread's path: the pause that this client's edit left, until it is resumed."""
+        self._edited: dict[str, set[int]] = {}
+        """By a thread's path: the pauses that this client's edits left, until it is resumed."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -108,8 +108,7 @@ class AsyncClient:
         on since then.
         """
         path = _thread_path(thread)
-        seen = None if isinstance(thread, str) else thread.pause
-        pause = seen if seen is None else max(seen, self._edited.get(path, seen))
+        pause = None if options.get("checkpoint_id") else await self._pause_of(thread)
         run = await self._begin(f"{path}/resume", {"pause": pause, "answers": answers, **options})
         self._edited.pop(path, None)
         return run
@@ -220,7 +219,7 @@ class AsyncClient:
         call = Call("POST", f"{_thread_path(thread)}/state", body=body, repeatable=False)
         state = await self._session.ask(call, State.from_json)
         if state.pause is not None:
-            self._edited[_thread_path(thread)] = state.pause
+            self._edited.setdefault(_thread_path(thread), set()).add(state.pause)
         return state
 
     def history(
@@ -234,6 +233,17 @@ class AsyncClient:
         return await self._session.ask(
             Call("GET", "/graphs"), lambda answer: list(map(Graph.from_json, answer["graphs"]))
         )
+
+    async def _pause_of(self, seen: Thread | Run | str) -> int | None:
+        """The one that the caller saw, or that only this client's own edits have led to."""
+        if isinstance(seen, str):
+            return None
+        if isinstance(seen, Run) and not seen.ended:
+            seen = await self.get_run(seen)
+        pause = seen.pause
+        while pause is not None and pause + 1 in self._edited.get(_thread_path(seen), ()):
+            pause += 1
+        return pause
 
     async def _begin(self, path: str, body: dict[str, Any], wait: float | None = None) -> Run:
         key = _header("idempotency key", str(body.pop("idempotency_key", None) or uuid4()))

@@ -75,6 +75,11 @@ def _new_key() -> int:
     return now() << 10 | int.from_bytes(os.urandom(2)) >> 6
 
 
+def _pause(thread_key: int, epoch: int) -> int:
+    """It counts from a number of the thread's own, so one made again under its id has others."""
+    return thread_key % 999_983 * 10 + epoch
+
+
 @dataclass(kw_only=True)
 class Thread:
     key: int = field(default_factory=_new_key)
@@ -111,7 +116,7 @@ class Thread:
     @property
     def pause(self) -> int | None:
         """Names where it has stopped. Any run or edit that follows leaves another."""
-        return None if self.holder else self.epoch
+        return None if self.holder else _pause(self.key, self.epoch)
 
     @property
     def stage(self) -> Stage:
@@ -163,7 +168,9 @@ class Run:
     @property
     def pause(self) -> int | None:
         """That of its thread when it ended. Each of its attempts began one epoch."""
-        return self.first_epoch + self.attempt - 1 if self.ended and self.first_epoch else None
+        if not (self.ended and self.first_epoch):
+            return None
+        return _pause(self.thread_key, self.first_epoch + self.attempt - 1)
 
 
 class OpenRuns(NamedTuple):

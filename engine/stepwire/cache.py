@@ -18,6 +18,8 @@ from stepwire.codec.shapes import writer_for
 
 CACHE_SCOPE: ContextVar[str | None] = ContextVar("cache_scope", default=None)
 """Set by a host that runs graphs for several owners. Runs share results only within a scope."""
+HAS_SCOPES = threading.Event()
+"""Set by such a host. A run that has lost its scope, as on a bare thread, then caches nothing."""
 
 _FEWEST_SWEPT = 64
 

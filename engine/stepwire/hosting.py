@@ -1,6 +1,6 @@
 """What it takes to keep another engine's checkpoints in this one's format, and wait as it does."""
 
-from stepwire.cache import CACHE_SCOPE
+from stepwire.cache import CACHE_SCOPE, HAS_SCOPES
 from stepwire.checkpoints.format import decode_link
 from stepwire.checkpoints.ids import is_interrupt_id
 from stepwire.checkpoints.journal import Journal
@@ -15,6 +15,7 @@ from stepwire.tracebacks import blame, is_refusal
 __all__ = [
     "BLOCKING",
     "CACHE_SCOPE",
+    "HAS_SCOPES",
     "SENDS",
     "AsyncioScheduler",
     "Checkpoint",

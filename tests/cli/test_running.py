@@ -96,7 +96,7 @@ def test_questions_are_asked_at_the_terminal(remote, server, thread):
 @pytest.mark.parametrize("key", [CTRL_C, CTRL_D])
 def test_a_question_that_is_left_is_asked_again_by_resume(remote, thread, key):
     terminal = remote.terminal("run", "ask", *value(0), "--thread", thread)
-    terminal.expect("> ").type(key).expect(f"stepwire resume {thread} --pause 1 --answer ANSWER")
+    terminal.expect("> ").type(key).expect_pattern(rf"resume {thread} --pause \d+ --answer ANSWER")
     assert terminal.exit_code() == 3
     assert remote.terminal("resume", thread).expect("First?").answer(1).answer(2).exit_code() == 0
 

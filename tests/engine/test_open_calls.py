@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from stepwire import START, InMemorySaver, MessagesState, StateGraph, ToolNode, interrupt
+from stepwire import START, Command, InMemorySaver, MessagesState, StateGraph, ToolNode, interrupt
 from stepwire.messages import closed_histories
 from stepwire.messages.open_calls import NO_RESULT
 
@@ -88,10 +88,12 @@ def test_other_lists_are_left_alone():
     assert closed_histories(values, "text") == {}
 
 
-async def test_a_call_that_had_finished_gets_its_own_result():
-    def charge() -> str:
+@pytest.mark.parametrize("as_command", [False, True])
+async def test_a_call_that_had_finished_gets_its_own_result(as_command):
+    def charge():
         """Charge the card."""
-        return "charged"
+        message = {"role": "tool", "tool_call_id": "charge", "content": "charged"}
+        return Command(update={"messages": [message]}) if as_command else "charged"
 
     def ship() -> str:
         """Book a courier."""

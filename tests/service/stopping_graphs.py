@@ -120,9 +120,9 @@ def cached(engine):
 
     undeclared = {key: fresh(key) for key in ("called", "threaded")}
 
-    def call(state, config):
+    def call(state):
         with ThreadPoolExecutor(1) as pool:
-            threaded = pool.submit(undeclared["threaded"].invoke, {}, config).result()
+            threaded = pool.submit(undeclared["threaded"].invoke, {}).result()
         return {"task": make().result(), **undeclared["called"].invoke({}), **threaded}
 
     builder = engine.StateGraph(State)

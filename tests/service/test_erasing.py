@@ -11,9 +11,11 @@ from tests.service.helpers import refusal
 KEY = "made-up-key-41"
 SECRET_NAMES = """api_key apiKey APIKEY x-api-key OPENAI_API_KEY api_keys openai_key token
 access_token githubToken password db_password client_secret secrets bearer Authorization credentials
-aws_secret_access_key connection_string"""
+aws_secret_access_key connection_string
+auth_header token_value openai_keys secret_id"""
 OTHER_NAMES = """max_tokens sort_key key model monkey keywords tokenizer token_limit page_token
-author token_url secret_name user_id"""
+author token_url secret_name user_id
+sort_keys"""
 WITH_KEY = {"config": {"configurable": {"api_key": KEY, "max_tokens": "many"}}}
 
 
@@ -61,7 +63,8 @@ def test_it_goes_when_its_pause_is_abandoned_or_edited_away(server, runs_with):
 
 def test_it_goes_from_a_run_that_never_started_and_from_inside_a_context(server, gates, runs_with):
     gates.shut("add")
-    holder = server.submit("counter", {"port": gates.port}, context={"a": [{"password": KEY}]})
+    context = {"a": [{"password": KEY}], "source": f"postgresql://me:{KEY}@localhost/db"}
+    holder = server.submit("counter", {"port": gates.port}, context=context)
     queued = server.submit("counter", {}, thread_id=holder["thread_id"], **WITH_KEY)
     server.post(f"/runs/{queued['run_id']}/cancel")
     assert runs_with(KEY) == 1

@@ -19,6 +19,13 @@ def test_of_two_approvals_of_a_breakpoint_the_second_passes_no_later_one(server)
     assert resume(server, first, pause=thread["pause"]).json()["output"]["log"] == ["a", "b", "c"]
 
 
+def test_a_thread_that_is_made_again_has_other_pauses(server, thread):
+    old = server.run("steps", {}, interrupt_before=["b"], thread_id=thread)
+    server.http.delete(f"/threads/{thread}")
+    server.run("steps", {}, interrupt_before=["b"], thread_id=thread)
+    assert refusal(resume(server, old, pause=old["pause"])) == (409, "thread_changed")
+
+
 def test_an_edit_leaves_another_pause(server):
     run = server.run("steps", {}, interrupt_before=["b"])
     edited = server.post(f"/threads/{run['thread_id']}/state", {"values": {"total": 10**6}})
@@ -49,6 +56,19 @@ def test_the_client_names_the_pause_and_knows_its_own_edits(server):
             with pytest.raises(ClientError, match="thread_changed"):
                 mine.resume(stale)
         assert mine.wait(mine.resume(mine.get_thread(first))).status == "success"
+
+
+def test_the_clients_own_edit_does_not_hide_anothers_resume(server):
+    with Client(server.url) as mine, Client(server.url) as theirs:
+        started = mine.start("steps", {}, interrupt_before=["b", "c"])
+        first = mine.wait(started)
+        fork_point = mine.state(first).checkpoint_id
+        theirs.wait(theirs.resume(first))
+        mine.update_state(first, {"total": 1})
+        for stale in (started, first):
+            with pytest.raises(ClientError, match="thread_changed"):
+                mine.resume(stale)
+        assert mine.wait(mine.resume(first, checkpoint_id=fork_point)).status == "interrupted"
 
 
 def test_an_answer_that_does_not_fit_its_schema_makes_no_run(server):

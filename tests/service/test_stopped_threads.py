@@ -162,8 +162,8 @@ def test_a_cache_never_crosses_owners(server, engine):
 
     alice, bob, again = map(results, (ALICE, BOB, ALICE))
     assert len({*alice.values(), *bob.values()}) == 10
-    if engine == "hosted":  # On a node's own thread its owner is unknown, so nothing is cached.
-        del alice["threaded"], again["threaded"]
+    # On a node's own thread its owner is unknown, so nothing is cached.
+    del alice["threaded"], again["threaded"]
     assert again == alice
 
 

@@ -78,6 +78,13 @@ async def test_a_missing_schema_is_refused(open_storage, url, path):
         await open_storage(f"{url}?search_path={path}")
 
 
+async def test_supabases_search_path_is_accepted(open_storage, postgres, url):
+    name = url.rpartition("/")[2]
+    postgres.sql(url, rf'ALTER DATABASE {name} SET search_path = "\$user", public')
+    await open_storage(url)
+    assert postgres.sql(url, "SELECT count(*) FROM public.stepwire_version") == "1"
+
+
 async def test_two_urls_must_lead_to_one_schema(open_storage, postgres, url):
     postgres.sql(url, "CREATE SCHEMA staging")
     with pytest.raises(StartupError, match="the direct one to public"):

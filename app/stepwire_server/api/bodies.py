@@ -99,7 +99,7 @@ class ResumeRequest(Options):
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"resume": "yes"}, {}]})
 
-    pause: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
+    pause: Annotated[int, Field(ge=0, le=2**53 - 1)] | None = None
     """As the run or the thread gave it. If the thread has moved since, the answer is a 409."""
     resume: Any = None
     """The answer to the one open interrupt. Null is an answer too."""

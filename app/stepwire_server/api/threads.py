@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import aclosing
+from dataclasses import replace
 from typing import Annotated, TypeAlias
 
 from fastapi import APIRouter, Query, Request, Response
@@ -82,7 +83,8 @@ async def edit_state(request: Request, thread_id: str, body: EditRequest) -> Res
     update = StateUpdate(body.values, body.as_node)
     made = await threads.edit(thread, [[update]], body.checkpoint_id, body.ns)
     state = await threads.state(thread, made["checkpoint_id"], body.ns)
-    return json_response(state_json(state) | {"pause": thread.epoch + 1})  # An edit takes one.
+    edited = replace(thread, epoch=thread.epoch + 1)  # An edit begins one epoch.
+    return json_response(state_json(state) | {"pause": edited.pause})
 
 
 @router.get("/threads/{thread_id}/history", response_model=responses.HistoryPage)

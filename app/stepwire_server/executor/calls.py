@@ -6,7 +6,7 @@ bytes that it stores unread. Every request bears repeating, as it is if an execu
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
@@ -130,7 +130,6 @@ class ReadHistory(Request[list[StateView]]):
     ns: str
     limit: int
     before: str | None
-    metadata: Mapping[str, Any] | None
 
 
 @dataclass(frozen=True)

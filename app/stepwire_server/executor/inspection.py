@@ -60,7 +60,7 @@ class Inspector:
         graph = find_graph(self._graphs, request.thread.graph)
         storage = self._storage(request.thread, None, request.ns)
         with _as_request_errors():
-            states = await graph.history(storage, request.limit, request.before, request.metadata)
+            states = await graph.history(storage, request.limit, request.before)
         return list(map(_view, states))
 
     async def edit(self, request: calls.EditState) -> Edit:

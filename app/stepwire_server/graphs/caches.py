@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import sys
 
-from stepwire.hosting import CACHE_SCOPE
+from stepwire.hosting import CACHE_SCOPE, HAS_SCOPES
 
 
 def keep_caches_to(owner: str) -> None:
     """For every graph that runs in the current context from here on, on either engine."""
     CACHE_SCOPE.set(owner)
-    if owner and "langgraph.cache.base" in sys.modules:
+    if not owner:
+        return
+    HAS_SCOPES.set()
+    if "langgraph.cache.base" in sys.modules:
         from stepwire_server.graphs.hosted.cache import scope_caches
 
         scope_caches()

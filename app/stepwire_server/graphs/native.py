@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from stepwire import (
@@ -60,16 +60,10 @@ class NativeGraph(ServedGraph):
         return await self._at(storage).aget_state(storage.config, subgraphs=subgraphs)
 
     async def history(
-        self,
-        storage: GraphStorage,
-        limit: int,
-        before: str | None,
-        metadata: Mapping[str, Any] | None,
+        self, storage: GraphStorage, limit: int, before: str | None
     ) -> list[StateSnapshot]:
         cursor = {"configurable": {"checkpoint_id": before}} if before else None
-        states = self._at(storage).aget_state_history(
-            storage.config, filter=metadata, before=cursor, limit=limit
-        )
+        states = self._at(storage).aget_state_history(storage.config, before=cursor, limit=limit)
         return [state async for state in states]
 
     async def edit(

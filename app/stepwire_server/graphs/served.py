@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -87,11 +87,7 @@ class ServedGraph(ABC):
 
     @abstractmethod
     async def history(
-        self,
-        storage: GraphStorage,
-        limit: int,
-        before: str | None,
-        metadata: Mapping[str, Any] | None,
+        self, storage: GraphStorage, limit: int, before: str | None
     ) -> list[StateSnapshot]: ...
 
     @abstractmethod

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager
 from functools import partial
 from typing import Any
@@ -108,8 +108,8 @@ class RebuiltGraph(ServedGraph):
         self.input_shape, self.state_shape = model.input_shape, model.state_shape
         self.context_shape = model.context_shape
 
-    async def run(self, place: GraphStorage, invocation: Invocation) -> RunResult:
-        config = {key: value for key, value in place.config.items() if value is not None}
+    async def run(self, storage: GraphStorage, invocation: Invocation) -> RunResult:
+        config = {key: value for key, value in storage.config.items() if value is not None}
         config["configurable"] = config["configurable"] | {"graph_id": self.name}
         async with self._factory.build(config) as built:
             graph = _adopt(self.name, built)
@@ -118,24 +118,20 @@ class RebuiltGraph(ServedGraph):
                     f"The factory of {self.name!r} built {_outline(graph)} for this run, but "
                     f"{_outline(self)} at start. Keep those the same, or serve two graphs."
                 )
-            return await graph.run(place, invocation)
+            return await graph.run(storage, invocation)
 
-    async def state(self, place: GraphStorage, *, subgraphs: bool = False) -> StateSnapshot:
-        return await self._model.state(place, subgraphs=subgraphs)
+    async def state(self, storage: GraphStorage, *, subgraphs: bool = False) -> StateSnapshot:
+        return await self._model.state(storage, subgraphs=subgraphs)
 
     async def history(
-        self,
-        place: GraphStorage,
-        limit: int,
-        before: str | None,
-        metadata: Mapping[str, Any] | None,
+        self, storage: GraphStorage, limit: int, before: str | None
     ) -> list[StateSnapshot]:
-        return await self._model.history(place, limit, before, metadata)
+        return await self._model.history(storage, limit, before)
 
     async def edit(
-        self, place: GraphStorage, supersteps: Sequence[Sequence[StateUpdate]]
+        self, storage: GraphStorage, supersteps: Sequence[Sequence[StateUpdate]]
     ) -> Config:
-        return await self._model.edit(place, supersteps)
+        return await self._model.edit(storage, supersteps)
 
     def drawing(self, xray: bool | int = False) -> Any:
         return self._model.drawing(xray)

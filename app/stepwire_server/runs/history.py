@@ -22,14 +22,16 @@ _REST_PER_SECOND_SPENT = 3
 """Past so many bytes a reader rests between pages, since every run waits while one is made."""
 
 
-async def read_history(read: ReadPage, request: ReadHistory) -> AsyncGenerator[StateView]:
+async def read_history(
+    read: ReadPage, request: ReadHistory, metadata: Mapping[str, Any] | None
+) -> AsyncGenerator[StateView]:
     """Nothing says beforehand how large the states are, so pages grow until one is refused.
 
     The metadata is matched here, because the engine's own search holds hundreds of states.
     """
     limit, before, size, total_bytes = request.limit, request.before, _FIRST_STATES, 0
     while limit:
-        wanted, began = size if request.metadata else min(limit, size), monotonic()
+        wanted, began = size if metadata else min(limit, size), monotonic()
         try:
             states = await read(_page(request, wanted, before))
         except TooLarge:
@@ -40,7 +42,7 @@ async def read_history(read: ReadPage, request: ReadHistory) -> AsyncGenerator[S
         page_bytes = sum(len(state.values) for state in states)
         if page_bytes < _SMALL_PAGE_BYTES:
             size = min(size * _GROWTH, _MOST_STATES)
-        states = [state for state in states if has_metadata(state, request.metadata)][:limit]
+        states = [state for state in states if has_metadata(state, metadata)][:limit]
         limit = 0 if is_last else limit - len(states)
         while states:  # A client that stalls keeps none that it has had.
             yield states.pop(0)
@@ -59,4 +61,4 @@ def has_metadata(state: StateView, wanted: Mapping[str, Any] | None) -> bool:
 def _page(request: ReadHistory, size: int, before: str | None) -> ReadHistory:
     """A page of one state is never refused."""
     thread = request.thread._replace(newest=None, max_bytes=_PAGE_BYTES if size > 1 else None)
-    return replace(request, thread=thread, limit=size, before=before, metadata=None)
+    return replace(request, thread=thread, limit=size, before=before)

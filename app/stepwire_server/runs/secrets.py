@@ -19,20 +19,22 @@ _SECRET = re.compile(
     \b(pass(word|wd|phrase)|pwd|secret|bearer|authorization|credential|cookie|jwt|dsn)s?\b
     | (api|access|auth|refresh|private|signing) \ ? (key|token)s?\b
     | \bconnection\ string\b
-    | \b(token|key|auth)$
+    | \b(auth|token)\ (header|value)s?$
+    | \b(token|keys?|auth)$
     """,
     re.VERBOSE,
 )
 _HARMLESS = re.compile(
     r"""
-    ^key$
+    ^keys?$
     | \b(sort|partition|primary|foreign|cache|idempotency|group|row|range|object|public
-        |input|output|state|memory|messages?|prompt)\ key$
+        |input|output|state|memory|messages?|prompt)\ keys?$
     | \b(page|next|continuation|stop|start|end|eos|bos|pad|max|per)\ token$
-    | \b(url|uri|endpoint|id|name|type|path|file)$
+    | \b(url|uri|endpoint|(?<!secret\ )id|name|type|path|file)$
     """,
     re.VERBOSE,
 )
+_URL_WITH_PASSWORD = re.compile(r"[\w+]{1,30}://[^/@:\s]{0,200}:[^/@\s]{1,500}@")
 
 
 @lru_cache(maxsize=1024)
@@ -66,6 +68,8 @@ def _erase(value: Any) -> Any:
 
 def _is_secret(name: str, value: Any) -> bool:
     """A flag or a number, as in `use_bearer`, is none. Only a name's end is looked at."""
+    if isinstance(value, str) and _URL_WITH_PASSWORD.match(value):
+        return True
     return isinstance(value, str | list | dict) and bool(value) and marks_a_secret(name[-100:])
 
 

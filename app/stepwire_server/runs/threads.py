@@ -145,8 +145,8 @@ class Threads:
         _check_names(before or "", ns)
         if thread.graph is None:
             return _no_states()
-        request = ReadHistory(self._ref(thread, self.graph_of(thread)), ns, limit, before, metadata)
-        return read_history(partial(self._read, thread), request)
+        request = ReadHistory(self._ref(thread, self.graph_of(thread)), ns, limit, before)
+        return read_history(partial(self._read, thread), request, metadata)
 
     async def edit(
         self,

@@ -196,7 +196,9 @@ class Committer:
         return others
 
     def _set_aside(self, change: Change) -> None:
-        self._aside.setdefault(change.thread, deque()).append(change)
+        if change.thread not in self._aside:  # Its trouble may be brief, so its turn is next.
+            self._aside = {change.thread: deque(), **self._aside}
+        self._aside[change.thread].append(change)
         if self._aside_task is None:
             self._aside_task = asyncio.create_task(self._work_aside(), context=Context())
 
@@ -217,7 +219,8 @@ class Committer:
         """Of one thread's changes that are set aside. False if the thread must wait."""
         first = changes[0]
         try:
-            await self._try([first], None, hurried=False)
+            # A lock is waited for patiently only once, since other threads want their turns.
+            await self._try([first], None, hurried=isinstance(first.obstacle, Blocked))
         except Unavailable as failure:
             was_outage = await self._outlast_outage(failure, [])
             if not (was_outage or isinstance(failure, Blocked)):
@@ -228,6 +231,9 @@ class Committer:
             is_own_fault = first.retry or isinstance(failure, Overdue)
             first.done(None, Rejected(failure) if is_own_fault else failure)
         except Exception as error:
+            first.failures += 1
+            if first.failures < _TRIES_ALONE:
+                return True
             first.done(None, error)
         changes.popleft()
         return True

@@ -36,7 +36,8 @@ def own_schema(connection: sa.Connection) -> str:
     query = sa.select(sa.func.current_schema(), sa.func.current_setting("search_path"))
     schema, path = connection.execute(query).one()
     first = next(iter(next(csv.reader([path], skipinitialspace=True))), "").strip()
-    if schema is None or first.lower() not in ("$user", schema.lower()):
+    # The role's own schema may be missing. Supabase spells it with a backslash.
+    if schema is None or first.lower() not in ("$user", r"\$user", schema.lower()):
         raise StartupError(
             f"The search_path is {path}, and its first schema is missing or closed to this role. "
             "Create it, or take it out of the path."

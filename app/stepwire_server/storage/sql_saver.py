@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from math import inf
+from time import monotonic
 from typing import Self
 
 import sqlalchemy as sa
@@ -22,6 +24,7 @@ from stepwire_server.storage.records import load_records
 from stepwire_server.storage.thread_queries import get_thread
 from stepwire_server.storage.transaction import Transaction
 
+_KEY_CHECK_SECONDS = 2
 _LIBRARY_OWNER = "stepwire:library"
 """Threads of a saver that is used alone are no client's."""
 _LOCK_SECONDS = 5
@@ -43,6 +46,7 @@ class SqlSaver(BaseCheckpointSaver):
         # A caller may block its own loop while it waits, so the database gets another.
         self._thread = LoopThread("stepwire-database")
         self._receipts: set[Future[None]] = set()
+        self._key_checked_at = -inf
         self._broken: set[str] = set()
         """Threads that have lost a save. Later ones would build on it, until the thread is read."""
         try:
@@ -55,6 +59,8 @@ class SqlSaver(BaseCheckpointSaver):
         def add(tx: Transaction) -> None:
             if thread_id in self._broken:
                 raise Unavailable("an earlier save of the thread failed")
+            if monotonic() > self._key_checked_at + _KEY_CHECK_SECONDS:
+                self._check_key(tx.connection())
             if (thread := tx.thread(_address(thread_id))) is None:
                 thread = Thread(owner=_LIBRARY_OWNER, address=_address(thread_id))
                 tx.add_thread(thread)
@@ -66,8 +72,7 @@ class SqlSaver(BaseCheckpointSaver):
 
     def load(self, thread_id: str, span: Span) -> Future[Sequence[Record]]:
         def query(connection: sa.Connection) -> Sequence[Record]:
-            if key_has_changed(connection):
-                raise StartupError("The database has a new encryption key. Open a saver with it.")
+            self._check_key(connection)
             self._broken.discard(thread_id)
             thread = get_thread(connection, _LIBRARY_OWNER, ascii(thread_id))
             return load_records(connection, thread.key, span) if thread else []
@@ -91,6 +96,11 @@ class SqlSaver(BaseCheckpointSaver):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _check_key(self, connection: sa.Connection) -> None:
+        if key_has_changed(connection):
+            raise StartupError("The database has a new encryption key. Open a saver with it.")
+        self._key_checked_at = monotonic()
 
     async def _open(self, url: str) -> None:
         if self._cipher:

@@ -9,6 +9,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Literal
 
 from stepwire.answers import is_invalid_resume
+from stepwire.cache import HAS_SCOPES
 from stepwire.checkpoints.format import decode_writes, encode_writes
 from stepwire.constants import Write
 from stepwire.copying import copy_containers
@@ -57,6 +58,8 @@ def is_recoverable(error: BaseException) -> bool:
 async def run_cached(
     task: Task, run: RunContext, runner: PregelRunner, cache: BaseCache, policy: CachePolicy
 ) -> list[Write]:
+    if run.cache_scope is None and HAS_SCOPES.is_set():
+        return await run_with_retry(task, run, runner)
     key = _cache_key(task, policy.key_func)
     if run.cache_scope:
         key = ascii(run.cache_scope).encode() + key

@@ -6,7 +6,7 @@ from typing import Any
 
 from stepwire.channels import BinaryOperatorAggregate
 from stepwire.constants import RETURN
-from stepwire.control import Overwrite
+from stepwire.control import Command, Overwrite
 from stepwire.messages import closed_histories
 from stepwire.pregel.algo import apply_writes, writes_of
 from stepwire.pregel.channel_set import ChannelSet
@@ -52,4 +52,12 @@ def _tool_results(loop_state: LoopState) -> list[Any]:
     """A `ToolNode` runs each call as a task of its own, which returns a list of messages."""
     writes = (write for outcome in loop_state.outcomes.values() for write in outcome.writes)
     lists = (value for name, value in writes if name == RETURN and isinstance(value, list))
-    return [item for items in lists for item in items]
+    return [message for items in lists for item in items for message in _messages_in(item)]
+
+
+def _messages_in(result: Any) -> list[Any]:
+    """A tool that returns a `Command` puts its message somewhere in the update."""
+    if not isinstance(result, Command):
+        return [result]
+    values = result.update.values() if isinstance(result.update, dict) else [result.update]
+    return [item for value in values for item in (value if isinstance(value, list) else [value])]

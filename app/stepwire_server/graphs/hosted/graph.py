@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -84,15 +84,10 @@ class HostedGraph(ServedGraph):
         return translation.our_snapshot(state)
 
     async def history(
-        self,
-        storage: GraphStorage,
-        limit: int,
-        before: str | None,
-        metadata: Mapping[str, Any] | None,
+        self, storage: GraphStorage, limit: int, before: str | None
     ) -> list[StateSnapshot]:
         states = self._at(storage).aget_state_history(
             translation.their_config(storage.config),
-            filter=dict(metadata or {}),
             before={"configurable": {"checkpoint_id": before}} if before else None,
             limit=limit,
         )
