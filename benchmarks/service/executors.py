@@ -7,6 +7,7 @@ import argparse
 import asyncio
 import os
 import tempfile
+from base64 import b64encode
 from collections import defaultdict
 from contextlib import AsyncExitStack, ExitStack
 from pathlib import Path
@@ -90,12 +91,15 @@ def sides(options):
         yield checkout.name, {"PYTHONPATH": path}
     for number in options.executors:
         yield f"`--executors {number}`", {"STEPWIRE_EXECUTORS": str(number)}
+    if options.encrypted:
+        yield "With a key", {"STEPWIRE_ENCRYPTION_KEY": b64encode(os.urandom(32)).decode()}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--baseline", type=Path, nargs="+", default=[], help="other checkouts")
     parser.add_argument("--executors", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--encrypted", action="store_true", help="add a side with a key")
     parser.add_argument("--postgres", action="store_true")
     parser.add_argument("--distance", type=float, default=0, help="ms to PostgreSQL and back")
     parser.add_argument("--only", nargs="+", help="keys of rows")
