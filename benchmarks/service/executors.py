@@ -27,7 +27,7 @@ from tests.support.postgres import Postgres
 _ROWS = (
     *ROWS,
     Row("lone", "A 5-step run, alone (ms)", 1e3, 1),
-    Row("busy", "Runs that compute for 20 ms, 8 clients (a second)", 1, 1),
+    Row("busy", "Runs that add up a million numbers, 8 clients (a second)", 1, 1),
     Row("health", "Slowest `/health` while a node blocks for 1 s (ms)", 1e3, 1),
 )
 
