@@ -5,7 +5,10 @@ from contextlib import closing
 
 import pytest
 
+from stepwire_server.model import RunOptions
 from stepwire_server.runs.secrets import marks_a_secret
+from stepwire_server.storage import tables
+from stepwire_server.storage.database import Database
 from tests.service.helpers import refusal
 
 KEY = "made-up-key-41"
@@ -83,3 +86,24 @@ def test_a_fork_asks_for_it_again(server):
     assert "config.configurable.api_key" in refused.json()["detail"]
     forked = server.resume(paused, **fork, **WITH_KEY)
     assert server.resume(forked, resume="yes")["output"]["log"] == [len(KEY)]
+
+
+async def test_a_migration_erases_what_was_stored_before(own_server):
+    server = own_server()
+    paused, finished = server.run("keyed", {}), server.run("counter", {})
+    server.stop()
+
+    def go_back_to_the_first_schema(writer):
+        connection = writer.begin()
+        options = RunOptions(configurable={"api_key": KEY}).encoded()
+        connection.execute(tables.runs.update().values(options=options))
+        tables.keys.drop(connection)
+        connection.exec_driver_sql("UPDATE stepwire_version SET version_num = '0001'")
+
+    database = Database.open(server.settings["database_url"])
+    await database.write(go_back_to_the_first_schema)
+    await database.close()
+    server.start()
+    assert server.resume(paused, resume="yes")["output"]["log"] == [len(KEY)]
+    again = server.http.post(f"/threads/{finished['thread_id']}/resume", json={"goto": "add_one"})
+    assert refusal(again) == (422, "secret_needed")
