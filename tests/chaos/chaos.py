@@ -167,7 +167,8 @@ class Saboteur:
         while True:
             with suppress(IndexError, psutil.NoSuchProcess):  # It is between two of them.
                 executor = self.choose.choice(self.server.executors())
-                if not have_ended([executor]):
+                # Until its exec, a child is a copy of the server, which waits for that exec.
+                if "stepwire_server.executor" in executor.cmdline():
                     executor.send_signal(number)
                     return executor
             sleep(0.01)
