@@ -6,10 +6,13 @@ from contextlib import closing
 
 import asyncpg
 import pytest
+from sqlalchemy.ext.asyncio import create_async_engine
 
+from stepwire_server.errors import Unavailable
 from stepwire_server.storage import postgres_pool
 from stepwire_server.storage.failures import Rejected
 from stepwire_server.storage.postgres import Postgres
+from stepwire_server.storage.postgres_failures import translated
 from stepwire_server.storage.storage import Storage
 from tests.support.faulty_proxy import FaultyProxy
 
@@ -121,3 +124,12 @@ async def test_at_a_roles_limit_one_connection_does_for_all(open_storage, postgr
     with caplog.at_level(logging.WARNING):
         assert await asyncio.gather(change(storage, "SELECT 1"), *reads) == [1] * 21
     assert caplog.text.count('too many connections for role "few"') == 1
+
+
+async def test_a_connection_that_is_cut_while_it_is_made_is_an_outage():
+    async def cut_off(*_, **__):
+        raise asyncpg.InternalClientError("another operation is in progress")
+
+    engine = create_async_engine("postgresql+asyncpg://", async_creator=cut_off)
+    with pytest.raises(Unavailable), translated():
+        await engine.connect()

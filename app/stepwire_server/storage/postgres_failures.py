@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import asyncpg
+from sqlalchemy.exc import DBAPIError
 
 from stepwire_server.errors import Unavailable
 from stepwire_server.storage.failures import Blocked, DiskFull, Overdue
@@ -67,7 +68,10 @@ def _kind_of(error: Exception) -> type[Unavailable] | None:
     return _KINDS.get(code) or _KINDS.get(code[:2])
 
 
-def _is_lost_connection(error: Exception) -> bool:
+def _is_lost_connection(error: BaseException) -> bool:
+    # SQLAlchemy wraps the driver's error twice, and marks no loss that comes while it connects.
+    if isinstance(error, DBAPIError) and not error.connection_invalidated and error.orig:
+        error = error.orig.__cause__ or error
     return (
         # asyncpg raises the second when the connection closes during the call.
         isinstance(error, OSError | asyncpg.InternalClientError)
