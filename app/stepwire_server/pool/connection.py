@@ -37,10 +37,6 @@ class Connection:
         self._idle = asyncio.Event()
         self._idle.set()
 
-    @property
-    def is_idle(self) -> bool:
-        return self._idle.is_set()
-
     async def until_idle(self) -> None:
         await self._idle.wait()
 
