@@ -27,24 +27,22 @@ from stepwire.errors import (
     CodecError,
     EmptyChannelError,
     EmptyInputError,
-    GraphBubbleUp,
     GraphChangedError,
-    GraphDrained,
-    GraphInterrupt,
     GraphRecursionError,
     InvalidGraphError,
     InvalidUpdateError,
     NodeCancelledError,
     NodeError,
     NodeTimeoutError,
-    ParentCommand,
     RecordedError,
     StepwireError,
     ThreadBusyError,
     UnknownInterruptError,
 )
-from stepwire.graph.builder import StateGraph
-from stepwire.graph.compiled import CompiledStateGraph
+from stepwire.graph.builder import CompiledStateGraph, StateGraph
+from stepwire.graph.calling import GraphOutput
+from stepwire.graph.nodes import NodeBuilder
+from stepwire.graph.pregel import Pregel
 from stepwire.graph.schemas import IsLastStep, RemainingSteps
 from stepwire.messages import (
     REMOVE_ALL_MESSAGES,
@@ -56,14 +54,13 @@ from stepwire.messages import (
 )
 from stepwire.plain_message import PlainMessage
 from stepwire.policies import CachePolicy, RetryPolicy, TimeoutPolicy
+from stepwire.pregel.driver import RunResult
 from stepwire.pregel.edits import StateUpdate
-from stepwire.pregel.graph import GraphOutput, Pregel
+from stepwire.pregel.listeners import Listener
 from stepwire.pregel.loop import PregelLoop
-from stepwire.pregel.nodes import NodeBuilder
-from stepwire.pregel.run import RunResult
 from stepwire.pregel.runner import PregelRunner
 from stepwire.pregel.snapshots import PregelTask, StateSnapshot
-from stepwire.streams.listeners import Listener
+from stepwire.signals import GraphBubbleUp, GraphDrained, GraphInterrupt, ParentCommand
 from stepwire.tracebacks import failed_node
 
 if TYPE_CHECKING:

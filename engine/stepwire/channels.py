@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from itertools import chain
 from operator import add, concat
 from types import GenericAlias
-from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Generic, Self, TypeAlias, TypeVar, get_args, get_origin
 
 from stepwire.constants import MISSING
 from stepwire.control import Overwrite
@@ -98,6 +98,9 @@ class BaseChannel(ABC, Generic[Value, Update, Stored]):
     def finish(self) -> bool:
         """The run has nothing else left to do. Says whether the channel changed."""
         return False
+
+
+Channel: TypeAlias = BaseChannel[Any, Any, Any]
 
 
 class _Cell(BaseChannel[Value, Any, Any]):

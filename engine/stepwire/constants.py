@@ -16,6 +16,9 @@ RETURN: Final = "__return__"
 PREVIOUS: Final = "__previous__"
 """Where an entrypoint keeps the value that its next run receives."""
 
+VALIDATED: Final = "__validated__"
+"""Among a run's values: the model that validation made of them, for one node's input."""
+
 PULL: Final = "__pregel_pull"
 PUSH: Final = "__pregel_push"
 

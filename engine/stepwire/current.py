@@ -44,4 +44,4 @@ def get_stream_writer() -> StreamWriter:
 
 
 def get_store() -> BaseStore | None:
-    return current_attempt("get_store()").run.store
+    return current_attempt("get_store()").run.resources.store

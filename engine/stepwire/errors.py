@@ -1,13 +1,10 @@
-"""What the engine raises: faults, and the signals that unwind a run without being faults."""
+"""The faults that the engine reports."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
-
-if TYPE_CHECKING:
-    from stepwire.control import Command, Interrupt
+from typing import Literal
 
 
 class StepwireError(Exception):
@@ -110,33 +107,3 @@ class NodeError:
 
     node: str
     error: BaseException
-
-
-class GraphBubbleUp(Exception):
-    """A signal on its way out through nodes and subgraphs. It is never retried or handled."""
-
-
-class GraphInterrupt(GraphBubbleUp):
-    """A node asked a question, or a subgraph stopped at a breakpoint."""
-
-    def __init__(self, interrupts: Sequence[Interrupt] = ()) -> None:
-        super().__init__(interrupts)
-        self.interrupts = tuple(interrupts)
-        self.checkpoints: dict[str, str] = {}
-        """The checkpoint at which each subgraph on the way paused, by namespace."""
-
-
-class GraphDrained(GraphBubbleUp):
-    """The run stopped between two steps because a drain was requested."""
-
-    def __init__(self, reason: str = "shutdown") -> None:
-        super().__init__(f"Graph drained: {reason}")
-        self.reason = reason
-
-
-class ParentCommand(GraphBubbleUp):
-    """A subgraph's node returned a `Command` that is meant for a graph above it."""
-
-    def __init__(self, command: Command[str]) -> None:
-        super().__init__(command)
-        self.command = command

@@ -9,19 +9,20 @@ from functools import update_wrapper
 from types import MethodType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_origin
 
+from stepwire.annotations import signature_hints
 from stepwire.cache import BaseCache
 from stepwire.channels import EphemeralValue, LastValue
 from stepwire.codec import register_types
 from stepwire.constants import END, PREVIOUS, RETURN, START, Write
 from stepwire.current import current_attempt
-from stepwire.graph.schemas import signature_hints
+from stepwire.graph.nodes import RunnableNode
+from stepwire.graph.pregel import Pregel
 from stepwire.policies import CachePolicy, Retries, Timeout, retry_policies, timeout_policy
-from stepwire.pregel.actions import INJECTED, Action, action_for, name_of
 from stepwire.pregel.calls import Calls
-from stepwire.pregel.graph import Pregel
-from stepwire.pregel.nodes import PregelNode, select
-from stepwire.pregel.structure import Checkpointer
 from stepwire.scheduling import Promise
+from stepwire.spec.actions import INJECTED, Action, action_for, name_of
+from stepwire.spec.graph import Checkpointer
+from stepwire.spec.nodes import PregelNode, select
 
 if TYPE_CHECKING:
     from stepwire.store import BaseStore
@@ -131,7 +132,7 @@ class entrypoint:
         register_types(takes, returns)
         returned, saved = get_args(returns) if get_origin(returns) is self.final else [returns] * 2
         name = name_of(function) or "entrypoint"
-        node = PregelNode(
+        node = RunnableNode(
             name,
             triggers=(START,),
             read=select(START),

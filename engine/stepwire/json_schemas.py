@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
 
+from stepwire.annotations import field_types, required_keys
+from stepwire.channels import Channel
 from stepwire.errors import InvalidGraphError
-from stepwire.graph.schemas import field_types, required_keys
-from stepwire.pregel.tables import Channel
 
 
 def schema_of_type(annotation: Any) -> dict[str, Any]:

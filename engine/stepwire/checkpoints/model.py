@@ -10,6 +10,7 @@ from stepwire.constants import Write
 from stepwire.control import Interrupt
 
 Source = Literal["input", "loop", "update", "fork"]
+BreakpointState = Literal["due", "reported", "passed"]
 
 
 @dataclass(slots=True)
@@ -69,5 +70,4 @@ class PendingInput:
 
     writes: list[Write] = field(default_factory=list)
     answers: dict[str, Any] = field(default_factory=dict)
-    pause: Literal["due", "reported", "passed"] | None = None
-    """A breakpoint is passed only after it was reported. One after a node is due until then."""
+    pause: BreakpointState | None = None

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 from stepwire.constants import END, START
-
-if TYPE_CHECKING:
-    from stepwire.drawing.model import Edge, Graph, Node
+from stepwire.spec.outline import Edge, Node
 
 _KEYWORDS = frozenset(
     {"end", "graph", "flowchart", "subgraph", "direction", "default", "interpolate"}
@@ -25,11 +22,11 @@ _STYLES = (
 )
 
 
-def flowchart(graph: Graph, with_styles: bool) -> str:
-    lines = [*_boxes(list(graph.nodes.values()), 0), *map(_arrow, graph.edges)]
+def flowchart(nodes: Mapping[str, Node], edges: Iterable[Edge], with_styles: bool) -> str:
+    lines = [*_boxes(list(nodes.values()), 0), *map(_arrow, edges)]
     if with_styles:
         ends = (START, "first"), (END, "last")
-        lines += [*_STYLES, *(f"class {end} {style}" for end, style in ends if end in graph.nodes)]
+        lines += [*_STYLES, *(f"class {end} {style}" for end, style in ends if end in nodes)]
     return "graph TD;\n" + "".join(f"\t{line}\n" for line in lines)
 
 

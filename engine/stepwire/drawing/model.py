@@ -3,26 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from stepwire.drawing.mermaid import flowchart
-
-
-class Node(NamedTuple):
-    id: str
-    """Its name, after those of the opened subgraphs that it is in: `outer:inner:name`."""
-    name: str
-    data: Any
-    """The function or graph that it runs, if any."""
-    metadata: dict[str, Any] | None
-
-
-class Edge(NamedTuple):
-    source: str
-    target: str
-    data: str | None = None
-    """Its label."""
-    conditional: bool = False
+from stepwire.spec.outline import Edge, Node
 
 
 @dataclass
@@ -40,7 +24,7 @@ class Graph:
 
     def draw_mermaid(self, *, with_styles: bool = True) -> str:
         """Return the text of a Mermaid flowchart, with a box around each opened subgraph."""
-        return flowchart(self, with_styles)
+        return flowchart(self.nodes, self.edges, with_styles)
 
     def to_json(self) -> dict[str, list[dict[str, Any]]]:
         """Return the nodes and edges as dicts, without the keys that have nothing to say."""

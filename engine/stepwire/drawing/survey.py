@@ -2,58 +2,38 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
 
 from stepwire.constants import END, START
-from stepwire.drawing.model import Edge, Graph, Node
-
-if TYPE_CHECKING:
-    from stepwire.graph.builder import StateGraph
-    from stepwire.pregel.graph import Pregel
+from stepwire.drawing.model import Graph
+from stepwire.spec.graph import GraphSpec
+from stepwire.spec.outline import Edge, Node, Outline
 
 
-@dataclass
-class _Links:
-    """The edges that a graph declares."""
-
-    edges: dict[str, list[Edge]] = field(default_factory=lambda: defaultdict(list))
-    """By source."""
-    joins: list[tuple[tuple[str, ...], str]] = field(default_factory=list)
-    deferred: set[str] = field(default_factory=set)
-
-    def add(self, source: str, target: str, label: Any = None, conditional: bool = False) -> None:
-        text = None if label is None or label == target else str(label)
-        self.edges[source].append(Edge(source, target, text, conditional))
-
-
-def draw(graph: Pregel, xray: bool | int = False) -> Graph:
+def draw(graph: GraphSpec, xray: bool | int = False) -> Graph:
     """Return a graph's nodes and edges. `xray` opens subgraphs: all, or so many levels."""
     return _draw(graph, xray, ())
 
 
-def _draw(graph: Pregel, xray: bool | int, around: tuple[Pregel, ...]) -> Graph:
-    builder = getattr(graph, "builder", None)
-    links = _channel_links(graph) if builder is None else _builder_links(builder)
-    drawing = Graph({node.id: node for node in _nodes(graph, links)}, _edges(links))
+def _draw(graph: GraphSpec, xray: bool | int, around: tuple[GraphSpec, ...]) -> Graph:
+    outline = graph.outline()
+    drawing = Graph({node.id: node for node in _nodes(graph, outline)}, _edges(outline))
     for edge in drawing.edges:
         for end in (edge.source, edge.target):
             drawing.nodes.setdefault(end, Node(end, end, None, None))
     if xray:
         around = (*around, graph)
-        for name, subgraph in graph.get_subgraphs():
-            if subgraph not in around:
-                _open(drawing, name, _draw(subgraph, xray is True or xray - 1, around))
+        for name, subgraph in graph.subgraphs():
+            if subgraph.spec not in around:
+                _open(drawing, name, _draw(subgraph.spec, xray is True or xray - 1, around))
     return drawing
 
 
-def _nodes(graph: Pregel, links: _Links) -> Iterator[Node]:
+def _nodes(graph: GraphSpec, outline: Outline) -> Iterator[Node]:
     pauses = ("before", graph.interrupt_before_nodes), ("after", graph.interrupt_after_nodes)
     for name, node in graph.nodes.items():
         metadata = dict(node.metadata)
-        if name in links.deferred:
+        if name in outline.deferred:
             metadata["defer"] = True
         if when := [side for side, names in pauses if names != "*" and name in names]:
             metadata["__interrupt"] = ",".join(when)
@@ -65,40 +45,9 @@ def _nodes(graph: Pregel, links: _Links) -> Iterator[Node]:
                 )
 
 
-def _builder_links(builder: StateGraph) -> _Links:
-    links = _Links(joins=[join for join in sorted(builder.waiting_edges) if join[1] != END])
-    for name, node in builder.nodes.items():
-        if node.defer:
-            links.deferred.add(name)
-        for target, label in node.destinations.items():
-            links.add(name, target, label, conditional=True)
-    for source, branches in builder.branches.items():
-        for branch in branches.values():
-            for choice, target in (branch.ends or {}).items():
-                links.add(source, target, str(choice), conditional=True)
-    for source, target in builder.edges:
-        if target != END:
-            links.add(source, target)
-    return links
-
-
-def _channel_links(graph: Pregel) -> _Links:
-    inputs = graph.input_channels
-    writes = {START: [inputs] if isinstance(inputs, str) else inputs}
-    writes |= {name: node.writes_to for name, node in graph.nodes.items()}
-    links = _Links()
-    for target, node in graph.nodes.items():
-        for source, channels in writes.items():
-            if not set(node.triggers).isdisjoint(channels):
-                links.add(source, target)
-        if node.is_entrypoint:
-            links.add(target, END, conditional=True)
-    return links
-
-
-def _edges(links: _Links) -> list[Edge]:
+def _edges(outline: Outline) -> list[Edge]:
     """Return one edge for each pair of nodes that a run can pass between, and the ways out."""
-    taken, last_step = _walk(links)
+    taken, last_step = _walk(outline)
     edges = [taken[ends] for ends in sorted(taken)]
     dead_ends = {edge.target for edge in edges} - {edge.source for edge in edges} - {END}
     if dead_ends:
@@ -108,7 +57,7 @@ def _edges(links: _Links) -> list[Edge]:
     return edges
 
 
-def _walk(links: _Links) -> tuple[dict[tuple[str, str], Edge], set[str]]:
+def _walk(outline: Outline) -> tuple[dict[tuple[str, str], Edge], set[str]]:
     """Step through a run that takes each conditional edge once, until it ends.
 
     Return the edge last taken between each pair of nodes, and the nodes of the last step.
@@ -116,26 +65,26 @@ def _walk(links: _Links) -> tuple[dict[tuple[str, str], Edge], set[str]]:
     taken: dict[tuple[str, str], Edge] = {}
     visited: set[str] = set()
     postponed: set[str] = set()
-    arrived: list[set[str]] = [set() for _ in links.joins]
+    arrived: list[set[str]] = [set() for _ in outline.joins]
     step = {START}
     # Each node is reached within this many steps. Past them, the run is in an endless loop.
-    for _ in range(2 * (len(links.edges) + len(links.joins)) + 250):
+    for _ in range(2 * (len(outline.edges) + len(outline.joins)) + 250):
         following = set()
         for name in step:
-            edges = links.edges.get(name, [])
+            edges = outline.edges.get(name, [])
             if name in visited:
                 edges = [edge for edge in edges if not edge.conditional]
             visited.add(name)
             taken |= {edge[:2]: edge for edge in reversed(edges)}
             following |= {edge.target for edge in edges}
-        for (sources, target), seen in zip(links.joins, arrived, strict=True):
+        for (sources, target), seen in zip(outline.joins, arrived, strict=True):
             seen.update(step.intersection(sources))
             if seen.issuperset(sources):
                 seen.clear()
                 taken |= {(source, target): Edge(source, target) for source in sources}
                 following.add(target)
-        postponed |= following & links.deferred
-        following -= {END, *links.deferred}
+        postponed |= following & outline.deferred
+        following -= {END, *outline.deferred}
         if not following:
             following, postponed = postponed, set()
         if not following:

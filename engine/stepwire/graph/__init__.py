@@ -1,1 +1,1 @@
-"""`StateGraph`: nodes that share one state, joined by edges, and compiled to `Pregel`."""
+"""Graphs as users build and call them: `StateGraph`, and the `Pregel` that it compiles to."""

@@ -2,84 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args, get_origin
 
+from stepwire.annotations import field_types, signature_hints
 from stepwire.cache import BaseCache
-from stepwire.channels import BinaryOperatorAggregate, LastValue
 from stepwire.constants import END, ID_SEPARATOR, NS_SEPARATOR, ROOT, START
 from stepwire.control import Command
 from stepwire.errors import InvalidGraphError
-from stepwire.graph.compiled import CompiledStateGraph
-from stepwire.graph.schemas import Schema, field_types, signature_hints
-from stepwire.policies import CachePolicy, Retries, Timeout, TimeoutPolicy, timeout_policy
-from stepwire.pregel.actions import Action, action_for, name_of
-from stepwire.pregel.structure import Checkpointer
-from stepwire.pregel.tables import Channel
+from stepwire.graph.blueprint import Blueprint, Branch, NodeSpec, Policies
+from stepwire.graph.pregel import Pregel
+from stepwire.graph.schemas import Schema
+from stepwire.graph.wiring import compile_blueprint
+from stepwire.policies import CachePolicy, Retries, Timeout, timeout_policy
+from stepwire.spec.actions import action_for, name_of
+from stepwire.spec.graph import Checkpointer
 
 if TYPE_CHECKING:
     from stepwire.store import BaseStore
 
 
-class Policies(NamedTuple):
-    """A node's policies, or the graph's defaults for them."""
-
-    retry: Retries | None = None
-    cache: CachePolicy | None = None
-    timeout: TimeoutPolicy | None = None
-    error_handler: Any = None
-
-    def over(self, defaults: Policies) -> Policies:
-        pairs = zip(self, defaults, strict=True)
-        return Policies._make([default if given is None else given for given, default in pairs])
-
-
-class NodeSpec(NamedTuple):
-    action: Action
-    schema: Schema
-    policies: Policies
-    defer: bool
-    metadata: Mapping[str, Any]
-    destinations: Mapping[str, str | None]
-    """The nodes that its `Command`s go to, each with a label for drawings."""
-
-    @property
-    def input_schema(self) -> Any:
-        return self.schema.declared
-
-
-class Branch(NamedTuple):
-    action: Action
-    schema: Schema | None
-    ends: Mapping[Hashable, str] | None
-    """The node for each thing that the router returns. Without it, the router names nodes."""
-
-
-class StateGraph:
+class StateGraph(Blueprint):
     """Nodes that each take the state and return an update to it."""
-
-    def __init__(
-        self,
-        state_schema: Any,
-        context_schema: Any = None,
-        *,
-        input_schema: Any = None,
-        output_schema: Any = None,
-    ) -> None:
-        self.state_schema = state_schema
-        self.context_schema = context_schema
-        self.input_schema = input_schema or state_schema
-        self.output_schema = output_schema or state_schema
-        self.nodes: dict[str, NodeSpec] = {}
-        self.edges: set[tuple[str, str]] = set()
-        self.waiting_edges: set[tuple[tuple[str, ...], str]] = set()
-        self.branches: dict[str, dict[str, Branch]] = {}
-        self.channels: dict[str, Channel] = {}
-        self.schemas: dict[Any, Schema] = {}
-        self.defaults = Policies()
-        for schema in (state_schema, self.input_schema, self.output_schema):
-            self.schema(schema)
 
     def __class_getitem__(cls, _: Any) -> type[Self]:
         return cls
@@ -246,19 +191,6 @@ class StateGraph:
             )
         return self
 
-    def schema(self, declared: Any) -> Schema:
-        """A class that the state, or a part of it, is read as. Its keys join the state."""
-        if declared not in self.schemas:
-            self.schemas[declared] = schema = Schema(declared)
-            for key, channel in schema.channels.items():
-                known = self.channels.setdefault(key, channel)
-                if type(channel) is not LastValue and not _alike(known, channel):
-                    raise InvalidGraphError(
-                        f"Channel '{key}' already exists with a different type. Give it the same "
-                        "reducer in every schema, starting with the state's."
-                    )
-        return self.schemas[declared]
-
     def _annotated_schema(self, annotation: Any) -> Schema | None:
         """The schema that a function's parameter names, if that is a class with keys."""
         if not isinstance(annotation, type):
@@ -281,16 +213,19 @@ class StateGraph:
                 )
 
 
+class CompiledStateGraph(Pregel):
+    def __init__(self, builder: StateGraph, **settings: Any) -> None:
+        self.builder = builder
+        self.spec = compile_blueprint(builder, **settings)
+        self.validate()
+
+    def __class_getitem__(cls, _: Any) -> type[Self]:
+        return cls
+
+
 def _goto_names(returns: Any) -> tuple[str, ...]:
     """The names in an annotation like `Command[Literal["a", "b"]]`, alone or in a union."""
     for option in (returns, *get_args(returns)):
         if get_origin(option) is Command and get_origin(names := get_args(option)[0]) is Literal:
             return get_args(names)
     return ()
-
-
-def _alike(first: Channel, second: Channel) -> bool:
-    if isinstance(first, BinaryOperatorAggregate) and isinstance(second, BinaryOperatorAggregate):
-        names = {getattr(channel.operator, "__name__", None) for channel in (first, second)}
-        return first.operator is second.operator or "<lambda>" in names
-    return type(first) is type(second)

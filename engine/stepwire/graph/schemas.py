@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
-import typing
 from collections.abc import Callable
-from functools import partial
-from typing import Annotated, Any, ClassVar, NamedTuple, NotRequired, Required, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
-from stepwire.channels import BaseChannel, BinaryOperatorAggregate, DeltaChannel, LastValue
+from stepwire.annotations import field_types, is_dataclass_or_model, is_typed_dict, required_keys
+from stepwire.channels import BaseChannel, BinaryOperatorAggregate, Channel, DeltaChannel, LastValue
 from stepwire.codec import register_types
-from stepwire.constants import ROOT
+from stepwire.constants import ROOT, VALIDATED
 from stepwire.errors import InvalidGraphError
-from stepwire.pregel.actions import parameter_names
-from stepwire.pregel.channel_set import VALIDATED
-from stepwire.pregel.nodes import Reader, select
-from stepwire.pregel.tables import Channel
+from stepwire.spec.nodes import Reader, select
 
 
 class Managed(NamedTuple):
@@ -37,7 +32,7 @@ class Schema:
         self.channels: dict[str, Channel] = {}
         self.managed: dict[str, Callable[[int], Any]] = {}
         types = field_types(declared)
-        keyed = bool(types) or _is_typed_dict(declared) or is_dataclass_or_model(declared)
+        keyed = bool(types) or is_typed_dict(declared) or is_dataclass_or_model(declared)
         for key, annotation in types.items() if keyed else [(ROOT, declared)]:
             marker = _marker(key, annotation)
             if isinstance(marker, Managed):
@@ -80,65 +75,6 @@ class Schema:
         if self.is_model:
             return self.declared.model_validate(values, by_name=True)
         return self.declared(**values)
-
-
-def field_types(declared: Any) -> dict[str, Any]:
-    """A class's keys, with their annotations whole."""
-    cls = get_origin(declared) or declared
-    if not isinstance(cls, type) or get_origin(declared) is Annotated:
-        return {}
-    if hasattr(cls, "model_fields"):
-        return {name: field.rebuild_annotation() for name, field in cls.model_fields.items()}
-    try:
-        hints = typing.get_type_hints(cls, include_extras=True)
-    except NameError as error:
-        raise InvalidGraphError(
-            f"Can't read the annotations of {cls.__name__}: {error}. Define what they name at the "
-            "top level of its module."
-        ) from None
-    return {key: _bare(hint) for key, hint in hints.items() if get_origin(hint) is not ClassVar}
-
-
-def required_keys(declared: Any) -> list[str]:
-    if hasattr(declared, "model_fields"):
-        return [name for name, field in declared.model_fields.items() if field.is_required()]
-    if dataclasses.is_dataclass(declared):
-        absent = dataclasses.MISSING
-        fields = dataclasses.fields(declared)
-        return [f.name for f in fields if f.default is absent and f.default_factory is absent]
-    return [
-        key for key in field_types(declared) if key in getattr(declared, "__required_keys__", ())
-    ]
-
-
-def signature_hints(function: Any) -> tuple[Any, Any]:
-    """The annotations of a function's first parameter and of its result, where they resolve."""
-    if not inspect.isroutine(function) and not isinstance(function, partial):
-        function = getattr(function, "__call__", None)  # noqa: B004
-    try:
-        hints = typing.get_type_hints(function)
-    except (NameError, TypeError, ValueError):
-        return None, None
-    return hints.get(next(iter(parameter_names(function)), "")), hints.get("return")
-
-
-def _is_typed_dict(declared: Any) -> bool:
-    return hasattr(get_origin(declared) or declared, "__required_keys__")
-
-
-def is_dataclass_or_model(declared: Any) -> bool:
-    return dataclasses.is_dataclass(declared) or hasattr(declared, "model_fields")
-
-
-def _bare(hint: Any) -> Any:
-    """An annotation without `Required`, `NotRequired` or `ReadOnly`, wherever they stand in it."""
-    origin = get_origin(hint)
-    if origin in (Required, NotRequired) or getattr(origin, "_name", None) == "ReadOnly":
-        return _bare(get_args(hint)[0])
-    if origin is Annotated:
-        inner, *extras = get_args(hint)
-        return Annotated[(_bare(inner), *extras)]
-    return hint
 
 
 def _marker(key: str, annotation: Any) -> Channel | Managed:

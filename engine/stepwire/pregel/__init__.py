@@ -1,6 +1,6 @@
 """The superstep machine.
 
-`Pregel` is a compiled graph. A call makes a `Driver`, which alternates a `PregelLoop`, that
-decides what runs, with a `PregelRunner`, that runs it. The decisions themselves are the plain
-functions of `algo`.
+A call opens a `RunContext` over a `GraphSpec`, and makes a `Driver`. That alternates a
+`PregelLoop`, which decides what runs, with a `PregelRunner`, which runs it. The decisions
+themselves are the plain functions of `algo`. The modules' layers stand in pyproject.toml.
 """

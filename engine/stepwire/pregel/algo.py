@@ -9,8 +9,8 @@ from stepwire.checkpoints.model import Checkpoint
 from stepwire.constants import Write
 from stepwire.policies import timeout_policy
 from stepwire.pregel.channel_set import ChannelSet
-from stepwire.pregel.tables import Tables
 from stepwire.pregel.tasks import Task
+from stepwire.spec.tables import Tables
 
 
 def prepare_next_tasks(checkpoint: Checkpoint, channels: ChannelSet) -> list[Task]:
@@ -60,9 +60,3 @@ def apply_writes(channels: ChannelSet, writes: Iterable[Write]) -> Collection[st
     if channels.tables.validate:
         channels.validate()
     return updated
-
-
-def should_interrupt(breakpoints: Collection[str], tasks: Iterable[Task]) -> bool:
-    if breakpoints == "*":
-        return any(not task.node.hidden for task in tasks)
-    return any(task.node.name in breakpoints for task in tasks)

@@ -4,29 +4,28 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Awaitable, Callable
+from functools import cache
 from math import inf
 from time import monotonic
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal
 
 from stepwire.answers import is_invalid_resume
-from stepwire.cache import HAS_SCOPES
+from stepwire.cache import HAS_SCOPES, BaseCache
 from stepwire.checkpoints.format import decode_writes, encode_writes
 from stepwire.constants import Write
 from stepwire.copying import copy_containers
-from stepwire.errors import GraphBubbleUp, NodeTimeoutError, ParentCommand
+from stepwire.errors import NodeTimeoutError
 from stepwire.policies import CachePolicy, TimeoutPolicy
+from stepwire.pregel.calls import TaskRunner
 from stepwire.pregel.context import RunContext
-from stepwire.pregel.task_attempt import CURRENT, TaskAttempt, langchain_bridge
+from stepwire.pregel.messages_mode import input_values, send_new_messages
+from stepwire.pregel.task_attempt import CURRENT, TaskAttempt
 from stepwire.pregel.tasks import Task
 from stepwire.scheduling import BoundedTaskGroup
-from stepwire.streams.messages import input_values, send_new_messages
-
-if TYPE_CHECKING:
-    from stepwire.cache import BaseCache
-    from stepwire.pregel.runner import PregelRunner
+from stepwire.signals import GraphBubbleUp, ParentCommand
 
 
-def run_with_retry(task: Task, run: RunContext, runner: PregelRunner) -> Awaitable[list[Write]]:
+def run_with_retry(task: Task, run: RunContext, runner: TaskRunner) -> Awaitable[list[Write]]:
     """The task's writes, routing included. A failed attempt leaves none behind."""
     attempt = TaskAttempt(task, run, runner)
     return _run_with_retries(attempt) if task.timeout or task.node.retry else _run_attempt(attempt)
@@ -56,18 +55,18 @@ def is_recoverable(error: BaseException) -> bool:
 
 
 async def run_cached(
-    task: Task, run: RunContext, runner: PregelRunner, cache: BaseCache, policy: CachePolicy
+    task: Task, run: RunContext, runner: TaskRunner, results: BaseCache, policy: CachePolicy
 ) -> list[Write]:
-    if run.cache_scope is None and HAS_SCOPES.is_set():
+    if run.resources.cache_scope is None and HAS_SCOPES.is_set():
         return await run_with_retry(task, run, runner)
     key = _cache_key(task, policy.key_func)
-    if run.cache_scope:
-        key = ascii(run.cache_scope).encode() + key
-    if (hit := cache.get(task.node.name, key)) is not None:
+    if run.resources.cache_scope:
+        key = ascii(run.resources.cache_scope).encode() + key
+    if (hit := results.get(task.node.name, key)) is not None:
         task.cached = True
         return decode_writes(hit, {})
     writes = await run_with_retry(task, run, runner)
-    cache.set(task.node.name, key, encode_writes(writes, {}), policy.ttl)
+    results.set(task.node.name, key, encode_writes(writes, {}), policy.ttl)
     return writes
 
 
@@ -85,6 +84,14 @@ async def route(attempt: TaskAttempt, writes: list[Write]) -> list[Write]:
             direct_call(state) if direct_call else await attempt.call(action, state)
         )
     return writes
+
+
+@cache
+def langchain_bridge() -> Any:
+    """The module that speaks to LangChain, for callers that have seen that it is imported."""
+    from stepwire.pregel import langchain
+
+    return langchain
 
 
 def _run_attempt(attempt: TaskAttempt) -> Awaitable[list[Write]]:

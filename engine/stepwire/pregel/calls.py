@@ -4,21 +4,28 @@ from __future__ import annotations
 
 import asyncio
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from stepwire.errors import GraphBubbleUp, GraphDrained, GraphInterrupt
-from stepwire.pregel.nodes import PregelNode
-from stepwire.pregel.signals import combined_signal
+from stepwire.pregel.context import Caller
 from stepwire.pregel.tasks import Task
 from stepwire.scheduling import BoundedTaskGroup, Promise
+from stepwire.signals import GraphBubbleUp, GraphDrained, GraphInterrupt, combined_signal
+from stepwire.spec.nodes import PregelNode
 
-if TYPE_CHECKING:
-    from stepwire.pregel.runner import PregelRunner
-    from stepwire.pregel.task_attempt import TaskAttempt
+
+class TaskRunner(Protocol):
+    """The runner of a step, as a task that calls other tasks sees it."""
+
+    def admit(self, task: Task) -> None:
+        """Give a task its stored outcome, if it has one."""
+
+    def concurrency(self, *, threaded: bool) -> float: ...
+
+    async def run_call(self, task: Task, caller: Caller) -> None: ...
 
 
 class Calls:
-    def __init__(self, attempt: TaskAttempt, runner: PregelRunner) -> None:
+    def __init__(self, attempt: Caller, runner: TaskRunner) -> None:
         self._attempt = attempt
         self._runner = runner
         self._scheduler = scheduler = attempt.run.scheduler

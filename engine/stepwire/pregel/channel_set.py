@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from stepwire.channels import Channel
 from stepwire.checkpoints.reader import StoredCheckpoint
-from stepwire.constants import MISSING, SENDS, Write
+from stepwire.constants import MISSING, SENDS, VALIDATED, Write
 from stepwire.control import Send
-from stepwire.pregel.tables import Channel, Tables
+from stepwire.spec.tables import Tables
 from stepwire.tracebacks import refusal
-
-VALIDATED = "__validated__"
-"""Among the values: the model that validation made of them, for one node to take as its input."""
 
 
 class ChannelSet:

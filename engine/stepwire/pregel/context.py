@@ -1,42 +1,70 @@
-"""What stays the same for the length of one run of one graph."""
+"""What the parts of one run of one graph share."""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, get_args
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Final, NamedTuple, Protocol
 
-from stepwire.cache import CACHE_SCOPE
+from stepwire.cache import BaseCache
+from stepwire.checkpoints.journal import Journal
 from stepwire.checkpoints.model import Provenance
 from stepwire.checkpoints.reader import ThreadReader
 from stepwire.checkpoints.saver import BaseCheckpointSaver
-from stepwire.constants import NS_SEPARATOR, Config, Durability
+from stepwire.constants import Config, Durability
 from stepwire.control import RunControl
-from stepwire.pregel.options import (
-    DEFAULT_RECURSION_LIMIT,
-    caller_metadata,
-    lasting_ns,
-    merge_configs,
-)
-from stepwire.pregel.task_attempt import TaskAttempt, calling_attempt
+from stepwire.pregel.listeners import Listener, Namespace
+from stepwire.pregel.options import DEFAULT_RECURSION_LIMIT, caller_metadata
+from stepwire.pregel.tasks import Task
 from stepwire.scheduling import Scheduler
-from stepwire.streams.listeners import Listener
+from stepwire.spec.graph import GraphSpec
 
 if TYPE_CHECKING:
-    from stepwire.cache import BaseCache
-    from stepwire.checkpoints.journal import Journal
-    from stepwire.pregel.graph import Pregel
     from stepwire.runtime import ServerInfo
     from stepwire.store import BaseStore
 
-_DURABILITIES = get_args(Durability)
+
+class Caller(Protocol):
+    """An attempt at a task, as the subgraphs and the tasks that it calls see it."""
+
+    run: RunContext
+    task: Task
+
+    @property
+    def alive(self) -> bool: ...
+
+    def note_progress(self) -> None: ...
 
 
-@dataclasses.dataclass(slots=True)
-class Resumption:
+class Place(NamedTuple):
+    """Where a run stands among its thread's graphs, and where its checkpoints go."""
+
+    thread_id: str | None
+    ns: str = ""
+    path: Namespace = ()
+    """The parts of `ns`, as events carry them."""
+    parents: Mapping[str, str] = {}
+    """The checkpoint at which each graph above stands, by namespace."""
+    saver: BaseCheckpointSaver | None = None
+    """The root graph's. A subgraph that stores nothing still hands it down."""
+    thread: ThreadReader | None = None
+    """None if this graph stores nothing."""
+
+
+class Resources(NamedTuple):
+    """What a run lends to its nodes, and hands down to its subgraphs."""
+
+    context: Any
+    store: BaseStore | None
+    cache: BaseCache | None
+    cache_scope: str | None
+    control: RunControl
+    server_info: ServerInfo | None
+
+
+class Resumption(NamedTuple):
     """How the root graph was resumed. Its subgraphs follow suit."""
 
-    answers: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    answers: Mapping[str, Any] = {}
     asks_again: bool = False
     """Whether a paused task runs even though none of its interrupts was answered."""
     passes_breakpoints: bool = False
@@ -44,57 +72,60 @@ class Resumption:
     """After a fork: checkpoints with ids between these two belong to the branch left behind."""
 
 
-_NOT_RESUMED = Resumption()
+NOT_RESUMED = Resumption()
 
 
 class RunContext:
+    """Fixed when it is made, but for two changes, both by the run's driver: `begin` and `close`."""
+
     def __init__(
-        self, graph: Pregel, config: Config | None, options: Mapping[str, Any], scheduler: Scheduler
+        self,
+        graph: GraphSpec,
+        config: Config,
+        options: Mapping[str, Any],
+        *,
+        scheduler: Scheduler,
+        caller: Caller | None,
+        place: Place,
+        resources: Resources,
+        listeners: Sequence[Listener],
     ) -> None:
-        self.graph = graph
-        self.options = options
-        self.scheduler = scheduler
-        self.ns = ""
-        self.path: tuple[str, ...] = ()
-        self.parents: Mapping[str, str] = {}
-        self.resumption = _NOT_RESUMED
-        self.journal: Journal | None = None
-        self.modes: Collection[str] = ()
-        self.listeners: Sequence[Listener] = ()
-        self.is_pulled = False
-        """Whether the run stands still while its caller deals with an event."""
-        self.closed = False
-        self.caller = caller = calling_attempt(config)
-        config = merge_configs(caller.run.config if caller else None, graph.config, config)
-        self.config: Config = config
-        self.recursion_limit: int = config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
-        self.max_concurrency: int | None = config.get("max_concurrency")
-        self.user_context: Any = _coerce(options.get("context"), graph.context_schema)
-        self.store: BaseStore | None = graph.store
-        self.cache: BaseCache | None = graph.cache
-        self.cache_scope: str | None = caller.run.cache_scope if caller else CACHE_SCOPE.get()
-        self.control: RunControl = options.get("control") or (
-            caller.run.control if caller else RunControl()
+        self.graph: Final = graph
+        self.config: Final = config
+        self.options: Final = options
+        self.scheduler: Final = scheduler
+        self.caller: Final = caller
+        self.place: Final = place
+        self.resources: Final = resources
+        self.listeners: Final = listeners
+        self.modes: Final = {mode for listener in listeners for mode in listener.modes}
+        self.durability: Final[Durability] = options.get("durability") or (
+            caller.run.durability if caller else "async"
         )
-        self.durability: Durability = options.get("durability") or "async"
-        self.server_info: ServerInfo | None = options.get("server_info")
-        thread_id = config["configurable"].get("thread_id")
-        self.thread_id = None if thread_id is None else str(thread_id)
-        self.thread: ThreadReader | None = None
-        self.saver: BaseCheckpointSaver | None = None
-        """The root graph's. A subgraph that stores nothing still hands it down."""
-        if caller:
-            self._nest_in(caller)
-        elif graph.checkpointer:
-            self.saver = self._saver()
-        if self.saver and graph.checkpointer is not False:
-            self.thread = ThreadReader(self.saver, self._required_thread_id(), scheduler)
-        self._check()
+        self.resumption: Resumption = caller.run.resumption if caller else NOT_RESUMED
+        self.journal: Journal | None = None
+        self.closed = False
+
+    def begin(self, journal: Journal | None, resumption: Resumption) -> None:
+        """The run has joined its thread. Until then nothing is stored, whatever happens."""
+        self.journal, self.resumption = journal, resumption
+
+    def close(self) -> None:
+        self.closed = True
 
     @property
     def alive(self) -> bool:
         """False once nobody wants the run's writes and events any more."""
         return not self.closed and (self.caller is None or self.caller.alive)
+
+    @property
+    def recursion_limit(self) -> int:
+        limit: int = self.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
+        return limit
+
+    @property
+    def max_concurrency(self) -> int | None:
+        return self.config.get("max_concurrency")
 
     @property
     def remembers_calls(self) -> bool:
@@ -106,77 +137,13 @@ class RunContext:
         """The host's option, which holds for subgraphs too."""
         return self.caller.run.winds_up if self.caller else self.options.get("winds_up", False)
 
-    @property
-    def is_dispensable(self) -> bool:
-        """Under `exit`, a subgraph that runs from start to end leaves nothing behind."""
-        if self.durability != "exit" or not self.caller or self.remembers_calls:
-            return False
-        return self.journal is not None and self.journal.is_new
-
-    def listen(self, listener: Listener) -> None:
-        self.listeners = (*self.listeners, listener)
-        self.modes = listener.modes.union(self.modes)
-
     def emit(self, mode: str, payload: Any) -> None:
         for listener in self.listeners:
             if mode in listener.modes:
-                listener.put(self.path, mode, payload)
+                listener.put(self.place.path, mode, payload)
 
     def provenance(self) -> Provenance:
         given = caller_metadata(self.config).items()
         metadata = {key: value for key, value in given if isinstance(value, str | int | float)}
-        return Provenance(metadata, dict(self.parents), self.caller.task.id if self.caller else "")
-
-    def _nest_in(self, caller: TaskAttempt) -> None:
-        above, options = caller.run, self.options
-        self.ns = caller.next_subgraph_ns()
-        if self.remembers_calls:
-            self.ns = lasting_ns(self.ns)
-        self.path = tuple(self.ns.split(NS_SEPARATOR))
-        self.parents = {**above.parents, above.ns: caller.task.checkpoint.id}
-        self.resumption = above.resumption
-        self.durability = options.get("durability") or above.durability
-        self.server_info = above.server_info
-        if self.user_context is None:
-            self.user_context = above.user_context
-        self.store = self.store if above.store is None else above.store
-        self.cache = self.cache if above.cache is None else above.cache
-        self.saver = above.saver
-        if above.saver:
-            self.thread_id = above.thread_id
-        for listener in above.listeners:
-            if listener.subgraphs:
-                self.listen(listener)
-
-    def _saver(self) -> BaseCheckpointSaver:
-        if not isinstance(self.graph.checkpointer, BaseCheckpointSaver):
-            raise RuntimeError(
-                "checkpointer=True cannot be used for root graphs: it is for a subgraph, which "
-                "borrows its parent's. Pass a saver, such as InMemorySaver()."
-            )
-        return self.graph.checkpointer
-
-    def _required_thread_id(self) -> str:
-        if self.thread_id is None:
-            raise ValueError(
-                "A graph with a checkpointer needs a thread_id: "
-                'pass config={"configurable": {"thread_id": "…"}}.'
-            )
-        return self.thread_id
-
-    def _check(self) -> None:
-        if self.recursion_limit < 1:
-            raise ValueError("recursion_limit must be at least 1.")
-        if self.max_concurrency is not None and self.max_concurrency < 1:
-            raise ValueError("max_concurrency must be at least 1.")
-        if self.durability not in _DURABILITIES:
-            raise ValueError(f"durability is one of {_DURABILITIES}, not {self.durability!r}.")
-
-
-def _coerce(context: Any, schema: Any) -> Any:
-    """A dict as an instance of the context schema, if that is a dataclass or a model."""
-    if isinstance(context, dict) and (
-        dataclasses.is_dataclass(schema) or hasattr(schema, "model_fields")
-    ):
-        return schema(**context)
-    return context
+        caller_id = self.caller.task.id if self.caller else ""
+        return Provenance(metadata, dict(self.place.parents), caller_id)

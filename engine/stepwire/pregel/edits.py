@@ -6,19 +6,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from stepwire.checkpoints.model import Outcome
-from stepwire.checkpoints.reader import ThreadReader
 from stepwire.constants import END, START, Config, Write
 from stepwire.copying import copy_containers
 from stepwire.errors import InvalidUpdateError
 from stepwire.pregel.algo import apply_writes, writes_of
 from stepwire.pregel.attempts import route
-from stepwire.pregel.context import RunContext
+from stepwire.pregel.context import Place, RunContext
 from stepwire.pregel.entry import input_writes, open_loop_state
 from stepwire.pregel.loop_state import LoopState
+from stepwire.pregel.opening import open_edit
 from stepwire.pregel.options import checkpoint_config
-from stepwire.pregel.snapshots import stored_ns
 from stepwire.pregel.task_attempt import CURRENT, TaskAttempt
 from stepwire.pregel.tasks import Task
+from stepwire.pregel.threads import Address
+from stepwire.scheduling import in_copied_context
 from stepwire.tracebacks import refusal
 
 AS_INPUT = "__input__"
@@ -32,31 +33,31 @@ class StateUpdate(NamedTuple):
     task_id: str | None = None
 
 
-async def edit_state(
-    run: RunContext, thread: ThreadReader, supersteps: Sequence[Sequence[StateUpdate]]
-) -> Config:
+async def edit_state(address: Address, supersteps: Sequence[Sequence[StateUpdate]]) -> Config:
     """Make a checkpoint of each group of updates, and store all of them or none."""
     if not supersteps or not all(supersteps):
         raise refusal(ValueError("No updates provided: each superstep needs at least one."))
-    address = run.config["configurable"]
-    run.thread, run.ns = thread, stored_ns(run.graph, address.get("checkpoint_ns"))
-    head, named = await thread.latest(run.ns), address.get("checkpoint_id")
-    stored = await thread.named(run.ns, named) if named else head
+    thread, ns, named = address.thread, address.ns, address.checkpoint_id
+    head = await thread.latest(ns)
+    stored = await thread.named(ns, named) if named else head
+    parents = stored.provenance.parents if stored else {}
+    place = Place(thread.thread_id, ns, (), parents, thread.saver, thread)
+    run = open_edit(address.graph, address.config, place, thread.scheduler)
     loop_state = open_loop_state(run, stored)
     assert loop_state.journal
-    if stored and run.ns:
-        run.parents = stored.provenance.parents
+    run.begin(loop_state.journal, run.resumption)
+    if stored and ns:
         loop_state.journal.set_provenance(
-            stored.provenance._replace(metadata=run.provenance().metadata)
+            run.provenance()._replace(caller=stored.provenance.caller)
         )
     is_latest = not named or bool(head and head.checkpoint.id == named)
     for updates in _steps(supersteps):
-        await _edit(run, loop_state, updates, is_latest=is_latest)
+        await in_copied_context(_edit(run, loop_state, updates, is_latest=is_latest))
         loop_state.journal.defer_all()
         is_latest = True
     loop_state.journal.flush()
     await loop_state.journal.wait_saved()
-    return checkpoint_config(thread.thread_id, run.ns, loop_state.checkpoint.id, run.parents)
+    return checkpoint_config(thread.thread_id, ns, loop_state.checkpoint.id, parents)
 
 
 def _steps(supersteps: Sequence[Sequence[StateUpdate]]) -> Iterator[list[StateUpdate]]:
@@ -85,29 +86,30 @@ async def _edit(
     values, as_node, _ = updates[0]
     acted: set[str] = set()
     if as_node == AS_COPY:
-        loop_state.advance("fork")
+        loop_state.branch("fork")
     elif as_node == AS_INPUT:
         loop_state.channels.write(input_writes(run, values), ends_step=False)
-        loop_state.advance("input")
+        loop_state.branch("input")
     elif as_node == END and values is None:
         for task in planned:
             task.writes = list(last.writes) if (last := loop_state.last_outcome(task)) else []
         apply_writes(loop_state.channels, writes_of(planned))
-        loop_state.advance("update")
+        loop_state.branch("update")
     else:
         tasks = [await _as_task(run, loop_state, planned, update) for update in updates]
         acted = {task.node.name for task in tasks}
         _credit(loop_state, planned if is_latest else (), zip(updates, tasks, strict=True))
         _apply(loop_state, [write for task in tasks for write in task.writes or ()])
-        edited = loop_state.advance("update")
+        edited = loop_state.branch("update")
         edited.step = max(edited.step, 0)
-    loop_state.edit_pending_input().pause = pending.pause if unannounced else "passed"
+    still_reported = False
     if is_latest and _takes_over(loop_state, planned, acted, outcomes):
         loop_state.checkpoint.seed, loop_state.checkpoint.since = origin.seed, origin.since
         loop_state.edit_pending_input().answers = pending.answers
-        if pending.pause == "reported" and outcomes:
-            loop_state.edit_pending_input().pause = "reported"
+        still_reported = pending.pause == "reported" and bool(outcomes)
         _carry_over(loop_state, outcomes)
+    if not (unannounced or still_reported):
+        loop_state.move_breakpoint("step taken up")
     loop_state.save_pending_input()
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 from stepwire.answers import maps_ids, match_answers
 from stepwire.checkpoints.ids import digest
@@ -20,42 +20,44 @@ from stepwire.control import Command, Interrupt
 from stepwire.copying import copy_containers
 from stepwire.errors import EmptyInputError, GraphChangedError, InvalidUpdateError
 from stepwire.pregel.channel_set import ChannelSet
-from stepwire.pregel.context import Resumption, RunContext
+from stepwire.pregel.context import Caller, Resumption, RunContext
 from stepwire.pregel.loop_state import LoopState
 from stepwire.pregel.options import lasting_ns
-from stepwire.pregel.task_attempt import TaskAttempt
 from stepwire.pregel.winding_up import wind_up
+from stepwire.spec.graph import GraphSpec
 from stepwire.tracebacks import refusal
-
-if TYPE_CHECKING:
-    from stepwire.pregel.graph import Pregel
 
 _BRANCHES = ("update", "fork")
 
 
-async def enter(run: RunContext, input: Any) -> tuple[LoopState, bool]:
-    """The loop state from which the run's first step is planned, and whether it has new input."""
+class Entry(NamedTuple):
+    loop_state: LoopState
+    """From which the run's first step is planned."""
+    has_input: bool
+    resumption: Resumption
+
+
+async def enter(run: RunContext, input: Any) -> Entry:
     if run.caller:
-        return await _enter_subgraph(run, run.caller, input)
-    input = copy_containers(input)
-    resuming = input is None or isinstance(input, Command)
-    levels, is_latest = await _find_start(run, run.thread) if run.thread else ([], True)
+        return Entry(*await _enter_subgraph(run, run.caller, input), run.resumption)
+    input, thread = copy_containers(input), run.place.thread
+    resuming, resumption = input is None or isinstance(input, Command), run.resumption
+    levels, is_latest = await _find_start(run, thread) if thread else ([], True)
     loop_state = open_loop_state(run, levels[0] if levels else None)
     if not resuming:
         _take_input(run, loop_state, input, is_latest=is_latest)
     elif not levels:
         _start_from_command(run, loop_state, input)
     else:
-        await _resume(run, loop_state, input or Command(), levels, is_latest=is_latest)
-    return loop_state, not resuming
+        resumption = await _resume(run, loop_state, input or Command(), levels, is_latest=is_latest)
+    return Entry(loop_state, not resuming, resumption)
 
 
 def open_loop_state(run: RunContext, stored: StoredCheckpoint | None) -> LoopState:
-    loop_state = LoopState(run.graph.tables, stored)
-    if run.thread:
-        after = [*run.parents.values(), *([stored.checkpoint.id] if stored else [])]
-        run.journal = loop_state.open_journal(run.thread, run.ns, after)
-        run.journal.set_provenance(run.provenance())
+    loop_state, place = LoopState(run.graph.tables, stored), run.place
+    if place.thread:
+        after = [*place.parents.values(), *([stored.checkpoint.id] if stored else [])]
+        loop_state.open_journal(place.thread, place.ns, after).set_provenance(run.provenance())
     return loop_state
 
 
@@ -92,9 +94,9 @@ async def _find_start(run: RunContext, thread: ThreadReader) -> tuple[list[Store
 def _input_branch(run: RunContext, loop_state: LoopState) -> str:
     """A name that is the same if this very call starts over. Only a `run_id` can tell a root's."""
     if run.caller:
-        return digest(f"{run.caller.task.id} {run.ns}")
+        return digest(f"{run.caller.task.id} {run.place.ns}")
     run_id = run.config.get("run_id")
-    return digest(f"{run_id} {run.thread_id} {loop_state.checkpoint.id}") if run_id else ""
+    return digest(f"{run_id} {run.place.thread_id} {loop_state.checkpoint.id}") if run_id else ""
 
 
 def _take_input(run: RunContext, loop_state: LoopState, input: Any, *, is_latest: bool) -> None:
@@ -122,7 +124,7 @@ def _start_from_command(
             "on from. Pass an input, or the thread_id of an earlier run."
         )
     if command.resume is not MISSING:
-        if run.thread is None:
+        if run.place.thread is None:
             raise RuntimeError("Cannot use Command(resume=...) without checkpointer.")
         match_answers(command.resume, [])
     writes = _command_writes(run, command)
@@ -145,7 +147,7 @@ async def _resume(
     levels: list[StoredCheckpoint],
     *,
     is_latest: bool,
-) -> None:
+) -> Resumption:
     assert loop_state.journal
     _check_nodes_exist(loop_state.channels)
     answering, recovering = _answers(command, loop_state), run.options.get("recovering", False)
@@ -162,17 +164,18 @@ async def _resume(
     writes = _command_writes(run, command)
     pending.writes += writes
     reported = pending.pause == "reported" and not recovering
-    if reported or loop_state.outcomes:
-        pending.pause = "passed"
+    if not recovering:
+        loop_state.move_breakpoint("caller goes on")
+    if loop_state.outcomes:
+        loop_state.move_breakpoint("step taken up")
     loop_state.save_pending_input()
     if writes:
         loop_state.add_writes(writes)
         loop_state.channels.validate()
     loop_state.journal.flush()
-    goes_on = not answering and not recovering
-    run.resumption = Resumption(pending.answers, goes_on, goes_on and reported)
-    if named and (point := loop_state.checkpoint).source in _BRANCHES:
-        run.resumption.undone = point.parent_id or "", point.id
+    goes_on, point = not answering and not recovering, loop_state.checkpoint
+    undone = (point.parent_id or "", point.id) if named and point.source in _BRANCHES else ("", "")
+    return Resumption(pending.answers, goes_on, goes_on and reported, undone)
 
 
 def _answers(command: Command[Any], loop_state: LoopState) -> bool:
@@ -194,7 +197,7 @@ async def _fork(
 
     The tasks run afresh. To be answered, or to go on inside a subgraph, they keep their ids.
     """
-    assert run.thread and loop_state.journal and loop_state.pending
+    assert run.place.thread and loop_state.journal and loop_state.pending
     origin, answers = loop_state.checkpoint, loop_state.pending.answers
     unannounced = is_latest and loop_state.stopped_unannounced
     outcomes = levels[-1].outcomes().values()
@@ -206,14 +209,13 @@ async def _fork(
             for item in outcomes
             for ns, checkpoint_id in (item.paused_at or {}).items()
         }
-        inner += [await run.thread.named(*address) for address in sorted(paused_at.items())]
-    pause = loop_state.pending.pause
-    fork = loop_state.advance("fork")
-    pending = loop_state.edit_pending_input()
-    pending.pause = pause if unannounced else "passed"
+        inner += [await run.place.thread.named(*address) for address in sorted(paused_at.items())]
+    fork = loop_state.branch("fork")
+    if not unannounced:
+        loop_state.move_breakpoint("step taken up")
     if answering or inner:
         fork.seed = origin.seed
-        pending.answers = {
+        loop_state.edit_pending_input().answers = {
             interrupt_id: answer
             for interrupt_id, answer in answers.items()
             if interrupt_id not in asked
@@ -221,7 +223,7 @@ async def _fork(
     forked = {"": fork.id}
     for stored in inner:
         fork_id = forked[stored.ns] = loop_state.ids.next()
-        journal = Journal(run.thread, stored.ns, stored)
+        journal = Journal(run.place.thread, stored.ns, stored)
         provenance = stored.provenance
         parents = {ns: forked.get(ns, old) for ns, old in provenance.parents.items()}
         journal.set_provenance(provenance._replace(parents=parents))
@@ -233,27 +235,24 @@ async def _fork(
     return list(asked.values())
 
 
-async def _enter_subgraph(
-    run: RunContext, caller: TaskAttempt, input: Any
-) -> tuple[LoopState, bool]:
+async def _enter_subgraph(run: RunContext, caller: Caller, input: Any) -> tuple[LoopState, bool]:
     """A subgraph goes on from its checkpoint if this very task has called it before."""
     task, head = caller.task, None
-    if run.thread and (task.repeated or run.remembers_calls):
-        head = await run.thread.latest(run.ns)
+    if run.place.thread and (task.repeated or run.remembers_calls):
+        head = await run.place.thread.latest(run.place.ns)
     if head and head.provenance.caller == task.id and head.checkpoint.id > task.checkpoint.since:
         loop_state = open_loop_state(run, head)
         _check_nodes_exist(loop_state.channels)
-        pending = loop_state.edit_pending_input()
-        if pending.pause == "reported" and run.resumption.passes_breakpoints:
-            pending.pause = "passed"
+        if loop_state.breakpoint == "reported" and run.resumption.passes_breakpoints:
+            loop_state.move_breakpoint("caller goes on")
             loop_state.save_pending_input()
         elif loop_state.outcomes:
-            pending.pause = "passed"
+            loop_state.move_breakpoint("step taken up")
         return loop_state, False
     left_at, forked_at = run.resumption.undone
     is_undone = bool(head and run.remembers_calls and left_at < head.checkpoint.id < forked_at)
-    if run.thread and is_undone:
-        head = await run.thread.latest(run.ns, newest=left_at)
+    if run.place.thread and is_undone:
+        head = await run.place.thread.latest(run.place.ns, newest=left_at)
     loop_state = open_loop_state(run, head if run.remembers_calls else None)
     loop_state.since = None if loop_state.journal else task.checkpoint.since
     if loop_state.journal and caller.run.journal and not run.remembers_calls:
@@ -278,23 +277,23 @@ async def _check_subgraphs(
 
     One that is called from a function is known, and checked, only once the call is made.
     """
-    assert run.thread
+    assert run.place.thread
     for outcome in loop_state.outcomes.values():
         if outcome.status != "paused" or not outcome.paused_at:
             continue
         if answered is None or any(item.id in answered for item in outcome.interrupts):
             for ns, checkpoint_id in outcome.paused_at.items():
                 graph = _graph_at(run.graph, ns)
-                if graph and (stored := await run.thread.latest(ns, checkpoint_id)):
+                if graph and (stored := await run.place.thread.latest(ns, checkpoint_id)):
                     _check_nodes_exist(LoopState(graph.tables, stored).channels)
 
 
-def _graph_at(graph: Pregel, ns: str) -> Pregel | None:
+def _graph_at(graph: GraphSpec, ns: str) -> GraphSpec | None:
     for name in lasting_ns(ns).split(NS_SEPARATOR):
         node = graph.nodes.get(name)
         if node is None or node.subgraph is None or node.actions[0].source is not node.subgraph:
             return None
-        graph = node.subgraph
+        graph = node.subgraph.spec
     return graph
 
 

@@ -1,4 +1,15 @@
-"""Decides what runs in each step, and records what came of it."""
+"""Decides what runs in each step, and records what came of it.
+
+Invariants:
+- A step's writes are applied together or not at all, so a stored checkpoint is always readable.
+- Each task's outcome is recorded as it ends. A task with a stored result doesn't run again.
+- A paused task runs again only if one of its questions was answered, or the caller said "go on".
+
+Take a step with the tasks `quote` and `approve`, of which `approve` asks. `tick` plans both,
+`commit` stores "done" and "paused", and `pause` ends the run at the same checkpoint. On the resume
+`tick` plans both again, and gives `quote` its stored writes. Only `approve` runs. `after_tick` then
+applies the writes of both, and moves to the next checkpoint.
+"""
 
 from __future__ import annotations
 
@@ -7,12 +18,14 @@ from typing import Any, Literal
 
 from stepwire.answers import refused_for
 from stepwire.checkpoints.model import Outcome
-from stepwire.errors import GraphBubbleUp, GraphInterrupt, RecordedError
-from stepwire.pregel.algo import apply_writes, prepare_next_tasks, should_interrupt, writes_of
+from stepwire.errors import RecordedError
+from stepwire.pregel import breakpoints
+from stepwire.pregel.algo import apply_writes, prepare_next_tasks, writes_of
 from stepwire.pregel.context import RunContext
 from stepwire.pregel.loop_state import LoopState
+from stepwire.pregel.reporter import Reporter
 from stepwire.pregel.tasks import Task
-from stepwire.streams.reporter import Reporter
+from stepwire.signals import GraphBubbleUp, GraphInterrupt
 
 Status = Literal[
     "input", "pending", "done", "draining", "interrupt_before", "interrupt_after", "out_of_steps"
@@ -23,18 +36,26 @@ class PregelLoop:
     """A driver calls `tick`, runs `tasks`, and calls `after_tick`, until `tick` says no."""
 
     def __init__(
-        self, run: RunContext, loop_state: LoopState, reporter: Reporter, first_step: int
+        self,
+        run: RunContext,
+        loop_state: LoopState,
+        reporter: Reporter,
+        first_step: int,
+        *,
+        is_pulled: bool,
     ) -> None:
+        """A run `is_pulled` if it stands still while its caller deals with an event."""
+        self._is_pulled = is_pulled
         self.status: Status = "input"
         self.tasks: Sequence[Task] = ()
         self.state = loop_state
         self._run = run
         self.report = reporter
         self._last_step = first_step + run.recursion_limit + 1
-        self._before = _breakpoints(
+        self._before = breakpoints.chosen(
             run.options.get("interrupt_before"), run.graph.interrupt_before_nodes
         )
-        self._after = _breakpoints(
+        self._after = breakpoints.chosen(
             run.options.get("interrupt_after"), run.graph.interrupt_after_nodes
         )
         self._eager = run.durability != "exit"
@@ -45,7 +66,7 @@ class PregelLoop:
     def tick(self) -> bool:
         """Plan the next step, and say whether there is one to run."""
         loop_state, run = self.state, self._run
-        pause = loop_state.pending.pause if loop_state.pending else None
+        pause = loop_state.breakpoint
         steps_left = self._last_step - loop_state.checkpoint.step - 1
         if managed := loop_state.channels.tables.managed:
             loop_state.channels.values.update(
@@ -60,9 +81,9 @@ class PregelLoop:
             return self._stop("interrupt_after" if pause == "due" else "interrupt_before")
         if not tasks:
             return self._stop("done")
-        if run.control.drain_reason is not None:
+        if run.resources.control.drain_reason is not None:
             return self._stop("draining")
-        if self._before and pause != "passed" and should_interrupt(self._before, tasks):
+        if self._before and pause != "passed" and breakpoints.guards(self._before, tasks):
             return self._stop("interrupt_before")
         tasks[0].alone = len(tasks) == 1
         if self.report.shows_tasks:
@@ -85,9 +106,9 @@ class PregelLoop:
             raise
         self._resumed = self._starts_over
         self.report.values_changed(loop_state.channels, updated)
-        if self._after and should_interrupt(self._after, tasks):
+        if self._after and breakpoints.guards(self._after, tasks):
             self.status = "interrupt_after"
-            loop_state.edit_pending_input().pause = "due"
+            loop_state.move_breakpoint("guarded node ran")
             loop_state.save_pending_input()
         if loop_state.journal and self._eager:
             loop_state.journal.flush()
@@ -116,7 +137,7 @@ class PregelLoop:
             return
         if not self._eager:
             journal.add(record)
-        elif task.alone and task.error is None and not self._run.is_pulled:
+        elif task.alone and task.error is None and not self._is_pulled:
             journal.defer(record)  # The next checkpoint follows at once, and one save takes both.
         else:
             journal.flush(record)
@@ -126,11 +147,11 @@ class PregelLoop:
         loop_state, run = self.state, self._run
         at_breakpoint = self.status != "pending"
         if at_breakpoint or signal.checkpoints:
-            loop_state.edit_pending_input().pause = "reported"
+            loop_state.move_breakpoint("run paused")
             loop_state.save_pending_input()
         if run.caller:
             if loop_state.journal:
-                signal.checkpoints[run.ns] = loop_state.checkpoint.id
+                signal.checkpoints[run.place.ns] = loop_state.checkpoint.id
             return
         if not at_breakpoint and (writes := writes_of(self.tasks)):
             # The caller sees the finished tasks' work, though their step is not over.
@@ -203,9 +224,3 @@ def _rejected_keys(error: Exception, channel: str | None) -> Collection[Any]:
     if channel is None and hasattr(error, "errors"):
         return {key for problem in error.errors() for key in problem["loc"][:1]}
     return {channel}
-
-
-def _breakpoints(given: Sequence[str] | None, default: Collection[str]) -> Collection[str]:
-    if isinstance(given, str) and given != "*":
-        return (given,)
-    return given or default

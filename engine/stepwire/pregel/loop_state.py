@@ -6,14 +6,15 @@ from collections.abc import Iterable
 
 from stepwire.checkpoints.ids import CheckpointIds
 from stepwire.checkpoints.journal import Journal
-from stepwire.checkpoints.model import Checkpoint, Outcome, PendingInput, Source
+from stepwire.checkpoints.model import BreakpointState, Checkpoint, Outcome, PendingInput, Source
 from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
 from stepwire.constants import Write
 from stepwire.control import Interrupt
 from stepwire.pregel.algo import prepare_next_tasks
+from stepwire.pregel.breakpoints import TRANSITIONS, BreakpointEvent
 from stepwire.pregel.channel_set import ChannelSet
-from stepwire.pregel.tables import Tables
 from stepwire.pregel.tasks import Task
+from stepwire.spec.tables import Tables
 
 _ORIGIN = Checkpoint("", None, -2, "input", [], [], "", "")
 """Where a thread stands before its first checkpoint."""
@@ -83,6 +84,21 @@ class LoopState:
             self.outcomes = {}
         return point
 
+    def branch(self, source: Source) -> Checkpoint:
+        """`advance` for a fork or an edit. No step has run, so the breakpoint stands as it did."""
+        pause = self.breakpoint
+        point = self.advance(source)
+        self.pending = PendingInput(pause=pause)
+        return point
+
+    @property
+    def breakpoint(self) -> BreakpointState | None:
+        return self.pending.pause if self.pending else None
+
+    def move_breakpoint(self, event: BreakpointEvent) -> None:
+        pending = self.edit_pending_input()
+        pending.pause = TRANSITIONS[event].get(pending.pause, pending.pause)
+
     def edit_pending_input(self) -> PendingInput:
         """The step's pending input, to be changed in place. `save_pending_input` records it."""
         self.pending = self.pending or PendingInput()
@@ -110,15 +126,14 @@ class LoopState:
     @property
     def is_at_breakpoint(self) -> bool:
         """Whether the thread waits only to be told to go on."""
-        pause, tasks = self.pending.pause if self.pending else None, self.plan()
+        pause, tasks = self.breakpoint, self.plan()
         waits = pause == "reported" or (pause == "passed" and bool(tasks) and not self.outcomes)
         return waits and not any(map(self.open_interrupts, tasks))
 
     @property
     def stopped_unannounced(self) -> bool:
         """Whether a drain or a crash stopped the thread here, before any breakpoint was shown."""
-        pause = self.pending.pause if self.pending else None
-        return pause in (None, "due") and not self.outcomes and bool(self.plan())
+        return self.breakpoint in (None, "due") and not self.outcomes and bool(self.plan())
 
 
 def _branch_of(point: Checkpoint) -> str:

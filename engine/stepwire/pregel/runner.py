@@ -8,13 +8,12 @@ from functools import cached_property
 from math import inf
 from time import monotonic
 
-from stepwire.errors import GraphBubbleUp, NodeCancelledError
+from stepwire.errors import NodeCancelledError
 from stepwire.pregel.attempts import is_recoverable, run_cached, run_with_retry
-from stepwire.pregel.context import RunContext
-from stepwire.pregel.signals import combined_signal
-from stepwire.pregel.task_attempt import TaskAttempt
+from stepwire.pregel.context import Caller, RunContext
 from stepwire.pregel.tasks import Task
 from stepwire.scheduling import BoundedTaskGroup, Signal, in_copied_context
+from stepwire.signals import GraphBubbleUp, combined_signal
 from stepwire.tracebacks import blame
 
 _MOST_THREADS = 512
@@ -27,7 +26,7 @@ class PregelRunner:
     def __init__(
         self, run: RunContext, admit: Callable[[Task], None], commit: Callable[[Task], None]
     ) -> None:
-        self.admit = admit
+        self._admit = admit
         self._run = run
         self._commit = commit
         self._group: BoundedTaskGroup | None = None
@@ -39,6 +38,9 @@ class PregelRunner:
     def wakeup(self) -> Signal:
         """Set when the step's tasks have ended or one has failed, and by whoever else cares to."""
         return self._run.scheduler.signal()
+
+    def admit(self, task: Task) -> None:
+        self._admit(task)
 
     def run_directly(self, task: Task) -> Awaitable[None]:
         """Run a lone task on the caller's own thread, or in its own asyncio task."""
@@ -93,14 +95,13 @@ class PregelRunner:
         if self._group:
             await self._group.stop()
 
-    async def run_call(self, task: Task, caller: TaskAttempt) -> None:
+    async def run_call(self, task: Task, caller: Caller) -> None:
         """Run a task for the attempt that called it, whose progress its end is."""
         if caller.alive:
             await self.run_task(task, caller)
-        if caller.events_are_progress:
-            caller.heartbeat()
+        caller.note_progress()
 
-    async def run_task(self, task: Task, caller: TaskAttempt | None = None) -> None:
+    async def run_task(self, task: Task, caller: Caller | None = None) -> None:
         """Run a task to its outcome, and commit that unless the task was abandoned meanwhile.
 
         A task's error is for its `caller` to deal with, and without one for the step.
@@ -109,8 +110,8 @@ class PregelRunner:
         owner = caller or run
         try:
             if task.error is None and not run.closed:
-                if node.cache and run.cache is not None:
-                    writes = await run_cached(task, run, self, run.cache, node.cache)
+                if node.cache and run.resources.cache is not None:
+                    writes = await run_cached(task, run, self, run.resources.cache, node.cache)
                 elif node.is_inert:
                     writes = node.write(task.read())
                 else:

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from stepwire.checkpoints.ids import created_at
 from stepwire.checkpoints.model import Checkpoint, Provenance
-from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
+from stepwire.checkpoints.reader import StoredCheckpoint
 from stepwire.checkpoints.saver import Span
 from stepwire.constants import Config, Write
 from stepwire.control import Interrupt
 from stepwire.pregel.algo import as_declared
 from stepwire.pregel.loop_state import LoopState
-from stepwire.pregel.nodes import select
-from stepwire.pregel.options import checkpoint_config, lasting_ns
+from stepwire.pregel.options import checkpoint_config
 from stepwire.pregel.tasks import Task
+from stepwire.pregel.threads import Address
 from stepwire.pregel.winding_up import with_results
-
-if TYPE_CHECKING:
-    from stepwire.pregel.graph import Pregel
+from stepwire.spec.graph import GraphSpec
+from stepwire.spec.nodes import select
 
 _HISTORY_PAGE = 256
 
@@ -46,33 +45,37 @@ class StateSnapshot(NamedTuple):
     interrupts: tuple[Interrupt, ...]
 
 
-async def read_state(
-    graph: Pregel, thread: ThreadReader, config: Config, *, subgraphs: bool
-) -> StateSnapshot:
+async def read_state(address: Address, subgraphs: bool) -> StateSnapshot:
     """The named checkpoint as it was stored, or the latest with its finished tasks' writes."""
-    address = config["configurable"]
-    ns, named = stored_ns(graph, address.get("checkpoint_ns")), address.get("checkpoint_id")
+    (graph, thread, config), ns, named = address, address.ns, address.checkpoint_id
     stored = await (thread.named(ns, named) if named else thread.latest(ns))
     if stored is None:
-        config = config | {"configurable": address | {"checkpoint_ns": ns}} if ns else config
+        config = (
+            config | {"configurable": config["configurable"] | {"checkpoint_ns": ns}}
+            if ns
+            else config
+        )
         return StateSnapshot({}, (), config, None, None, None, (), ())
     state = _snapshot(graph, thread.thread_id, stored, current=not named)
     if not subgraphs:
         return state
     tasks = []
     for task in state.tasks:
-        inner = graph.nodes[task.name].subgraph
-        if inner and isinstance(task.state, dict):
-            task = task._replace(state=await read_state(inner, thread, task.state, subgraphs=True))  # noqa: PLW2901
-        tasks.append(task)
+        if (inner := graph.below(task.name)) and isinstance(task.state, dict):
+            below = await read_state(Address(inner, thread, task.state), subgraphs=True)
+            tasks.append(task._replace(state=below))
+        else:
+            tasks.append(task)
     return state._replace(tasks=tuple(tasks))
 
 
 async def read_history(
-    graph: Pregel, thread: ThreadReader, span: Span, wanted: Mapping[str, Any], before: str | None
+    address: Address, wanted: Mapping[str, Any] | None, older_than: Config | None, limit: int | None
 ) -> AsyncGenerator[StateSnapshot]:
-    """The span's checkpoints whose metadata has the `wanted` items, newest first."""
-    remaining, span = span.limit, span._replace(ns=stored_ns(graph, span.ns))
+    """The checkpoints whose metadata has the `wanted` items, newest first."""
+    (graph, thread, _), remaining = address, limit
+    span = Span(address.ns, address.checkpoint_id, address.checkpoint_id)
+    before = older_than["configurable"]["checkpoint_id"] if older_than else None
     while remaining is None or remaining > 0:
         size = _HISTORY_PAGE if wanted or remaining is None else min(remaining, _HISTORY_PAGE)
         page = await thread.read(span._replace(newest=before or span.newest, limit=size + 1))
@@ -88,10 +91,6 @@ async def read_history(
         if len(page) <= size:
             return
         before = page[-1].checkpoint.id
-
-
-def stored_ns(graph: Pregel, ns: str | None) -> str:
-    return lasting_ns(ns or "") if graph.checkpointer is True else ns or ""
 
 
 def checkpoint_metadata(point: Checkpoint, provenance: Provenance) -> dict[str, Any]:
@@ -135,7 +134,7 @@ def task_result(writes: Iterable[Write], keys: Collection[str]) -> dict[str, Any
 
 
 def _snapshot(
-    graph: Pregel, thread_id: str, stored: StoredCheckpoint, *, current: bool
+    graph: GraphSpec, thread_id: str, stored: StoredCheckpoint, *, current: bool
 ) -> StateSnapshot:
     loop_state, point, provenance = (
         LoopState(graph.tables, stored),

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import asyncio
+import weakref
 from collections import deque
 from collections.abc import Callable
 from threading import get_ident
-from typing import Any
+from typing import Any, TypeVar
 
 from stepwire.errors import ThreadBusyError
+from stepwire.pregel.listeners import EventFormatter, Listener, Namespace
 from stepwire.scheduling import Signal
-from stepwire.streams.listeners import EventFormatter, Listener, Namespace
+
+Stream = TypeVar("Stream")
 
 _LIVE_MODES = frozenset({"custom", "messages"})
 
@@ -25,11 +28,15 @@ class StreamQueue:
         """Whether events may come while a task is running."""
         self.wakeup: Signal | None = None
         """What the driver waits for, if it has come to wait."""
-        self.stream: Callable[[], object] = lambda: self
+        self._stream: Callable[[], object] = lambda: self
         """A weak reference to what the reader holds."""
         self._formatter = formatter
         self._reader: object = None
         self._lost_thread: str | None = None
+
+    def read_by(self, stream: Stream) -> Stream:
+        self._stream = weakref.ref(stream)
+        return stream
 
     def lend(self) -> deque[Any]:
         """The events, which the current thread or asyncio task reads until `take_back`."""
@@ -45,7 +52,7 @@ class StreamQueue:
 
     def is_abandoned(self) -> bool:
         """A stream is abandoned if it was dropped, or if its own reader starts another run."""
-        return self.stream() is None or self._reader == _current_reader()
+        return self._stream() is None or self._reader == _current_reader()
 
     def supersede(self, thread_id: str) -> None:
         self._lost_thread = thread_id

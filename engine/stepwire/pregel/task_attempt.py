@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from functools import cache, cached_property, partial
-from importlib import import_module
+from functools import cached_property, partial
 from time import monotonic, time
 from typing import TYPE_CHECKING, Any
 
@@ -14,14 +12,14 @@ from stepwire.answers import published, validated
 from stepwire.checkpoints import ids
 from stepwire.constants import NS_SEPARATOR, PREVIOUS, Config
 from stepwire.control import Interrupt
-from stepwire.errors import GraphInterrupt, NodeError
-from stepwire.pregel.actions import Action
+from stepwire.errors import NodeError
+from stepwire.pregel.calls import Calls, TaskRunner
+from stepwire.pregel.context import RunContext
 from stepwire.pregel.tasks import Task
+from stepwire.signals import GraphInterrupt
+from stepwire.spec.actions import Action
 
 if TYPE_CHECKING:
-    from stepwire.pregel.calls import Calls
-    from stepwire.pregel.context import RunContext
-    from stepwire.pregel.runner import PregelRunner
     from stepwire.runtime import Runtime
 
 CURRENT: ContextVar[TaskAttempt | None] = ContextVar("stepwire_attempt", default=None)
@@ -40,6 +38,8 @@ class TaskConfig(dict[str, Any]):
 class TaskAttempt:
     callbacks: Any = None
     """In a traced run, the LangChain manager under which the task's own calls are reported."""
+    config_callbacks: Callable[[TaskAttempt], Any] | None = None
+    """With LangChain, what makes the `callbacks` of the task's config, once that is asked for."""
     part_of: TaskAttempt | None = None
     """For a tool call, the node whose progress it is."""
     tool_rounds = 0
@@ -48,7 +48,7 @@ class TaskAttempt:
     _interrupts = 0
     _subgraphs = 0
 
-    def __init__(self, task: Task, run: RunContext, runner: PregelRunner | None) -> None:
+    def __init__(self, task: Task, run: RunContext, runner: TaskRunner | None) -> None:
         self.task = task
         self.run = run
         self.runner = runner
@@ -87,7 +87,7 @@ class TaskAttempt:
 
     def sender(self, mode: str) -> Callable[[Any], None]:
         """What sends the attempt's events of one mode, for as long as they are wanted."""
-        run, path = self.run, self.run.path
+        run, path = self.run, self.run.place.path
         puts = [listener.put for listener in run.listeners if mode in listener.modes]
 
         def send(payload: Any) -> None:
@@ -101,6 +101,11 @@ class TaskAttempt:
 
     def heartbeat(self) -> None:
         (self.part_of or self).progress_at = monotonic()
+
+    def note_progress(self) -> None:
+        """Something that the attempt started has made progress, which may put off its timeout."""
+        if self.events_are_progress:
+            self.heartbeat()
 
     def interrupt(self, value: Any, response_schema: Any = None) -> Any:
         """The answer to the task's next question, or a pause if it has none yet."""
@@ -120,7 +125,7 @@ class TaskAttempt:
 
     @property
     def ns(self) -> str:
-        return self.task.ns_below(self.run.ns)
+        return self.task.ns_below(self.run.place.ns)
 
     @property
     def writer(self) -> Callable[[Any], None]:
@@ -130,10 +135,10 @@ class TaskAttempt:
     def metadata(self) -> dict[str, Any]:
         run, task = self.run, self.task
         metadata = dict(run.config.get("metadata", ()))
-        if run.thread_id is not None:
-            metadata["thread_id"] = run.thread_id
-        if run.ns:
-            metadata["checkpoint_ns"] = run.ns
+        if run.place.thread_id is not None:
+            metadata["thread_id"] = run.place.thread_id
+        if run.place.ns:
+            metadata["checkpoint_ns"] = run.place.ns
         metadata.update(
             langgraph_step=task.step,
             langgraph_node=task.node.name,
@@ -153,15 +158,13 @@ class TaskAttempt:
         config.pop("run_name", None)
         if task.node.tags:
             config["tags"] = [*config.get("tags", ()), *task.node.tags]
-        if "langchain_core" in sys.modules and (
-            callbacks := langchain_bridge().task_callbacks(self)
-        ):
+        if self.config_callbacks and (callbacks := self.config_callbacks(self)):
             config["callbacks"] = callbacks
         config["configurable"] = {
             **run.config["configurable"],
             "checkpoint_ns": self.ns,
             "checkpoint_id": None,
-            "checkpoint_map": {**run.parents, run.ns: task.checkpoint.id},
+            "checkpoint_map": {**run.place.parents, run.place.ns: task.checkpoint.id},
         }
         return config
 
@@ -172,8 +175,8 @@ class TaskAttempt:
         run, task = self.run, self.task
         run_id = run.config.get("run_id")
         return Runtime(
-            context=run.user_context,
-            store=run.store,
+            context=run.resources.context,
+            store=run.resources.store,
             stream_writer=self.writer,
             heartbeat=self.heartbeat,
             previous=task.channels.values.get(PREVIOUS),
@@ -181,13 +184,13 @@ class TaskAttempt:
                 checkpoint_id=task.checkpoint.id,
                 checkpoint_ns=self.ns,
                 task_id=task.id,
-                thread_id=run.thread_id,
+                thread_id=run.place.thread_id,
                 run_id=None if run_id is None else str(run_id),
                 node_attempt=self.number,
                 node_first_attempt_time=self.first_attempt_at,
             ),
-            server_info=run.server_info,
-            control=run.control,
+            server_info=run.resources.server_info,
+            control=run.resources.control,
         )
 
 
@@ -197,13 +200,7 @@ def calling_attempt(config: Config | None) -> TaskAttempt | None:
     if attempt is None or attempt.task.ended:
         return None
     thread_id = (config or {}).get("configurable", {}).get("thread_id")
-    return attempt if thread_id is None or str(thread_id) == attempt.run.thread_id else None
-
-
-@cache
-def langchain_bridge() -> Any:
-    """`stepwire.langchain`, for callers that have seen that LangChain is imported."""
-    return import_module("stepwire.langchain")
+    return attempt if thread_id is None or str(thread_id) == attempt.run.place.thread_id else None
 
 
 def _failure(attempt: TaskAttempt) -> NodeError | None:
@@ -219,7 +216,7 @@ _SUPPLIERS: dict[str, Callable[[TaskAttempt], Any]] = {
     "config": lambda attempt: attempt.config,
     "runtime": lambda attempt: attempt.runtime,
     "writer": lambda attempt: attempt.writer,
-    "store": lambda attempt: attempt.run.store,
+    "store": lambda attempt: attempt.run.resources.store,
     "previous": lambda attempt: attempt.task.channels.values.get(PREVIOUS),
     "error": _failure,
 }

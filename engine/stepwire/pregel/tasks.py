@@ -8,7 +8,7 @@ from stepwire.checkpoints import ids
 from stepwire.checkpoints.model import Checkpoint
 from stepwire.constants import ID_SEPARATOR, MISSING, NS_SEPARATOR, PULL, PUSH, Write
 from stepwire.pregel.channel_set import ChannelSet
-from stepwire.pregel.nodes import PregelNode
+from stepwire.spec.nodes import PregelNode
 
 
 class Task:

@@ -1,1 +1,1 @@
-"""A run's events: what each mode says, who hears it, and in what shape."""
+"""The forms in which a run's events reach its caller, and how a node streams a reply."""

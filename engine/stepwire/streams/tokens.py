@@ -8,8 +8,8 @@ from typing import Any, overload
 
 from stepwire.messages import CHUNK, new_id, parse_tool_calls
 from stepwire.plain_message import PlainMessage
+from stepwire.pregel.messages_mode import NOSTREAM, sent_ids
 from stepwire.pregel.task_attempt import CURRENT
-from stepwire.streams.messages import NOSTREAM, sent_ids
 
 
 @overload

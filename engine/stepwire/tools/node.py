@@ -15,18 +15,17 @@ from hashlib import blake2b
 from importlib import import_module
 from typing import Any, Literal, Self
 
-from stepwire.channels import LastValue
-from stepwire.constants import END, RETURN, START, Config
+from stepwire.constants import END, RETURN, Config
 from stepwire.current import current_attempt
-from stepwire.errors import GraphBubbleUp, InvalidGraphError
+from stepwire.errors import InvalidGraphError
+from stepwire.graph.nodes import NodeBuilder, RunnableNode
 from stepwire.messages import CHUNK, is_message, message_to_wire
-from stepwire.pregel.actions import Action
-from stepwire.pregel.graph import Pregel
-from stepwire.pregel.nodes import NodeBuilder, PregelNode, select
-from stepwire.pregel.signals import combined_signal
 from stepwire.pregel.task_attempt import TaskAttempt, calling_attempt
 from stepwire.pregel.tasks import Task
 from stepwire.scheduling import BLOCKING, BoundedTaskGroup, Scheduler, run_without_loop
+from stepwire.signals import GraphBubbleUp, combined_signal
+from stepwire.spec.actions import Action
+from stepwire.spec.nodes import PregelNode, select
 from stepwire.tools.injection import ToolRuntime
 from stepwire.tools.results import (
     ErrorPolicy,
@@ -94,13 +93,13 @@ class ToolNode:
         attempt = calling_attempt(config)
         if attempt and attempt.runner and (attempt.run.scheduler.blocking or not _on_event_loop()):
             return run_without_loop(self._answer(input, attempt, BLOCKING))
-        return self._as_graph(input).invoke(True, config)
+        return self._alone().invoke(input, config)
 
     async def ainvoke(self, input: Any, config: Config | None = None) -> Any:
         attempt = calling_attempt(config)
         if attempt and attempt.runner and not attempt.run.scheduler.blocking:
             return await self._answer(input, attempt, attempt.run.scheduler)
-        return await self._as_graph(input).ainvoke(True, config)
+        return await self._alone().ainvoke(input, config)
 
     def with_fallbacks(self, fallbacks: Sequence[Any], **options: Any) -> Any:
         """The node as a LangChain Runnable with fallbacks."""
@@ -108,15 +107,9 @@ class ToolNode:
         runnable = as_runnable(self.invoke, afunc=self.ainvoke, name=self.name)
         return runnable.with_fallbacks(fallbacks, **options)
 
-    def _as_graph(self, input: Any) -> Pregel:
-        """A run to own the calls, for a caller that is in none or can't wait for its tasks."""
-        node = NodeBuilder().subscribe_only(START).do(lambda _: input).do(self).write_to(END)
-        return Pregel(
-            nodes={self.name: node},
-            channels={START: LastValue(bool), END: LastValue(Any)},
-            input_channels=START,
-            output_channels=END,
-        )
+    def _alone(self) -> RunnableNode:
+        """A node whose run owns the calls, for a caller that is in none or can't wait for them."""
+        return replace(NodeBuilder().do(self).build(), name=self.name)
 
     async def _run_as_node(self, input: Any) -> Any:
         attempt = current_attempt("a ToolNode")

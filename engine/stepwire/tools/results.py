@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, get_args
 
+from stepwire.annotations import signature_hints
 from stepwire.control import Command, Send
-from stepwire.graph.schemas import signature_hints
 from stepwire.messages import as_message, is_message, message_to_wire
 from stepwire.tools.tool import ToolCall, ToolInvocationError, as_content
 

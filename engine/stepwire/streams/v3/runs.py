@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import AsyncGenerator, Generator, Iterator, Mapping
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Mapping
 from functools import partial
 from itertools import count
 from time import time_ns
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from stepwire.control import Interrupt
 from stepwire.messages import CHUNK, message_to_wire
+from stepwire.pregel.driver import Driver
+from stepwire.pregel.listeners import Listener, Namespace
 from stepwire.pregel.stream_queue import StreamQueue
 from stepwire.scheduling import iterate, run_without_loop
-from stepwire.streams.listeners import EventFormatter, Listener, Namespace
+from stepwire.streams.formats import v2_formatter
 from stepwire.streams.v3.pump import Projection, Pump
 from stepwire.streams.v3.replies import MessageStream
-
-if TYPE_CHECKING:
-    from stepwire.pregel.run import Driver
 
 _LISTENER = Listener(frozenset({"values", "messages", "lifecycle"}), subgraphs=True)
 
@@ -67,13 +66,11 @@ class _RunStream:
             )
 
     @classmethod
-    def over(cls, driver: Driver, formatter: EventFormatter) -> Self:
-        """The stream of a run that has yet to start. `formatter` is that of `version="v2"`."""
-        pump = Pump(
-            driver.stream(StreamQueue(_LISTENER, formatter)),
-            blocking=driver.context.scheduler.blocking,
-        )
-        root = cls(pump, driver.context.path)
+    def over(cls, prepare: Callable[[StreamQueue], Driver], as_state: Callable[[Any], Any]) -> Self:
+        """The stream of a run that has yet to start."""
+        driver = prepare(StreamQueue(_LISTENER, v2_formatter(as_state)))
+        pump = Pump(driver.stream(), blocking=driver.context.scheduler.blocking)
+        root = cls(pump, driver.context.place.path)
         pump.deliver, pump.close = root._route, root._close
         return root
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from stepwire.annotations import parameter_names
 from stepwire.control import Send
 from stepwire.errors import InvalidGraphError
 
@@ -107,18 +108,6 @@ def _instance_attributes(value: Any) -> dict[str, Any]:
     except AttributeError:
         return {}
     return attributes
-
-
-def parameter_names(function: Callable[..., Any]) -> Sequence[str]:
-    """Read from a plain function's code, which takes a twentieth of the time of a signature."""
-    if type(function) is FunctionType and not vars(function):  # A wrapper has attributes.
-        code = function.__code__
-        if not code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
-            return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    try:
-        return list(inspect.signature(function).parameters)
-    except (TypeError, ValueError):  # Some builtins have no signature.
-        return ()
 
 
 def _open_parameters(function: Callable[..., Any], skip: int) -> list[str]:

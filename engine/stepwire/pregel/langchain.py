@@ -10,7 +10,7 @@ import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 from uuid import UUID
 
 from langchain_core.callbacks import AsyncCallbackManager, BaseCallbackHandler, CallbackManager
@@ -22,13 +22,10 @@ from langsmith.utils import tracing_is_enabled
 
 from stepwire.constants import RETURN, Config, Write
 from stepwire.control import Command
+from stepwire.pregel.context import RunContext
+from stepwire.pregel.messages_mode import NOSTREAM, sent_ids
 from stepwire.pregel.snapshots import task_result
 from stepwire.pregel.task_attempt import CURRENT, TaskAttempt
-from stepwire.streams.messages import NOSTREAM, sent_ids
-
-if TYPE_CHECKING:
-    from stepwire.pregel.context import RunContext
-    from stepwire.pregel.run import Driver
 
 T = TypeVar("T")
 Perform = Callable[[TaskAttempt], Awaitable[list[Write]]]
@@ -59,13 +56,14 @@ _CURRENT_CONFIG = cast(RunnableConfig, _CurrentConfig())
 
 def attend(attempt: TaskAttempt, perform: Perform) -> Awaitable[list[Write]]:
     """Make an attempt with the task's config as the one that LangChain uses when given none."""
+    attempt.config_callbacks = _task_callbacks
     if "callbacks" in attempt.run.config:
         return _trace_task(attempt, perform)
     var_child_runnable_config.set(_CURRENT_CONFIG)
     return perform(attempt)
 
 
-def task_callbacks(attempt: TaskAttempt) -> Any:
+def _task_callbacks(attempt: TaskAttempt) -> Any:
     """The callbacks of a task's config. Models stream if their tokens are wanted or are timed."""
     timeout = (attempt.part_of or attempt).task.timeout
     if "messages" not in attempt.run.modes and not (timeout and timeout.idle_seconds):
@@ -96,13 +94,15 @@ def adopt_callbacks(run: RunContext) -> bool:
 
 
 @asynccontextmanager
-async def trace_graph(driver: Driver, input: Any) -> AsyncIterator[None]:
-    context, config = driver.context, driver.context.config
+async def trace_graph(
+    context: RunContext, input: Any, result: Callable[[], Any]
+) -> AsyncIterator[None]:
+    config = context.config
     root_config = {} if context.caller else config
     manager = config["callbacks"]
     manager.add_metadata(config.get("metadata", {}))
-    if context.thread_id is not None:
-        manager.add_metadata({"thread_id": context.thread_id})
+    if context.place.thread_id is not None:
+        manager.add_metadata({"thread_id": context.place.thread_id})
     name, run_id = root_config.get("run_name") or context.graph.name, root_config.get("run_id")
     run_id = UUID(run_id) if isinstance(run_id, str) else run_id
     span = await _awaited(manager.on_chain_start(None, input, run_id, name=name))
@@ -112,7 +112,7 @@ async def trace_graph(driver: Driver, input: Any) -> AsyncIterator[None]:
     except BaseException as error:
         await _awaited(span.on_chain_error(error))
         raise
-    await _awaited(span.on_chain_end(driver.result().values))
+    await _awaited(span.on_chain_end(result().values))
 
 
 async def _trace_task(attempt: TaskAttempt, perform: Perform) -> list[Write]:

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from stepwire.constants import INTERRUPT, RETURN, Write
 from stepwire.control import Interrupt
-from stepwire.errors import GraphBubbleUp, GraphInterrupt
 from stepwire.pregel.channel_set import ChannelSet
+from stepwire.pregel.context import RunContext
 from stepwire.pregel.loop_state import LoopState
-from stepwire.pregel.nodes import select
 from stepwire.pregel.options import caller_metadata, checkpoint_config
 from stepwire.pregel.snapshots import checkpoint_metadata, describe_task, task_result
 from stepwire.pregel.tasks import Task
-
-if TYPE_CHECKING:
-    from stepwire.pregel.context import RunContext
+from stepwire.signals import GraphBubbleUp, GraphInterrupt
+from stepwire.spec.nodes import select
 
 
 class Reporter:
@@ -61,9 +59,13 @@ class Reporter:
             return
         provenance = run.provenance()._replace(metadata={})
         payload = {
-            "config": checkpoint_config(run.thread_id, run.ns, point.id, run.parents),
+            "config": checkpoint_config(
+                run.place.thread_id, run.place.ns, point.id, run.place.parents
+            ),
             "parent_config": point.parent_id
-            and checkpoint_config(run.thread_id, run.ns, point.parent_id, run.parents),
+            and checkpoint_config(
+                run.place.thread_id, run.place.ns, point.parent_id, run.place.parents
+            ),
             "values": select(run.graph.stream_channels)(loop_state.channels.values),
             "metadata": checkpoint_metadata(
                 point, loop_state.stored.provenance if loop_state.stored else provenance
@@ -144,7 +146,9 @@ class Reporter:
 
     def _planned(self, loop_state: LoopState, task: Task) -> dict[str, Any]:
         run = self._run
-        known = describe_task(loop_state, task, run.graph.stream_channels, run.thread_id, run.ns)
+        known = describe_task(
+            loop_state, task, run.graph.stream_channels, run.place.thread_id, run.place.ns
+        )
         payload: dict[str, Any] = {"id": known.id, "name": known.name}
         if known.error:
             return payload | {"error": known.error, "state": known.state}

@@ -6,12 +6,10 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from stepwire.channels import BaseChannel, LastValue, UntrackedValue
+from stepwire.channels import BaseChannel, Channel, LastValue, UntrackedValue
 from stepwire.constants import MISSING
 from stepwire.errors import InvalidGraphError
-from stepwire.pregel.nodes import PregelNode, ResultWriter
-
-Channel = BaseChannel[Any, Any, Any]
+from stepwire.spec.nodes import PregelNode, ResultWriter
 
 
 @dataclass(slots=True, eq=False)

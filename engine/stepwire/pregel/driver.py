@@ -1,25 +1,33 @@
-"""The driver: the one execution path behind every way of calling a graph."""
+"""The driver: the one execution path behind every way of calling a graph.
+
+Invariants:
+- One coroutine, `_drive`, takes a run from its entry to its end. Blocking calls, async calls and
+  streams differ only in who advances it, and in the scheduler through which it waits.
+- Whatever ends a run, `_close` stops its tasks, stores what it has done and frees its thread.
+- No node acts on an answer that could still be lost, and a run is at most one step ahead of its
+  saver (none under `sync`).
+
+Take `stream()` on a graph of one node. The first `next()` advances `_drive`: it enters the thread,
+plans a step and runs the node, whose update lands in the queue. `yield_to_reader` then suspends
+`_drive`, and the reader gets that event. The second `next()` applies the step, finds nothing more
+to plan, and closes the run. `invoke()` has no queue, so the same coroutine never suspends.
+"""
 
 from __future__ import annotations
 
 import asyncio
-import weakref
 from collections.abc import AsyncGenerator, Generator, Hashable, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from stepwire.control import Interrupt
-from stepwire.errors import (
-    GraphDrained,
-    GraphInterrupt,
-    GraphRecursionError,
-    ParentCommand,
-)
+from stepwire.errors import GraphRecursionError
 from stepwire.pregel import claims
 from stepwire.pregel.context import RunContext
 from stepwire.pregel.entry import enter
 from stepwire.pregel.loop import PregelLoop
+from stepwire.pregel.reporter import Reporter
 from stepwire.pregel.runner import PregelRunner
 from stepwire.pregel.stream_queue import StreamQueue
 from stepwire.pregel.tasks import Task
@@ -30,10 +38,8 @@ from stepwire.scheduling import (
     to_next_yield,
     yield_to_reader,
 )
-from stepwire.streams.reporter import Reporter
+from stepwire.signals import GraphDrained, GraphInterrupt, ParentCommand
 from stepwire.tracebacks import trim_traceback
-
-Stream = TypeVar("Stream", AsyncGenerator[Any], Generator[Any])
 
 
 class RunResult(NamedTuple):
@@ -46,7 +52,9 @@ class RunResult(NamedTuple):
 class Driver:
     """Drives one run of one graph. It advances only while its events are being asked for."""
 
-    def __init__(self, context: RunContext, input: Any, keys: str | Sequence[str]) -> None:
+    def __init__(
+        self, context: RunContext, input: Any, keys: str | Sequence[str], queue: StreamQueue | None
+    ) -> None:
         self.context = context
         self._input = input
         self._keys = keys
@@ -54,9 +62,12 @@ class Driver:
         self._runner: PregelRunner | None = None
         self._pause: GraphInterrupt | None = None
         self._claim: Hashable = None
-        self._queue: StreamQueue | None = None
+        self._queue = queue
 
-    def stream(self, queue: StreamQueue) -> AsyncGenerator[Any]:
+    def stream(self) -> AsyncGenerator[Any]:
+        queue = self._queue
+        assert queue
+
         async def events() -> AsyncGenerator[Any]:
             steps = self._drive()
             try:
@@ -70,9 +81,12 @@ class Driver:
                 trim_traceback(error)
                 raise
 
-        return self._pull(queue, events())
+        return queue.read_by(events())
 
-    def blocking_stream(self, queue: StreamQueue) -> Generator[Any]:
+    def blocking_stream(self) -> Generator[Any]:
+        queue = self._queue
+        assert queue
+
         def events() -> Generator[Any]:
             steps = self._drive()
             try:
@@ -86,7 +100,7 @@ class Driver:
                 trim_traceback(error)
                 raise
 
-        return self._pull(queue, events())
+        return queue.read_by(events())
 
     async def complete(self) -> RunResult:
         await self._drive()
@@ -149,18 +163,19 @@ class Driver:
 
     async def _begin(self) -> tuple[PregelLoop, PregelRunner]:
         context = self.context
-        if context.thread and (not context.caller or context.remembers_calls):
+        if context.place.thread and (not context.caller or context.remembers_calls):
             await self._claim_thread()
-        try:
-            loop_state, has_input = await enter(context, self._input)
-        except BaseException:
-            context.journal = None  # A refused request leaves the thread untouched.
-            raise
+        loop_state, has_input, resumption = await enter(context, self._input)
+        context.begin(loop_state.journal, resumption)
         self._input = None
         has_forked = loop_state.checkpoint.source == "fork" and loop_state.stored is None
         first_step = loop_state.checkpoint.step + (0 if has_input or has_forked else 1)
         self._loop = loop = PregelLoop(
-            context, loop_state, Reporter(context, self._keys), first_step
+            context,
+            loop_state,
+            Reporter(context, self._keys),
+            first_step,
+            is_pulled=bool(self._queue),
         )
         self._runner = PregelRunner(context, loop.admit, loop.commit)
         if not has_input:
@@ -197,7 +212,7 @@ class Driver:
         if loop.status == "done":
             return None
         if loop.status == "draining":
-            return GraphDrained(self.context.control.drain_reason or "")
+            return GraphDrained(self.context.resources.control.drain_reason or "")
         if loop.status == "out_of_steps":
             return GraphRecursionError(
                 f"Recursion limit of {self.context.recursion_limit} reached without hitting a "
@@ -211,10 +226,15 @@ class Driver:
             stop = self._pause_at(self._loop, stop)
         elif isinstance(stop, ParentCommand) and self.context.caller:
             stop = ParentCommand(replace(stop.command, graph=None))
-        elif stop is None and self.context.is_dispensable:
-            self.context.journal = None
-        await self._close()
+        await self._close(stores=stop is not None or not self._is_dispensable())
         return stop
+
+    def _is_dispensable(self) -> bool:
+        """Under `exit`, a subgraph that runs from start to end leaves nothing behind."""
+        context = self.context
+        if context.durability != "exit" or not context.caller or context.remembers_calls:
+            return False
+        return context.journal is not None and context.journal.is_new
 
     def _pause_at(self, loop: PregelLoop, signal: GraphInterrupt) -> Exception | None:
         try:
@@ -226,11 +246,12 @@ class Driver:
         self._pause = signal.with_traceback(None)
         return None
 
-    async def _close(self) -> None:
+    async def _close(self, *, stores: bool = True) -> None:
         context = self.context
         if context.closed:
             return
-        wanted, context.closed = context.alive, True
+        wanted = stores and context.alive
+        context.close()
         try:
             if self._runner:
                 await self._runner.stop()
@@ -243,23 +264,17 @@ class Driver:
         finally:
             claims.release(self._claim, self)
 
-    def _pull(self, queue: StreamQueue, stream: Stream) -> Stream:
-        self._queue, queue.stream = queue, weakref.ref(stream)
-        self.context.listen(queue.listener)
-        self.context.is_pulled = True
-        return stream
-
     async def _claim_thread(self) -> None:
         context = self.context
-        assert context.thread
-        key = (id(context.thread.saver), context.thread_id, context.ns)
-        previous = claims.claim(key, self, context.thread.thread_id)
+        assert context.place.thread
+        key = (id(context.place.thread.saver), context.place.thread_id, context.place.ns)
+        previous = claims.claim(key, self, context.place.thread.thread_id)
         self._claim = key
-        for receipt in previous.yield_thread(context.thread.thread_id) if previous else ():
+        for receipt in previous.yield_thread(context.place.thread.thread_id) if previous else ():
             await context.scheduler.resolve(receipt)
 
     def yield_thread(self, thread_id: str) -> Iterable[Future[Any]]:
-        self.context.closed = True
+        self.context.close()
         if self._queue:
             self._queue.supersede(thread_id)
         if self._runner:

@@ -7,25 +7,28 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from typing import Any, TypeAlias
 
-from stepwire.errors import GraphDrained, GraphInterrupt, ParentCommand
+from stepwire.pregel.attempts import langchain_bridge
 from stepwire.pregel.context import RunContext
-from stepwire.pregel.run import Driver
-from stepwire.pregel.task_attempt import langchain_bridge
+from stepwire.pregel.driver import Driver
+from stepwire.pregel.stream_queue import StreamQueue
+from stepwire.signals import GraphDrained, GraphInterrupt, ParentCommand
 
 Observer: TypeAlias = Callable[[Driver, Any], AbstractAsyncContextManager[None]]
 """Given a run's driver and its input, it surrounds the run's execution."""
 
 
-def new_driver(context: RunContext, input: Any, keys: str | Sequence[str]) -> Driver:
+def new_driver(
+    context: RunContext, input: Any, keys: str | Sequence[str], queue: StreamQueue | None = None
+) -> Driver:
     """A run's driver, which is a bare `Driver` unless something observes the run."""
     observers: list[Observer] = []
-    if "langchain_core" in sys.modules and langchain_bridge().adopt_callbacks(context):
-        observers.append(langchain_bridge().trace_graph)
-    if "lifecycle" in context.modes:
+    if "langchain_core" in sys.modules and (bridge := langchain_bridge()).adopt_callbacks(context):
+        observers.append(lambda driver, input: bridge.trace_graph(context, input, driver.result))
+    if context.caller and "lifecycle" in context.caller.run.modes:
         observers.append(_report_lifecycle)
     if not observers:
-        return Driver(context, input, keys)
-    driver = _ObservedDriver(context, input, keys)
+        return Driver(context, input, keys, queue)
+    driver = _ObservedDriver(context, input, keys, queue)
     driver.spans = [observer(driver, input) for observer in observers]
     return driver
 
@@ -47,7 +50,9 @@ async def _report_lifecycle(driver: Driver, _: Any) -> AsyncIterator[None]:
     task = context.caller.task
 
     def report(event: str, **details: Any) -> None:
-        context.emit("lifecycle", {"event": event, "namespace": list(context.path), **details})
+        context.emit(
+            "lifecycle", {"event": event, "namespace": list(context.place.path), **details}
+        )
 
     report("started", graph_name=task.node.name, trigger_call_id=task.id)
     try:

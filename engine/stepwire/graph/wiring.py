@@ -6,113 +6,96 @@ one barrier for each join that leads to it. A hidden first node writes the input
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any
 
-from stepwire.channels import Deferred, GraphInput, NamedBarrierValue, UntrackedValue
+from stepwire.annotations import is_dataclass_or_model
+from stepwire.channels import Channel, Deferred, GraphInput, NamedBarrierValue, UntrackedValue
 from stepwire.constants import END, ROOT, START, Write
 from stepwire.control import Command, Send
 from stepwire.errors import InvalidUpdateError
-from stepwire.graph.schemas import Schema, is_dataclass_or_model
+from stepwire.graph.blueprint import Blueprint, Branch, NodeSpec, Policies
+from stepwire.graph.nodes import RunnableNode
+from stepwire.graph.schemas import Schema
 from stepwire.messages import add_messages, with_ids
 from stepwire.policies import retry_policies
-from stepwire.pregel.actions import INJECTED, action_for, cannot_block
-from stepwire.pregel.commands import WriteMapper
-from stepwire.pregel.graph import Pregel
-from stepwire.pregel.nodes import PregelNode, ResultWriter, Router, select
-from stepwire.pregel.tables import Channel, Tables
-
-if TYPE_CHECKING:
-    from stepwire.graph.builder import Branch, NodeSpec, Policies, StateGraph
+from stepwire.spec.actions import INJECTED, action_for, cannot_block
+from stepwire.spec.graph import GraphSpec
+from stepwire.spec.nodes import PregelNode, ResultWriter, Router, select
+from stepwire.spec.tables import Tables
+from stepwire.spec.writes import WriteMapper
 
 
-class CompiledStateGraph(Pregel):
-    def __init__(self, builder: StateGraph, **settings: Any) -> None:
-        self.builder = builder
-        self._wiring = wiring = _Wiring(builder)
-        nodes = {START: wiring.start_node()}
-        nodes |= {name: wiring.node(name, spec) for name, spec in builder.nodes.items()}
-        super().__init__(
-            nodes=nodes,
-            channels={
-                START: GraphInput(builder.input_schema, wiring.stored_input),
-                **builder.channels,
-                **wiring.joins,
-            },
-            input_channels=START,
-            output_channels=builder.schema(builder.output_schema).keys,
-            stream_channels=ROOT if list(builder.channels) == [ROOT] else list(builder.channels),
-            stream_mode="updates",
-            context_schema=builder.context_schema,
-            **settings,
-        )
-
-    def __class_getitem__(cls, _: Any) -> type[Self]:
-        return cls
-
-    def _build_tables(self) -> Tables:
-        builder, wiring = self.builder, self._wiring
-        state = builder.schema(builder.state_schema)
-        return Tables(
-            self.nodes,
-            self.channels,
-            wiring.writer(wiring.mapper, []),
-            signals={name for name, _ in wiring.trigger_writes.values()} - wiring.joins.keys(),
-            joins=frozenset(wiring.joins),
-            managed={
-                key: how
-                for schema in builder.schemas.values()
-                for key, how in schema.managed.items()
-            },
-            validate=state.validate if state.is_model else None,
-        )
-
-    def _typed(self, values: Any, *, output: bool) -> Any:
-        builder = self.builder
-        return builder.schema(builder.output_schema if output else builder.state_schema).instance(
-            values
-        )
-
-    def _json_schema(self, role: str, keys: str | Sequence[str]) -> dict[str, Any]:
-        from stepwire.json_schemas import schema_of_type
-
-        return schema_of_type(getattr(self.builder, f"{role}_schema"))
+def compile_blueprint(blueprint: Blueprint, **settings: Any) -> GraphSpec:
+    wiring, state = _Wiring(blueprint), blueprint.schema(blueprint.state_schema)
+    output, keys = blueprint.schema(blueprint.output_schema), list(blueprint.channels)
+    nodes = {START: wiring.start_node()}
+    nodes |= {name: wiring.node(name, spec) for name, spec in blueprint.nodes.items()}
+    tables = Tables(
+        nodes,
+        {
+            START: GraphInput(blueprint.input_schema, wiring.stored_input),
+            **blueprint.channels,
+            **wiring.joins,
+        },
+        wiring.writer(wiring.mapper, []),
+        signals={name for name, _ in wiring.trigger_writes.values()} - wiring.joins.keys(),
+        joins=frozenset(wiring.joins),
+        managed={
+            key: how for schema in blueprint.schemas.values() for key, how in schema.managed.items()
+        },
+        validate=state.validate if state.is_model else None,
+    )
+    return GraphSpec(
+        tables=tables,
+        input_channels=START,
+        output_channels=output.keys,
+        stream_channels=ROOT if keys == [ROOT] else keys,
+        stream_mode="updates",
+        context_schema=blueprint.context_schema,
+        input_schema=blueprint.input_schema,
+        output_schema=blueprint.output_schema,
+        as_state=state.instance,
+        as_output=output.instance,
+        declared_outline=blueprint.outline,
+        **settings,
+    )
 
 
 class _Wiring:
     """Works out, for each node, what triggers it and what it writes when it ends."""
 
-    def __init__(self, builder: StateGraph) -> None:
-        self._builder = builder
+    def __init__(self, blueprint: Blueprint) -> None:
+        self._blueprint = blueprint
         self.trigger_writes: dict[str, Write] = {
-            name: (f"branch:to:{name}", None) for name in builder.nodes
+            name: (f"branch:to:{name}", None) for name in blueprint.nodes
         }
         self.joins: dict[str, Channel] = {
             self.trigger_writes[name][0]: Deferred({None})
-            for name, node in builder.nodes.items()
+            for name, node in blueprint.nodes.items()
             if node.defer
         }
-        self.mapper = WriteMapper(frozenset(builder.channels), self.trigger_writes)
-        input_keys = frozenset(builder.schema(builder.input_schema).channels)
+        self.mapper = WriteMapper(frozenset(blueprint.channels), self.trigger_writes)
+        input_keys = frozenset(blueprint.schema(blueprint.input_schema).channels)
         self._input = WriteMapper(input_keys, self.trigger_writes)
         self._stored_keys = frozenset(
-            key for key in input_keys if not isinstance(builder.channels[key], UntrackedValue)
+            key for key in input_keys if not isinstance(blueprint.channels[key], UntrackedValue)
         )
         self._fields = frozenset(
             key
-            for schema in builder.schemas.values()
+            for schema in blueprint.schemas.values()
             for key in (*schema.channels, *schema.managed)
         )
         self._triggers = {name: [trigger] for name, (trigger, _) in self.trigger_writes.items()}
-        self._edge_writes: dict[str, list[Write]] = {name: [] for name in (START, *builder.nodes)}
+        self._edge_writes: dict[str, list[Write]] = {name: [] for name in (START, *blueprint.nodes)}
         self._message_keys = frozenset(
-            key for key, channel in builder.channels.items() if _holds_messages(channel)
+            key for key, channel in blueprint.channels.items() if _holds_messages(channel)
         )
-        for source, end in sorted(builder.edges):
+        for source, end in sorted(blueprint.edges):
             if end != END:
                 self._edge_writes[source].append(self.trigger_writes[end])
-        for sources, end in sorted(builder.waiting_edges):
+        for sources, end in sorted(blueprint.waiting_edges):
             if end != END:
                 self._add_join(sources, end)
 
@@ -127,20 +110,20 @@ class _Wiring:
         return input
 
     def start_node(self) -> PregelNode:
-        builder = self._builder
-        return PregelNode(
+        blueprint = self._blueprint
+        return RunnableNode(
             START,
             triggers=(START,),
             read=select(START),
             actions=(),
             write=self.writer(self._input, self._edge_writes[START]),
-            routers=self._routers(START, builder.schema(builder.state_schema)),
+            routers=self._routers(START, blueprint.schema(blueprint.state_schema)),
             hidden=True,
         )
 
     def node(self, name: str, spec: NodeSpec) -> PregelNode:
-        policies = spec.policies.over(self._builder.defaults)
-        return PregelNode(
+        policies = spec.policies.over(self._blueprint.defaults)
+        return RunnableNode(
             name,
             triggers=tuple(self._triggers[name]),
             read=spec.schema.reader,
@@ -156,7 +139,7 @@ class _Wiring:
 
     def _add_join(self, sources: tuple[str, ...], end: str) -> None:
         name = f"join:{'+'.join(sources)}:{end}"
-        deferred = self._builder.nodes[end].defer
+        deferred = self._blueprint.nodes[end].defer
         self.joins[name] = Deferred({*sources}) if deferred else NamedBarrierValue(str, {*sources})
         self._triggers[end].append(name)
         for source in sources:
@@ -185,8 +168,8 @@ class _Wiring:
     def _handler(self, name: str, spec: NodeSpec, policies: Policies) -> PregelNode | None:
         if policies.error_handler is None:
             return None
-        has_handler, defaults = spec.policies.error_handler is not None, self._builder.defaults
-        return PregelNode(
+        has_handler, defaults = spec.policies.error_handler is not None, self._blueprint.defaults
+        return RunnableNode(
             f"__error_handler__{name}" if has_handler else "__default_error_handler__",
             triggers=(),
             read=spec.schema.reader,
@@ -203,7 +186,7 @@ class _Wiring:
                 replace(branch.action, run_inline=cannot_block(branch.action.source, self._fields)),
                 self._router_writer(source, branch),
             )
-            for branch in self._builder.branches.get(source, {}).values()
+            for branch in self._blueprint.branches.get(source, {}).values()
         )
 
     def _router_writer(self, source: str, branch: Branch) -> ResultWriter:

@@ -5,16 +5,14 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from stepwire.constants import Write
 from stepwire.messages import is_message, message_ids, with_ids
 from stepwire.plain_message import PlainMessage
-
-if TYPE_CHECKING:
-    from stepwire.pregel.context import RunContext
-    from stepwire.pregel.task_attempt import TaskAttempt
+from stepwire.pregel.context import RunContext
+from stepwire.pregel.task_attempt import TaskAttempt
 
 NOSTREAM = "nostream"
 """A model with this tag sends no tokens."""

@@ -8,7 +8,8 @@ from typing import Any
 
 from stepwire.constants import END, MISSING, ROOT, SENDS, START, Write
 from stepwire.control import Command, Send
-from stepwire.errors import InvalidGraphError, InvalidUpdateError, ParentCommand
+from stepwire.errors import InvalidGraphError, InvalidUpdateError
+from stepwire.signals import ParentCommand
 
 
 class WriteMapper:

@@ -1,0 +1,84 @@
+"""Reads what classes and functions declare: keys, parameters and their types."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import typing
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import FunctionType
+from typing import Annotated, Any, ClassVar, NotRequired, Required, get_args, get_origin
+
+from stepwire.errors import InvalidGraphError
+
+
+def field_types(declared: Any) -> dict[str, Any]:
+    """A class's keys, with their annotations whole."""
+    cls = get_origin(declared) or declared
+    if not isinstance(cls, type) or get_origin(declared) is Annotated:
+        return {}
+    if hasattr(cls, "model_fields"):
+        return {name: field.rebuild_annotation() for name, field in cls.model_fields.items()}
+    try:
+        hints = typing.get_type_hints(cls, include_extras=True)
+    except NameError as error:
+        raise InvalidGraphError(
+            f"Can't read the annotations of {cls.__name__}: {error}. Define what they name at the "
+            "top level of its module."
+        ) from None
+    return {key: _bare(hint) for key, hint in hints.items() if get_origin(hint) is not ClassVar}
+
+
+def required_keys(declared: Any) -> list[str]:
+    if hasattr(declared, "model_fields"):
+        return [name for name, field in declared.model_fields.items() if field.is_required()]
+    if dataclasses.is_dataclass(declared):
+        absent = dataclasses.MISSING
+        fields = dataclasses.fields(declared)
+        return [f.name for f in fields if f.default is absent and f.default_factory is absent]
+    return [
+        key for key in field_types(declared) if key in getattr(declared, "__required_keys__", ())
+    ]
+
+
+def signature_hints(function: Any) -> tuple[Any, Any]:
+    """The annotations of a function's first parameter and of its result, where they resolve."""
+    if not inspect.isroutine(function) and not isinstance(function, partial):
+        function = getattr(function, "__call__", None)  # noqa: B004
+    try:
+        hints = typing.get_type_hints(function)
+    except (NameError, TypeError, ValueError):
+        return None, None
+    return hints.get(next(iter(parameter_names(function)), "")), hints.get("return")
+
+
+def is_typed_dict(declared: Any) -> bool:
+    return hasattr(get_origin(declared) or declared, "__required_keys__")
+
+
+def is_dataclass_or_model(declared: Any) -> bool:
+    return dataclasses.is_dataclass(declared) or hasattr(declared, "model_fields")
+
+
+def _bare(hint: Any) -> Any:
+    """An annotation without `Required`, `NotRequired` or `ReadOnly`, wherever they stand in it."""
+    origin = get_origin(hint)
+    if origin in (Required, NotRequired) or getattr(origin, "_name", None) == "ReadOnly":
+        return _bare(get_args(hint)[0])
+    if origin is Annotated:
+        inner, *extras = get_args(hint)
+        return Annotated[(_bare(inner), *extras)]
+    return hint
+
+
+def parameter_names(function: Callable[..., Any]) -> Sequence[str]:
+    """Read from a plain function's code, which takes a twentieth of the time of a signature."""
+    if type(function) is FunctionType and not vars(function):  # A wrapper has attributes.
+        code = function.__code__
+        if not code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
+            return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    try:
+        return list(inspect.signature(function).parameters)
+    except (TypeError, ValueError):  # Some builtins have no signature.
+        return ()
