@@ -12,10 +12,9 @@ from stepwire.errors import UnknownInterruptError
 _REFUSED_FOR = "__stepwire_interrupt__"
 
 
-def match_answers(resume: Any, waiting: Sequence[Interrupt]) -> dict[str, Any]:
-    """Answers by interrupt id. A dict maps ids only if it has keys, and they all look like ids."""
+def match_answers(resume: Any, waiting: Sequence[Interrupt], *, by_id: bool) -> dict[str, Any]:
+    """Answers by interrupt id, from a dict of them or from a bare one for the only question."""
     open_ids = [item.id for item in waiting]
-    by_id = maps_ids(resume)
     unknown = sorted(resume.keys() - open_ids) if by_id else []
     if by_id and not unknown:
         return dict(resume)
@@ -29,7 +28,8 @@ def match_answers(resume: Any, waiting: Sequence[Interrupt]) -> dict[str, Any]:
         )
     elif by_id:
         message = (
-            f"No open interrupt has the id {', '.join(unknown)}. The open ones are: {listing}."
+            f"The interrupt {unknown[0]!r} is already answered, or was never asked. "
+            f"The open ones are: {listing}."
         )
     else:
         message = f"There are multiple pending interrupts, so answer by id. They are: {listing}."
@@ -42,6 +42,7 @@ def match_answers(resume: Any, waiting: Sequence[Interrupt]) -> dict[str, Any]:
 
 
 def maps_ids(resume: Any) -> bool:
+    """Whether a `Command`'s `resume` is by id: a dict that has keys, which all look like ids."""
     return isinstance(resume, dict) and bool(resume) and all(map(is_interrupt_id, resume))
 
 

@@ -15,13 +15,14 @@ from typing import Any
 from stepwire.codec import encode
 from stepwire.codec.names import kind_of
 from stepwire.codec.shapes import writer_for
+from stepwire.sized_cache import SizedCache
 
 CACHE_SCOPE: ContextVar[str | None] = ContextVar("cache_scope", default=None)
 """Set by a host that runs graphs for several owners. Runs share results only within a scope."""
 HAS_SCOPES = threading.Event()
 """Set by such a host. A run that has lost its scope, as on a bare thread, then caches nothing."""
 
-_FEWEST_SWEPT = 64
+_ENTRY_OVERHEAD = 512
 
 
 class BaseCache(ABC):
@@ -41,35 +42,29 @@ class BaseCache(ABC):
 
 
 class InMemoryCache(BaseCache):
-    """A cache in this process's memory."""
+    """A cache in this process's memory. Past `capacity` bytes, it forgets its oldest results."""
 
-    def __init__(self, *, clock: Callable[[], float] = monotonic) -> None:
+    def __init__(
+        self, *, capacity: int = 128 * 2**20, clock: Callable[[], float] = monotonic
+    ) -> None:
         self._clock = clock
         self._lock = threading.Lock()
-        self._entries: dict[tuple[str, bytes], tuple[bytes, float]] = {}
-        self._sweep_at = _FEWEST_SWEPT
+        self._entries: SizedCache[tuple[str, bytes], tuple[bytes, float]] = SizedCache(capacity)
 
     def get(self, node: str, key: bytes) -> bytes | None:
         entry = self._entries.get((node, key))
         return entry[0] if entry is not None and self._clock() < entry[1] else None
 
     def set(self, node: str, key: bytes, value: bytes, ttl: float | None) -> None:
-        now = self._clock()
+        expiry = math.inf if ttl is None else self._clock() + ttl
         with self._lock:
-            self._entries[node, key] = value, math.inf if ttl is None else now + ttl
-            # Sweeping each time the cache has doubled costs a constant amount per entry.
-            if len(self._entries) >= self._sweep_at:
-                self._entries = {at: entry for at, entry in self._entries.items() if now < entry[1]}
-                self._sweep_at = max(_FEWEST_SWEPT, 2 * len(self._entries))
+            self._entries.put((node, key), (value, expiry), len(key) + len(value) + _ENTRY_OVERHEAD)
 
     def clear(self, nodes: Collection[str] | None = None) -> None:
         with self._lock:
-            self._entries = {
-                at: entry
-                for at, entry in self._entries.items()
-                if nodes is not None and at[0] not in nodes
-            }
-            self._sweep_at = max(_FEWEST_SWEPT, 2 * len(self._entries))
+            for entry in self._entries:
+                if nodes is None or entry[0] in nodes:
+                    self._entries.forget(entry)
 
 
 def default_cache_key(*args: Any, **kwargs: Any) -> bytes:

@@ -32,7 +32,7 @@ class CheckpointNotFoundError(StepwireError, ValueError):
 
 
 class GraphChangedError(StepwireError):
-    """A thread waits on a node that the graph no longer has."""
+    """A thread waits on a node or a join that the graph no longer has."""
 
 
 class ThreadBusyError(StepwireError, RuntimeError):

@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import update_wrapper
+from threading import Lock
 from types import MethodType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_origin
 
@@ -31,6 +32,10 @@ Returned = TypeVar("Returned")
 Saved = TypeVar("Saved")
 
 
+_FIRST_CALL = Lock()
+"""Two threads of a node may each make its first call."""
+
+
 class TaskFunction:
     """A function whose calls are tasks of the current step. A call returns a future."""
 
@@ -45,8 +50,10 @@ class TaskFunction:
         attempt = current_attempt(f"the task {self._node.name!r}")
         if attempt.runner is None:
             raise RuntimeError("A task can't be called while the state is being edited.")
-        attempt.calls = attempt.calls or Calls(attempt, attempt.runner)
-        return attempt.calls.start(self._node, args, kwargs)
+        number = attempt.number_call("task", self._node.name, args, kwargs)
+        with _FIRST_CALL:
+            attempt.calls = attempt.calls or Calls(attempt, attempt.runner)
+        return attempt.calls.start(self._node, (args, kwargs), number)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

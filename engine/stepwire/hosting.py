@@ -1,8 +1,8 @@
 """What it takes to keep another engine's checkpoints in this one's format, and wait as it does."""
 
+from stepwire.answers import maps_ids, match_answers
 from stepwire.cache import CACHE_SCOPE, HAS_SCOPES
 from stepwire.checkpoints.format import decode_link
-from stepwire.checkpoints.ids import is_interrupt_id
 from stepwire.checkpoints.journal import Journal
 from stepwire.checkpoints.model import Checkpoint, Outcome
 from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
@@ -27,9 +27,10 @@ __all__ = [
     "ThreadReader",
     "blame",
     "decode_link",
-    "is_interrupt_id",
     "is_refusal",
     "iterate",
+    "maps_ids",
+    "match_answers",
     "run_without_loop",
     "schema_of_channels",
     "schema_of_type",

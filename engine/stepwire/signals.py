@@ -30,15 +30,16 @@ class GraphDrained(GraphBubbleUp):
 
 
 class ParentCommand(GraphBubbleUp):
-    """A subgraph's node returned a `Command` that is meant for a graph above it."""
+    """A subgraph's nodes or tools returned `Command`s that are meant for a graph above it."""
 
-    def __init__(self, command: Command[str]) -> None:
-        super().__init__(command)
+    def __init__(self, command: Command[str], *more: Command[str]) -> None:
+        super().__init__(command, *more)
         self.command = command
+        self.commands = (command, *more)
 
 
 def combined_signal(errors: Iterable[BaseException | None]) -> GraphBubbleUp | None:
-    """A drain if there is one, else all the interrupts as one, else the first other signal."""
+    """A drain if there is one, else all the interrupts as one, else all the commands as one."""
     signals = [error for error in errors if isinstance(error, GraphBubbleUp)]
     if drains := [signal for signal in signals if isinstance(signal, GraphDrained)]:
         return drains[0]
@@ -48,4 +49,6 @@ def combined_signal(errors: Iterable[BaseException | None]) -> GraphBubbleUp | N
         for pause in pauses:
             combined.checkpoints |= pause.checkpoints
         return combined
+    if handoffs := [signal for signal in signals if isinstance(signal, ParentCommand)]:
+        return ParentCommand(*(command for signal in handoffs for command in signal.commands))
     return signals[0] if signals else None

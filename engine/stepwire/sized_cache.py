@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
+from collections.abc import Iterator
 from typing import Generic, TypeVar
 
 K = TypeVar("K")
@@ -15,6 +16,9 @@ class SizedCache(Generic[K, V]):
     def __init__(self, capacity: int) -> None:
         self._capacity = self._room = capacity
         self._entries: OrderedDict[K, tuple[V, int]] = OrderedDict()
+
+    def __iter__(self) -> Iterator[K]:
+        return iter(list(self._entries))
 
     def get(self, key: K) -> V | None:
         entry = self._entries.get(key)
@@ -34,5 +38,5 @@ class SizedCache(Generic[K, V]):
             self._room += entry[1]
 
     def clear(self) -> None:
-        for key in list(self._entries):
+        for key in self:
             self.forget(key)

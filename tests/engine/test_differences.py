@@ -474,3 +474,30 @@ def test_stored_size_grows_in_line_with_a_chat(chat, durability):
     assert sizes[199] < 5 * sizes[49]
     restarted = chat().compile(saver.crashed_after(len(saver.saves)))
     assert restarted.get_state(THREAD).values == graph.get_state(THREAD).values
+
+
+def beside_a_question(router):
+    builder = chain(StateGraph(Log), first=logs("first"))
+    builder.add_node("quote", logs("quote")).add_node("ask", asks("ok?"))
+    builder.add_node("ship", logs("ship")).add_edge("quote", "ship")
+    graph = saved(builder.add_conditional_edges("first", router))
+    assert graph.invoke({"x": 0}, THREAD)["log"] == ["first", "quote"]
+    return graph
+
+
+def test_an_edit_in_place_of_a_paused_task_keeps_its_siblings_result_and_edges():
+    graph = beside_a_question(lambda _: ["quote", "ask"])
+    graph.update_state(THREAD, {"log": ["edit"]}, "ask")
+    assert graph.invoke(None, THREAD)["log"] == ["first", "quote", "edit", "ship"]
+
+
+def test_an_edit_that_routes_elsewhere_keeps_the_result_alone():
+    graph = beside_a_question(lambda state: END if state["x"] else ["quote", "ask"])
+    graph.update_state(THREAD, {"x": 1})
+    assert graph.get_state(THREAD)[:2] == ({"log": ["first", "quote"], "x": 1}, ())
+
+
+def test_an_edit_that_plans_a_finished_task_again_has_its_result_once():
+    graph = beside_a_question(lambda _: [Send("quote", {}), "ask"])
+    graph.update_state(THREAD, {"x": 1})
+    assert graph.invoke(Command(resume="y"), THREAD)["log"] == ["first", "y", "quote", "ship"]

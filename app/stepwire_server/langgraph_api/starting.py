@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from stepwire import Command, Send
-from stepwire.hosting import is_interrupt_id
+from stepwire.hosting import maps_ids
 from stepwire_server.errors import Conflict, Invalid, NotFound
 from stepwire_server.graphs.info import CHECKPOINT_KEYS, SUPPLIED_KEY, GraphInfo
 from stepwire_server.langgraph_api.assistants import assistant_id
@@ -66,7 +66,7 @@ def _is_pair(item: Any) -> bool:
 
 def as_resume(command: Command[Any], answer: Any) -> Resume:
     """As in the engine, a dict maps ids to answers only if it has keys, and all look like ids."""
-    by_id = isinstance(answer, dict) and answer and all(map(is_interrupt_id, answer))
+    by_id = maps_ids(answer)
     resume = Resume(update=command.update, goto=command.goto)
     return replace(resume, answers=answer) if by_id else replace(resume, answer=answer)
 

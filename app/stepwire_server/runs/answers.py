@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from stepwire import MISSING
+from stepwire import MISSING, Interrupt, UnknownInterruptError
+from stepwire.hosting import match_answers
 from stepwire_server.errors import Conflict
 from stepwire_server.executor.calls import StateView
 from stepwire_server.json_text import loads
@@ -13,29 +14,29 @@ from stepwire_server.runs.requests import Resume
 
 
 def open_ids(interrupts: bytes) -> list[str]:
-    return [interrupt["id"] for interrupt in loads(interrupts)]
+    return [item.id for item in _questions(interrupts)]
 
 
 def with_schemas(interrupts: bytes, request: Resume) -> list[tuple[str, Any, Any]]:
     """The id, the `response_schema` and the answer of each answered question that has one."""
-    asked = loads(interrupts)
-    given = request.answers or {}
-    if len(asked) == 1 and request.answer is not MISSING:
-        given = {asked[0]["id"]: request.answer}
+    asked = _questions(interrupts)
+    try:
+        given = _matched(request, asked)
+    except Conflict:  # The transaction that takes the resume refuses it, with its other checks.
+        return []
+    answered = [] if given is MISSING else [item for item in asked if item.id in given]
     return [
-        (question["id"], question["response_schema"], given[question["id"]])
-        for question in asked
-        if question["id"] in given and question.get("response_schema")
+        (item.id, item.response_schema, given[item.id]) for item in answered if item.response_schema
     ]
 
 
 def fork_answers(fork: StateView, request: Resume) -> Any:
-    return _matched(request, open_ids(fork.interrupts), can_go_on=True)
+    return _matched(request, _questions(fork.interrupts))
 
 
 def thread_answers(thread: Thread, request: Resume) -> Any:
-    waiting = open_ids(thread.interrupts)
-    answers = _matched(request, waiting, can_go_on=thread.resumable)
+    asked = _questions(thread.interrupts)
+    answers, waiting = _matched(request, asked), [item.id for item in asked]
     if answers is not MISSING:
         return answers
     if waiting and thread.rest == "interrupted" and request.update is None and not request.goto:
@@ -45,23 +46,19 @@ def thread_answers(thread: Thread, request: Resume) -> Any:
     return MISSING
 
 
-def _matched(request: Resume, waiting: list[str], *, can_go_on: bool) -> Any:
+def _questions(interrupts: bytes) -> list[Interrupt]:
+    return [
+        Interrupt(item["value"], item["id"], response_schema=item.get("response_schema"))
+        for item in loads(interrupts)
+    ]
+
+
+def _matched(request: Resume, asked: list[Interrupt]) -> Any:
     """The answers by interrupt id, or `MISSING` if the request has none."""
-    if request.answers:
-        if stale := [given for given in request.answers if given not in waiting]:
-            raise Conflict(
-                "interrupt_not_open",
-                f"The interrupt {stale[0]!r} is already answered, or was never asked. The open "
-                f"ones are {waiting}.",
-            )
-        return dict(request.answers)
-    if request.answer is not MISSING:
-        if len(waiting) == 1:
-            return {waiting[0]: request.answer}
-        if waiting:
-            raise Conflict(
-                "ambiguous_answer", f"Several interrupts are open, so answer by id: {waiting}."
-            )
-        advice = " To go on, send no answer." if can_go_on else ""
-        raise Conflict("interrupt_not_open", f"The thread has no open interrupt.{advice}")
-    return MISSING
+    if not request.answers and request.answer is MISSING:
+        return MISSING
+    try:
+        return match_answers(request.answers or request.answer, asked, by_id=bool(request.answers))
+    except UnknownInterruptError as error:
+        code = "ambiguous_answer" if error.reason == "ambiguous" else "interrupt_not_open"
+        raise Conflict(code, str(error)) from None

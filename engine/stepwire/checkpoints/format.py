@@ -70,14 +70,25 @@ def encode_link(
             weight,
             lender,
             changes,
+            point.counts_all_calls,
         ]
     )
 
 
 def decode_link(checkpoint_id: str, data: bytes) -> Link:
-    parent, step, source, unseen, ran, seed, since, base, weight, lender, changes = decode(data)
+    fields = decode(data)
+    parent, step, source, unseen, ran, seed, since, base, weight, lender, changes, *more = fields
+    counts_all_calls = more[0] if more else True
     point = Checkpoint(
-        checkpoint_id, parent, step, source, unseen, ran, seed, since or checkpoint_id
+        checkpoint_id,
+        parent,
+        step,
+        source,
+        unseen,
+        ran,
+        seed,
+        since or checkpoint_id,
+        counts_all_calls,
     )
     return Link(point, base or checkpoint_id, weight, lender, changes)
 

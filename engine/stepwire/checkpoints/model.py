@@ -29,6 +29,12 @@ class Checkpoint:
     """What its tasks' ids derive from: its branch and step, or those of one that it takes over."""
     since: str
     """A subgraph checkpoint older than this id belongs to another execution of those tasks."""
+    counts_all_calls: bool = False
+    """Stored by format 1, whose tasks numbered their concurrent calls too in the order made."""
+
+    def take_over(self, origin: Checkpoint) -> None:
+        """Have this step's tasks be those of another, with their ids and their calls' ids."""
+        self.seed, self.counts_all_calls = origin.seed, origin.counts_all_calls
 
 
 class Provenance(NamedTuple):

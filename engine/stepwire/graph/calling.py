@@ -93,7 +93,7 @@ async def run_as_node(graph: GraphSpec, input: Any) -> Any:
     assert attempt
     # As if it were called with the node's config, which then outranks the graph's own.
     config = attempt.run.config if graph.config else None
-    run = open_run(graph, config, {}, attempt.run.scheduler)
+    run = open_run(graph, input, config, {}, attempt.run.scheduler)
     return (await new_driver(run, input, graph.output_channels).complete()).values
 
 
@@ -140,5 +140,5 @@ def prepare(
         listeners.append(Listener(mode_set(printed), options.get("subgraphs", False)))
     if queue:
         listeners.append(queue.listener)
-    run = open_run(graph, config, options, scheduler, listeners)
+    run = open_run(graph, input, config, options, scheduler, listeners)
     return new_driver(run, input, options.get("output_keys") or keys, queue)

@@ -186,7 +186,7 @@ class Pregel:
         self, input: Any, config: Config, *listeners: Listener, **options: Unpack[HostOptions]
     ) -> RunResult:
         """Run for a host, whose listeners are handed each event where it arises."""
-        run = open_run(self.spec, config, options, AsyncioScheduler(), listeners)
+        run = open_run(self.spec, input, config, options, AsyncioScheduler(), listeners)
         return await new_driver(run, input, self.stream_channels).complete()
 
     def as_action(self) -> Action:

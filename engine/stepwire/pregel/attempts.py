@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from functools import cache
 from math import inf
 from time import monotonic
@@ -14,8 +14,9 @@ from stepwire.cache import HAS_SCOPES, BaseCache
 from stepwire.checkpoints.format import decode_writes, encode_writes
 from stepwire.constants import Write
 from stepwire.copying import copy_containers
-from stepwire.errors import NodeTimeoutError
+from stepwire.errors import GraphChangedError, NodeTimeoutError
 from stepwire.policies import CachePolicy, TimeoutPolicy
+from stepwire.pregel.caching import cache_key
 from stepwire.pregel.calls import TaskRunner
 from stepwire.pregel.context import RunContext
 from stepwire.pregel.messages_mode import input_values, send_new_messages
@@ -51,7 +52,7 @@ async def _run_with_retries(attempt: TaskAttempt) -> list[Write]:
 def is_recoverable(error: BaseException) -> bool:
     """Whether it is a failure that a retry or an error handler may deal with."""
     is_failure = isinstance(error, Exception) and not isinstance(error, GraphBubbleUp)
-    return is_failure and not is_invalid_resume(error)
+    return is_failure and not (is_invalid_resume(error) or isinstance(error, GraphChangedError))
 
 
 async def run_cached(
@@ -59,9 +60,7 @@ async def run_cached(
 ) -> list[Write]:
     if run.resources.cache_scope is None and HAS_SCOPES.is_set():
         return await run_with_retry(task, run, runner)
-    key = _cache_key(task, policy.key_func)
-    if run.resources.cache_scope:
-        key = ascii(run.resources.cache_scope).encode() + key
+    key = cache_key(task, run, policy)
     if (hit := results.get(task.node.name, key)) is not None:
         task.cached = True
         return decode_writes(hit, {})
@@ -117,7 +116,7 @@ async def _perform(attempt: TaskAttempt) -> list[Write]:
         except ParentCommand as signal:
             if signal.command.graph is not None:
                 raise
-            value = signal.command
+            value = list(signal.commands) if signal.commands[1:] else signal.command
         if attempt.calls:
             await attempt.calls.wait()
         writes = node.write(value)
@@ -174,17 +173,3 @@ def _time_left(policy: TimeoutPolicy, attempt: TaskAttempt, started: float) -> f
         name = attempt.task.node.name
         raise NodeTimeoutError(name, now - started, kind=kind, idle_timeout=idle, run_timeout=run)
     return deadline - now
-
-
-def _cache_key(task: Task, key_func: Callable[..., str | bytes]) -> bytes:
-    if task.is_call:
-        args, kwargs = task.arg
-        key = key_func(*args, **kwargs)
-    else:
-        key = key_func(task.read())
-    # Graphs that share a cache may use one node name for different functions.
-    sources = [action.source for action in task.node.actions]
-    identity = [
-        (getattr(item, "__module__", ""), getattr(item, "__qualname__", "")) for item in sources
-    ]
-    return ascii(identity).encode() + (key if isinstance(key, bytes) else ascii(key).encode())

@@ -34,11 +34,11 @@ class Calls:
         )
         self._made: list[tuple[Task, Promise]] = []
 
-    def start(self, node: PregelNode, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Promise:
+    def start(self, node: PregelNode, arguments: Any, number: int) -> Promise:
         """Run a call as a push task, unless its outcome is stored, and promise its result."""
         if not self._attempt.alive:
             raise asyncio.CancelledError
-        task = self._attempt.task.child(node, (args, kwargs), len(self._made))
+        task = self._attempt.task.child(node, arguments, number)
         promise = self._scheduler.promise()
         self._made.append((task, promise))
         self._runner.admit(task)

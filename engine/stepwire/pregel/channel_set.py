@@ -49,16 +49,21 @@ class ChannelSet:
             self._publish(name, tables.channels[name].fresh())
         self._changed.clear()
 
-    def restore(self, stored: StoredCheckpoint) -> None:
+    def restore(self, stored: StoredCheckpoint, leave_out: Collection[str]) -> None:
         declared = self.tables.channels
         for name in stored.names():
             if name in self.tables.plain:
                 self.values[name] = stored.value(name)
-            elif name in declared:
+            elif name in declared and name not in leave_out:
                 self._publish(name, declared[name].from_checkpoint(stored.value(name)))
         self.sends = stored.sends()
         self.unseen = set(stored.checkpoint.unseen)
         self._changed.clear()
+
+    def forget(self, name: str) -> None:
+        """Leave a stored value that was not restored out of the next checkpoint."""
+        self._plain_changes[name] = MISSING
+        self.unseen.discard(name)
 
     def take_changes(self) -> dict[str, Any]:
         """What to store for each channel that has changed since the last call."""
@@ -145,9 +150,9 @@ class ChannelSet:
                     del values[name]
         return values
 
-    def finish(self, updated: dict[str, Any]) -> None:
+    def finish(self, updated: dict[str, Any], only: Iterable[str] | None = None) -> None:
         """Tell the channels that nothing is left to run, which releases deferred nodes."""
-        for name in self.tables.finishing:
+        for name in only or self.tables.finishing:
             if (channel := self._live.get(name)) and channel.finish():
                 self._announce(name, channel, updated)
 

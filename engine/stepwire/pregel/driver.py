@@ -225,7 +225,7 @@ class Driver:
         if isinstance(stop, GraphInterrupt) and self._loop:
             stop = self._pause_at(self._loop, stop)
         elif isinstance(stop, ParentCommand) and self.context.caller:
-            stop = ParentCommand(replace(stop.command, graph=None))
+            stop = ParentCommand(*(replace(command, graph=None) for command in stop.commands))
         await self._close(stores=stop is not None or not self._is_dispensable())
         return stop
 

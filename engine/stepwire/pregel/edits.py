@@ -1,12 +1,23 @@
-"""Edits a thread's state from outside, as if a node had written it."""
+"""Edits a thread's state from outside, as if a node had written it.
+
+An edit ends the planned step without running it, and makes a checkpoint. Invariants:
+- A task that is planned again, for the same job, keeps its id, its answers and its subgraphs.
+- A result that the state showed is kept, unless its task is planned again to make it anew.
+- An edit passes no breakpoint that has yet to be reported.
+
+Take a step in which `quote` has finished and `approve` has paused. An edit as the node before them
+plans both again: `quote` runs on the edited state, and the question stays open. An edit as
+`approve` stands in for that task, so the step is whole, and the edges of both are followed.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from stepwire.checkpoints.model import Outcome
-from stepwire.constants import END, START, Config, Write
+from stepwire.constants import END, SENDS, START, Config, Write
 from stepwire.copying import copy_containers
 from stepwire.errors import InvalidUpdateError
 from stepwire.pregel.algo import apply_writes, writes_of
@@ -19,6 +30,7 @@ from stepwire.pregel.options import checkpoint_config
 from stepwire.pregel.task_attempt import CURRENT, TaskAttempt
 from stepwire.pregel.tasks import Task
 from stepwire.pregel.threads import Address
+from stepwire.pregel.winding_up import with_results
 from stepwire.scheduling import in_copied_context
 from stepwire.tracebacks import refusal
 
@@ -37,12 +49,16 @@ async def edit_state(address: Address, supersteps: Sequence[Sequence[StateUpdate
     """Make a checkpoint of each group of updates, and store all of them or none."""
     if not supersteps or not all(supersteps):
         raise refusal(ValueError("No updates provided: each superstep needs at least one."))
+    if (graph := address.graph) is None:
+        raise address.no_such_subgraph()
     thread, ns, named = address.thread, address.ns, address.checkpoint_id
     head = await thread.latest(ns)
     stored = await thread.named(ns, named) if named else head
     parents = stored.provenance.parents if stored else {}
     place = Place(thread.thread_id, ns, (), parents, thread.saver, thread)
-    run = open_edit(address.graph, address.config, place, thread.scheduler)
+    run = open_edit(
+        replace(graph, store=address.root.store), address.config, place, thread.scheduler
+    )
     loop_state = open_loop_state(run, stored)
     assert loop_state.journal
     run.begin(loop_state.journal, run.resumption)
@@ -94,17 +110,25 @@ async def _edit(
         for task in planned:
             task.writes = list(last.writes) if (last := loop_state.last_outcome(task)) else []
         apply_writes(loop_state.channels, writes_of(planned))
+        loop_state.changes.give_up()
         loop_state.branch("update")
     else:
         tasks = [await _as_task(run, loop_state, planned, update) for update in updates]
         acted = {task.node.name for task in tasks}
-        _credit(loop_state, planned if is_latest else (), zip(updates, tasks, strict=True))
-        _apply(loop_state, [write for task in tasks for write in task.writes or ()])
+        replaced = _credit(
+            loop_state, planned if is_latest else (), zip(updates, tasks, strict=True)
+        )
+        writes = [write for task in tasks for write in task.writes or ()]
+        if is_latest:
+            writes = _keep_results(loop_state, planned, replaced, writes) + writes
+        _apply(loop_state, writes)
+        loop_state.changes.give_up(joined_by=acted)
         edited = loop_state.branch("update")
         edited.step = max(edited.step, 0)
     still_reported = False
     if is_latest and _takes_over(loop_state, planned, acted, outcomes):
-        loop_state.checkpoint.seed, loop_state.checkpoint.since = origin.seed, origin.since
+        loop_state.checkpoint.take_over(origin)
+        loop_state.checkpoint.since = origin.since
         loop_state.edit_pending_input().answers = pending.answers
         still_reported = pending.pause == "reported" and bool(outcomes)
         _carry_over(loop_state, outcomes)
@@ -136,8 +160,11 @@ async def _as_task(
 
 def _credit(
     loop_state: LoopState, planned: Sequence[Task], edits: Iterable[tuple[StateUpdate, Task]]
-) -> None:
-    """Show each edit, in history, as the result of the planned task that it stands in for."""
+) -> list[Task]:
+    """Show each edit, in history, as the result of the planned task that it stands in for.
+
+    Returns those tasks.
+    """
     assert loop_state.journal
     waiting = list(planned)
     for update, edit in edits:
@@ -149,6 +176,31 @@ def _credit(
                 outcome = Outcome("done", edit.writes or ()).after(earlier)
                 loop_state.journal.add(loop_state.journal.outcome(task.slot, outcome))
     loop_state.journal.defer_all()
+    return [task for task in planned if task not in waiting]
+
+
+def _keep_results(
+    loop_state: LoopState, planned: Sequence[Task], replaced: list[Task], edit: list[Write]
+) -> list[Write]:
+    """Write the results that the edit would lose. Returns the edges to follow from their tasks."""
+    if not loop_state.outcomes or with_results(loop_state) is loop_state.channels:
+        return []
+    channels, tables = loop_state.channels, loop_state.channels.tables
+    triggers = {name for name, _ in edit} | (channels.unseen & tables.channels.keys())
+    sent_to = {send.node for name, send in edit if name == SENDS}
+    kept = []
+    for task in planned:
+        outcome, node = loop_state.outcomes.get(task.slot), task.node
+        again = (
+            not triggers.isdisjoint(node.triggers) if task.index is None else node.name in sent_to
+        )
+        if outcome and outcome.status == "done" and not again and task not in replaced:
+            task.writes = list(outcome.writes)
+            kept.append(task)
+    writes = writes_of(kept)
+    edges = {SENDS, *tables.triggered}
+    channels.write([write for write in writes if write[0] not in edges], ends_step=False)
+    return [write for write in writes if write[0] in edges] if replaced else []
 
 
 def _last_writer(
@@ -190,7 +242,7 @@ def _takes_over(
 
 
 def _carry_over(loop_state: LoopState, outcomes: dict[str, Outcome]) -> None:
-    """Keep the pauses. Results are dropped, since they came of the state before the edit."""
+    """Keep the pauses. A task that had finished runs again, on the edited state."""
     assert loop_state.journal
     for slot, outcome in outcomes.items():
         if outcome.status == "paused":

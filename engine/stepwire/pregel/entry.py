@@ -2,6 +2,16 @@
 
 Whatever a resume or a fork brings is checked first and then stored as one write. A request that
 is refused leaves the thread untouched, and one that is cut off is either whole or absent.
+
+Take a thread that paused at checkpoint 3 with the question `q`:
+
+    invoke(Command(resume="yes"))        Stores {q: "yes"} beside 3, and plans its step again.
+    invoke(Command(resume="no"), at 3)   Later. Makes checkpoint 6, a fork of 3 whose tasks keep
+                                         their ids, so that `q` is asked again and finds "no".
+    invoke({"topic": "new"})             Abandons the step, and makes an `input` checkpoint.
+
+A subgraph makes the same choice by itself: it resumes if the very task that calls it has a
+checkpoint in its namespace, and otherwise takes its input.
 """
 
 from __future__ import annotations
@@ -15,16 +25,13 @@ from stepwire.checkpoints.ids import digest
 from stepwire.checkpoints.journal import Journal
 from stepwire.checkpoints.model import PendingInput
 from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
-from stepwire.constants import ID_SEPARATOR, MISSING, NS_SEPARATOR, START, Write
+from stepwire.constants import MISSING, START, Write
 from stepwire.control import Command, Interrupt
 from stepwire.copying import copy_containers
-from stepwire.errors import EmptyInputError, GraphChangedError, InvalidUpdateError
-from stepwire.pregel.channel_set import ChannelSet
+from stepwire.errors import EmptyInputError, InvalidUpdateError
 from stepwire.pregel.context import Caller, Resumption, RunContext
 from stepwire.pregel.loop_state import LoopState
-from stepwire.pregel.options import lasting_ns
 from stepwire.pregel.winding_up import wind_up
-from stepwire.spec.graph import GraphSpec
 from stepwire.tracebacks import refusal
 
 _BRANCHES = ("update", "fork")
@@ -109,6 +116,7 @@ def _take_input(run: RunContext, loop_state: LoopState, input: Any, *, is_latest
         channels.consume()
         channels.sends = []
         channels.clear(channels.tables.joins)
+        loop_state.changes.give_up()
     channels.write(input_writes(run, input), ends_step=unfinished)
     loop_state.advance("input", branch=_input_branch(run, loop_state))
     if loop_state.journal and run.durability != "exit":
@@ -126,7 +134,7 @@ def _start_from_command(
     if command.resume is not MISSING:
         if run.place.thread is None:
             raise RuntimeError("Cannot use Command(resume=...) without checkpointer.")
-        match_answers(command.resume, [])
+        match_answers(command.resume, [], by_id=False)
     writes = _command_writes(run, command)
     if START in run.graph.nodes:
         # The graph begins as usual, and its first step is joined by the nodes of the `goto`.
@@ -149,7 +157,7 @@ async def _resume(
     is_latest: bool,
 ) -> Resumption:
     assert loop_state.journal
-    _check_nodes_exist(loop_state.channels)
+    loop_state.changes.check()
     answering, recovering = _answers(command, loop_state), run.options.get("recovering", False)
     named = bool(run.config["configurable"].get("checkpoint_id"))
     branched = levels[-1].checkpoint.source in _BRANCHES
@@ -159,7 +167,7 @@ async def _resume(
         waiting = [item for task in loop_state.plan() for item in loop_state.open_interrupts(task)]
     pending = loop_state.edit_pending_input()
     if answering:
-        pending.answers |= match_answers(command.resume, waiting)
+        pending.answers |= match_answers(command.resume, waiting, by_id=maps_ids(command.resume))
     await _check_subgraphs(run, loop_state, pending.answers if answering else None)
     writes = _command_writes(run, command)
     pending.writes += writes
@@ -214,7 +222,7 @@ async def _fork(
     if not unannounced:
         loop_state.move_breakpoint("step taken up")
     if answering or inner:
-        fork.seed = origin.seed
+        fork.take_over(origin)
         loop_state.edit_pending_input().answers = {
             interrupt_id: answer
             for interrupt_id, answer in answers.items()
@@ -242,7 +250,7 @@ async def _enter_subgraph(run: RunContext, caller: Caller, input: Any) -> tuple[
         head = await run.place.thread.latest(run.place.ns)
     if head and head.provenance.caller == task.id and head.checkpoint.id > task.checkpoint.since:
         loop_state = open_loop_state(run, head)
-        _check_nodes_exist(loop_state.channels)
+        loop_state.changes.check()
         if loop_state.breakpoint == "reported" and run.resumption.passes_breakpoints:
             loop_state.move_breakpoint("caller goes on")
             loop_state.save_pending_input()
@@ -283,28 +291,6 @@ async def _check_subgraphs(
             continue
         if answered is None or any(item.id in answered for item in outcome.interrupts):
             for ns, checkpoint_id in outcome.paused_at.items():
-                graph = _graph_at(run.graph, ns)
+                graph = run.graph.at(ns, surely=True)
                 if graph and (stored := await run.place.thread.latest(ns, checkpoint_id)):
-                    _check_nodes_exist(LoopState(graph.tables, stored).channels)
-
-
-def _graph_at(graph: GraphSpec, ns: str) -> GraphSpec | None:
-    for name in lasting_ns(ns).split(NS_SEPARATOR):
-        node = graph.nodes.get(name)
-        if node is None or node.subgraph is None or node.actions[0].source is not node.subgraph:
-            return None
-        graph = node.subgraph.spec
-    return graph
-
-
-def _check_nodes_exist(channels: ChannelSet) -> None:
-    tables = channels.tables
-    gone = {send.node for send in channels.sends if send.node not in tables.nodes}
-    gone.update(
-        name.rpartition(ID_SEPARATOR)[2] for name in channels.unseen if name not in tables.triggered
-    )
-    if gone:
-        raise GraphChangedError(
-            f"The thread is waiting to run {', '.join(map(repr, sorted(gone)))}, which the graph "
-            "no longer has. Restore the node, or move the thread on with update_state or new input."
-        )
+                    LoopState(graph.tables, stored).changes.check()

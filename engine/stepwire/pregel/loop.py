@@ -18,7 +18,7 @@ from typing import Any, Literal
 
 from stepwire.answers import refused_for
 from stepwire.checkpoints.model import Outcome
-from stepwire.errors import RecordedError
+from stepwire.errors import GraphChangedError, RecordedError
 from stepwire.pregel import breakpoints
 from stepwire.pregel.algo import apply_writes, prepare_next_tasks, writes_of
 from stepwire.pregel.context import RunContext
@@ -127,8 +127,8 @@ class PregelLoop:
     def commit(self, task: Task) -> None:
         """Store how a task ended, and tell the stream."""
         journal, record = self.state.journal, None
-        if task.error is not None and (interrupt_id := refused_for(task.error)):
-            self._withdraw(interrupt_id)
+        if task.error is not None and (unused := self._unused_answers(task)) is not None:
+            self._withdraw(unused)
         elif journal and (outcome := self._outcome(task)):
             record = journal.outcome(task.slot, outcome)
         if self._run.modes:
@@ -167,11 +167,20 @@ class PregelLoop:
         self.status = status
         return False
 
-    def _withdraw(self, interrupt_id: str) -> None:
-        """Forget an answer that was refused, which leaves its task paused as it was."""
-        pending = self.state.pending
-        if pending and interrupt_id in pending.answers:
-            del pending.answers[interrupt_id]
+    def _unused_answers(self, task: Task) -> list[str] | None:
+        """If a task's error only refuses its resume: the ids whose answers it could not take."""
+        if interrupt_id := refused_for(task.error):
+            return [interrupt_id]
+        if isinstance(task.error, GraphChangedError):
+            earlier = self.state.outcomes.get(task.slot)
+            return [item.id for item in earlier.interrupts] if earlier else []
+        return None
+
+    def _withdraw(self, interrupt_ids: list[str]) -> None:
+        """Forget answers, which leaves their task paused as it was."""
+        answers = self.state.pending.answers if self.state.pending else {}
+        for interrupt_id in answers.keys() & interrupt_ids:
+            del answers[interrupt_id]
             self.state.save_pending_input()
 
     def _restore(self, task: Task) -> None:

@@ -12,6 +12,7 @@ from stepwire.constants import Write
 from stepwire.control import Interrupt
 from stepwire.pregel.algo import prepare_next_tasks
 from stepwire.pregel.breakpoints import TRANSITIONS, BreakpointEvent
+from stepwire.pregel.changes import Changes
 from stepwire.pregel.channel_set import ChannelSet
 from stepwire.pregel.tasks import Task
 from stepwire.spec.tables import Tables
@@ -25,6 +26,7 @@ class LoopState:
 
     def __init__(self, tables: Tables, stored: StoredCheckpoint | None = None) -> None:
         self.channels = ChannelSet(tables)
+        self.changes = Changes(self.channels)
         self.stored = stored
         """The checkpoint that was loaded, until the loop moves on from it."""
         self.checkpoint = _ORIGIN
@@ -39,9 +41,10 @@ class LoopState:
         if stored:
             self.checkpoint = stored.checkpoint
             self._branch = _branch_of(stored.checkpoint)
-            self.outcomes = stored.outcomes()
+            self.changes.restore(stored)
+            self.outcomes = self.changes.outcomes(stored.outcomes())
             self.pending = stored.pending_input()
-            self.channels.restore(stored)
+            self.pending.writes = self.changes.writes(self.pending.writes)
             self.add_writes(self.pending.writes)
 
     def open_journal(self, thread: ThreadReader, ns: str, after: Iterable[str]) -> Journal:

@@ -13,7 +13,7 @@ from stepwire.constants import NS_SEPARATOR, Config, Durability
 from stepwire.control import RunControl
 from stepwire.pregel.context import Place, Resources, RunContext
 from stepwire.pregel.listeners import Listener
-from stepwire.pregel.options import lasting_ns, merge_configs
+from stepwire.pregel.options import merge_configs
 from stepwire.pregel.task_attempt import TaskAttempt, calling_attempt
 from stepwire.scheduling import Scheduler
 from stepwire.spec.graph import GraphSpec
@@ -23,6 +23,7 @@ _DURABILITIES = get_args(Durability)
 
 def open_run(
     graph: GraphSpec,
+    input: Any,
     config: Config | None,
     options: Mapping[str, Any],
     scheduler: Scheduler,
@@ -39,7 +40,7 @@ def open_run(
         options,
         scheduler=scheduler,
         caller=caller,
-        place=_place(graph, config, caller, scheduler),
+        place=_place(graph, input, config, caller, scheduler),
         resources=_resources(graph, options, caller.run.resources if caller else None),
         listeners=listeners,
     )
@@ -62,16 +63,14 @@ def open_edit(graph: GraphSpec, config: Config, place: Place, scheduler: Schedul
 
 
 def _place(
-    graph: GraphSpec, config: Config, caller: TaskAttempt | None, scheduler: Scheduler
+    graph: GraphSpec, input: Any, config: Config, caller: TaskAttempt | None, scheduler: Scheduler
 ) -> Place:
     given = config["configurable"].get("thread_id")
     thread_id = None if given is None else str(given)
     if caller is None:
         saver = _root_saver(graph)
         return Place(thread_id, "", (), {}, saver, _reader(saver, thread_id, scheduler))
-    above, ns = caller.run.place, caller.next_subgraph_ns()
-    if graph.checkpointer is True:
-        ns = lasting_ns(ns)
+    above, ns = caller.run.place, caller.subgraph_ns(graph, input)
     if above.saver:
         thread_id = above.thread_id
     return Place(

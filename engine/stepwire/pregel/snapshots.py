@@ -9,15 +9,15 @@ from stepwire.checkpoints.ids import created_at
 from stepwire.checkpoints.model import Checkpoint, Provenance
 from stepwire.checkpoints.reader import StoredCheckpoint
 from stepwire.checkpoints.saver import Span
-from stepwire.constants import Config, Write
+from stepwire.constants import NS_SEPARATOR, Config, Write
 from stepwire.control import Interrupt
 from stepwire.pregel.algo import as_declared
 from stepwire.pregel.loop_state import LoopState
 from stepwire.pregel.options import checkpoint_config
+from stepwire.pregel.stand_ins import fits, stand_in
 from stepwire.pregel.tasks import Task
 from stepwire.pregel.threads import Address
 from stepwire.pregel.winding_up import with_results
-from stepwire.spec.graph import GraphSpec
 from stepwire.spec.nodes import select
 
 _HISTORY_PAGE = 256
@@ -47,22 +47,24 @@ class StateSnapshot(NamedTuple):
 
 async def read_state(address: Address, subgraphs: bool) -> StateSnapshot:
     """The named checkpoint as it was stored, or the latest with its finished tasks' writes."""
-    (graph, thread, config), ns, named = address, address.ns, address.checkpoint_id
+    (root, thread, config), ns, named = address, address.ns, address.checkpoint_id
     stored = await (thread.named(ns, named) if named else thread.latest(ns))
     if stored is None:
+        if address.graph is None:
+            raise address.no_such_subgraph()
         config = (
             config | {"configurable": config["configurable"] | {"checkpoint_ns": ns}}
             if ns
             else config
         )
         return StateSnapshot({}, (), config, None, None, None, (), ())
-    state = _snapshot(graph, thread.thread_id, stored, current=not named)
+    state = _snapshot(address, stored, current=not named)
     if not subgraphs:
         return state
     tasks = []
     for task in state.tasks:
-        if (inner := graph.below(task.name)) and isinstance(task.state, dict):
-            below = await read_state(Address(inner, thread, task.state), subgraphs=True)
+        if isinstance(task.state, dict):
+            below = await read_state(Address(root, thread, task.state), subgraphs=True)
             tasks.append(task._replace(state=below))
         else:
             tasks.append(task)
@@ -73,12 +75,14 @@ async def read_history(
     address: Address, wanted: Mapping[str, Any] | None, older_than: Config | None, limit: int | None
 ) -> AsyncGenerator[StateSnapshot]:
     """The checkpoints whose metadata has the `wanted` items, newest first."""
-    (graph, thread, _), remaining = address, limit
+    thread, remaining = address.thread, limit
     span = Span(address.ns, address.checkpoint_id, address.checkpoint_id)
     before = older_than["configurable"]["checkpoint_id"] if older_than else None
     while remaining is None or remaining > 0:
         size = _HISTORY_PAGE if wanted or remaining is None else min(remaining, _HISTORY_PAGE)
         page = await thread.read(span._replace(newest=before or span.newest, limit=size + 1))
+        if not page and address.graph is None and not before:
+            raise address.no_such_subgraph()
         for stored in page:
             if stored.checkpoint.id == before or remaining == 0:
                 continue
@@ -86,7 +90,7 @@ async def read_history(
                 metadata = checkpoint_metadata(stored.checkpoint, stored.provenance)
                 if any(metadata.get(key) != value for key, value in wanted.items()):
                     continue
-            yield _snapshot(graph, thread.thread_id, stored, current=False)
+            yield _snapshot(address, stored, current=False)
             remaining = None if remaining is None else remaining - 1
         if len(page) <= size:
             return
@@ -116,7 +120,8 @@ def describe_task(
             else task_result(outcome.writes, keys)
         )
     if node.subgraph:
-        state = {"configurable": {"thread_id": thread_id, "checkpoint_ns": task.ns_below(ns)}}
+        below = _subgraph_ns(task.ns_below(ns), (outcome and outcome.paused_at) or ())
+        state = {"configurable": {"thread_id": thread_id, "checkpoint_ns": below}}
     interrupts = tuple(last.interrupts) if last else ()
     error = outcome.error if outcome else None
     return PregelTask(task.id, node.name, task.path, error, interrupts, state, result)
@@ -133,21 +138,26 @@ def task_result(writes: Iterable[Write], keys: Collection[str]) -> dict[str, Any
     }
 
 
-def _snapshot(
-    graph: GraphSpec, thread_id: str, stored: StoredCheckpoint, *, current: bool
-) -> StateSnapshot:
-    loop_state, point, provenance = (
-        LoopState(graph.tables, stored),
-        stored.checkpoint,
-        stored.provenance,
-    )
+def _subgraph_ns(first: str, paused: Collection[str]) -> str:
+    """That of a task's first subgraph call, unless another of its calls is the one that waits."""
+    later = (ns for ns in sorted(paused) if ns.removeprefix(first + NS_SEPARATOR).isdigit())
+    return first if first in paused else next(later, first)
+
+
+def _snapshot(address: Address, stored: StoredCheckpoint, *, current: bool) -> StateSnapshot:
+    graph = declared = address.graph
+    if graph is None or not (address.root.at(stored.ns, surely=True) or fits(graph, stored)):
+        graph = stand_in(stored)
+    loop_state, thread_id = LoopState(graph.tables, stored), address.thread.thread_id
+    point, provenance = stored.checkpoint, stored.provenance
     listed, keys = as_declared(loop_state.plan(), graph.tables), graph.stream_channels
     tasks = [describe_task(loop_state, task, keys, thread_id, stored.ns) for task in listed]
     channels, finished = loop_state.channels, set()
     if current and loop_state.outcomes:
         for index, task in enumerate(listed):
             tasks[index] = tasks[index]._replace(interrupts=loop_state.open_interrupts(task))
-        channels = with_results(loop_state)
+        if graph is declared:  # Applying the results takes its reducers.
+            channels = with_results(loop_state)
         finished = {slot for slot, item in loop_state.outcomes.items() if item.status == "done"}
 
     def config(checkpoint_id: str) -> Config:

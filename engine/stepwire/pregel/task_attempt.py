@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from functools import cached_property, partial
 from time import monotonic, time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from stepwire.answers import published, validated
 from stepwire.checkpoints import ids
@@ -15,9 +15,13 @@ from stepwire.control import Interrupt
 from stepwire.errors import NodeError
 from stepwire.pregel.calls import Calls, TaskRunner
 from stepwire.pregel.context import RunContext
+from stepwire.pregel.numbering import Numbering, fingerprint
+from stepwire.pregel.options import lasting_ns
+from stepwire.pregel.strands import asking_function, in_program_order
 from stepwire.pregel.tasks import Task
 from stepwire.signals import GraphInterrupt
 from stepwire.spec.actions import Action
+from stepwire.spec.graph import GraphSpec
 
 if TYPE_CHECKING:
     from stepwire.runtime import Runtime
@@ -45,8 +49,8 @@ class TaskAttempt:
     tool_rounds = 0
     """How many times it has called a `ToolNode`."""
     progress_at = 0.0
-    _interrupts = 0
-    _subgraphs = 0
+    _coroutine: object = None
+    """The user's coroutine that the engine is awaiting, or last did."""
 
     def __init__(self, task: Task, run: RunContext, runner: TaskRunner | None) -> None:
         self.task = task
@@ -75,6 +79,7 @@ class TaskAttempt:
         supplied = {name: _SUPPLIERS[name](self) for name in action.needs} if action.needs else {}
         if action.coroutine and (action.scheduler_aware or not scheduler.blocking):
             pending: Awaitable[Any] = action.coroutine(arg, **supplied)
+            self._coroutine = pending
             return pending
         if action.sync is None:
             raise TypeError(
@@ -109,8 +114,11 @@ class TaskAttempt:
 
     def interrupt(self, value: Any, response_schema: Any = None) -> Any:
         """The answer to the task's next question, or a pause if it has none yet."""
-        interrupt_id = ids.interrupt_id(self.task.id, self._interrupts)
-        self._interrupts += 1
+        if in_program_order(self._coroutine):
+            number = self.numbering.next("question")
+        else:
+            number = self.numbering.of(fingerprint(("question", asking_function(), value)))
+        interrupt_id = ids.interrupt_id(self.task.id, number)
         answers = self.run.resumption.answers
         if interrupt_id in answers:
             return validated(answers[interrupt_id], response_schema, interrupt_id)
@@ -118,10 +126,25 @@ class TaskAttempt:
             (Interrupt(value, interrupt_id, response_schema=published(response_schema)),)
         )
 
-    def next_subgraph_ns(self) -> str:
-        count = self._subgraphs
-        self._subgraphs += 1
-        return f"{self.ns}{NS_SEPARATOR}{count}" if count else self.ns
+    def number_call(self, kind: Literal["task", "subgraph"], *content: Any) -> int:
+        runs_once = self.run.place.saver is None and not self.task.node.retry
+        if runs_once or self.task.checkpoint.counts_all_calls or in_program_order(self._coroutine):
+            return self.numbering.next(kind)
+        return self.numbering.of(fingerprint((kind, *content)))
+
+    def subgraph_ns(self, graph: GraphSpec, input: Any) -> str:
+        """The namespace of the next call. One that keeps its state can't depend on its input."""
+        if graph.checkpointer is True:
+            ns, number = lasting_ns(self.ns), self.numbering.next("subgraph")
+        else:
+            ns, number = self.ns, self.number_call("subgraph", graph.name, input)
+        return f"{ns}{NS_SEPARATOR}{number}" if number else ns
+
+    @property
+    def numbering(self) -> Numbering:
+        """Made on first use, by whichever thread comes first. Most attempts have none."""
+        made: Numbering = vars(self).setdefault("_numbering", Numbering())
+        return made
 
     @property
     def ns(self) -> str:

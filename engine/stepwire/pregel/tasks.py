@@ -88,3 +88,8 @@ class Task:
         task = Task(node, self.checkpoint, self.channels)
         task.parent, task.arg, task.index, task.repeated = self, arg, index, self.repeated
         return task
+
+
+def node_in(slot: str) -> str:
+    """The node of the planned task that a slot is, or is below."""
+    return slot.partition("|")[0].partition(":")[2]

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from stepwire.checkpoints.reader import ThreadReader
 from stepwire.checkpoints.saver import BaseCheckpointSaver
-from stepwire.constants import ID_SEPARATOR, NS_SEPARATOR, Config
+from stepwire.constants import Config
 from stepwire.pregel.options import lasting_ns, merge_configs
 from stepwire.scheduling import Scheduler
 from stepwire.spec.graph import GraphSpec
@@ -15,19 +14,27 @@ from stepwire.tracebacks import refusal
 
 
 class Address(NamedTuple):
-    graph: GraphSpec
+    root: GraphSpec
     thread: ThreadReader
     config: Config
 
     @property
+    def graph(self) -> GraphSpec | None:
+        """None for a subgraph that no node declares."""
+        return self.root.at(self.config["configurable"].get("checkpoint_ns") or "")
+
+    @property
     def ns(self) -> str:
-        ns = self.config["configurable"].get("checkpoint_ns") or ""
-        return lasting_ns(ns) if self.graph.checkpointer is True else ns
+        ns, graph = self.config["configurable"].get("checkpoint_ns") or "", self.graph
+        return lasting_ns(ns) if graph and graph.checkpointer is True else ns
 
     @property
     def checkpoint_id(self) -> str | None:
         """None stands for the namespace's latest."""
         return self.config["configurable"].get("checkpoint_id") or None
+
+    def no_such_subgraph(self) -> ValueError:
+        return refusal(ValueError(f"Subgraph {self.ns!r} not found in {self.root.name!r}."))
 
 
 def locate(root: GraphSpec, config: Config, scheduler: Scheduler) -> Address:
@@ -37,13 +44,6 @@ def locate(root: GraphSpec, config: Config, scheduler: Scheduler) -> Address:
     given = config["configurable"]
     if given.get("thread_id") is None:
         raise ValueError('The config names no thread: pass {"configurable": {"thread_id": …}}.')
-    graph = root
-    for part in (given.get("checkpoint_ns") or "").split(NS_SEPARATOR):
-        if part and not part.isdigit():
-            below = graph.below(part.partition(ID_SEPARATOR)[0])
-            if below is None:
-                raise refusal(ValueError(f"Subgraph {part!r} not found in {graph.name!r}."))
-            graph = replace(below, store=root.store)
     return Address(
-        graph, ThreadReader(root.checkpointer, str(given["thread_id"]), scheduler), config
+        root, ThreadReader(root.checkpointer, str(given["thread_id"]), scheduler), config
     )

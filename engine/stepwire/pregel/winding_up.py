@@ -40,7 +40,9 @@ def with_results(loop_state: LoopState) -> ChannelSet:
     if all(task.writes is None for task in planned):
         return loop_state.channels
     # On a second copy, since a reducer that raises may have edited its value by then.
-    channels = LoopState(loop_state.channels.tables, loop_state.stored).channels
+    copy = LoopState(loop_state.channels.tables, loop_state.stored)
+    copy.changes.give_up()
+    channels = copy.channels
     try:
         apply_writes(channels, writes_of(planned))
     except Exception:  # The step is going to fail, and the last good state stands.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from stepwire.cache import BaseCache
 from stepwire.channels import Channel
 from stepwire.checkpoints.saver import BaseCheckpointSaver
-from stepwire.constants import END, NS_SEPARATOR, START, Config, StreamMode
+from stepwire.constants import END, ID_SEPARATOR, NS_SEPARATOR, START, Config, StreamMode
 from stepwire.errors import InvalidGraphError
 from stepwire.spec.nodes import PregelNode, key_list
 from stepwire.spec.outline import Outline
@@ -73,10 +73,19 @@ class GraphSpec:
                 outline.add(target, END, conditional=True)
         return outline
 
-    def below(self, name: str) -> GraphSpec | None:
-        """The subgraph that a node is, or names in its body."""
-        node = self.nodes.get(name)
-        return node.subgraph.spec if node and node.subgraph else None
+    def at(self, ns: str, *, surely: bool = False) -> GraphSpec | None:
+        """The subgraph of a namespace. A function that names one graph may have called another.
+
+        With `surely`, only nodes that are themselves graphs count.
+        """
+        graph = self
+        for part in ns.split(NS_SEPARATOR):
+            if part and not part.isdigit():
+                node = graph.nodes.get(part.partition(ID_SEPARATOR)[0])
+                if not (node and node.subgraph) or (surely and not node.is_subgraph):
+                    return None
+                graph = node.subgraph.spec
+        return graph
 
     def subgraphs(self, *, recurse: bool = False) -> Iterator[tuple[str, Any]]:
         """Each subgraph, as its users hold it, with the names of the nodes that lead to it."""

@@ -57,6 +57,10 @@ class PregelNode:
         graphs = (value for value in self._mentions if _kind(value) == "graph")
         return next((graph for graph in graphs if graph.checkpointer is not False), None)
 
+    @property
+    def is_subgraph(self) -> bool:
+        return any(action.source is self.subgraph for action in self.actions[:1])
+
     @cached_property
     def calls_tasks(self) -> bool:
         return self.is_entrypoint or any(_kind(value) == "task" for value in self._mentions)

@@ -28,6 +28,8 @@ class WriteMapper:
         if isinstance(result, Send):
             return self.route(result)
         if isinstance(result, list | tuple) and any(isinstance(item, Command) for item in result):
+            if upward := [item for item in result if _is_for_parent(item)]:
+                raise ParentCommand(*upward)
             return [write for item in result for write in self.writes(item)]
         return self._update(result)
 
@@ -55,7 +57,7 @@ class WriteMapper:
         )
 
     def _command(self, command: Command[Any]) -> list[Write]:
-        if command.graph == Command.PARENT:
+        if _is_for_parent(command):
             raise ParentCommand(command)
         update = command.update
         if ROOT not in self.keys and isinstance(update, list | tuple):
@@ -87,6 +89,10 @@ class WriteMapper:
 
     def _known(self, items: Iterable[Write]) -> list[Write]:
         return [(key, value) for key, value in items if key in self.keys]
+
+
+def _is_for_parent(result: Any) -> bool:
+    return isinstance(result, Command) and result.graph == Command.PARENT
 
 
 def _model_items(model: Any) -> Iterable[Write]:

@@ -17,7 +17,7 @@ from typing import Any, Literal, Self
 
 from stepwire.constants import END, RETURN, Config
 from stepwire.current import current_attempt
-from stepwire.errors import InvalidGraphError
+from stepwire.errors import GraphChangedError, InvalidGraphError
 from stepwire.graph.nodes import NodeBuilder, RunnableNode
 from stepwire.messages import CHUNK, is_message, message_to_wire
 from stepwire.pregel.task_attempt import TaskAttempt, calling_attempt
@@ -187,7 +187,7 @@ class ToolNode:
         """A call's answer, which for an error that the node handles is its explanation."""
         try:
             answers = as_answers(await pending, call, self._key)
-        except GraphBubbleUp:
+        except (GraphBubbleUp, GraphChangedError):
             raise
         except self._handled as error:
             return tool_message(call, self._explain(error), "error")

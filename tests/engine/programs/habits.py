@@ -190,7 +190,7 @@ def try_graph_called_on_a_plain_thread():
         with ThreadPoolExecutor() as pool:
             return {"log": [pool.submit(inner.invoke, {}, c).result() for c in (None, config)]}
 
-    graph = chain(StateGraph(Log), node=node).compile(InMemorySaver())
+    graph = chain(StateGraph(Log), node=node).compile()
     yield list(graph.stream({}, THREAD, subgraphs=True))
 
 

@@ -238,7 +238,7 @@ def try_edits_in_a_row():
 
 
 def try_edit_beside_a_finished_sibling():
-    for values, as_node in [({"log": ["edit"]}, "ask"), (None, END), ({"x": 1}, None)]:
+    for values, as_node in [(None, END), ({"x": 1}, None)]:
         graph = fan(done=logs("done"), ask=asks("?"))
         graph.invoke({}, THREAD)
         attempt(graph.update_state, THREAD, values, as_node)

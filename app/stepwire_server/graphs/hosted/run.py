@@ -15,8 +15,8 @@ from langgraph import runtime as lg_runtime
 from langgraph.checkpoint.serde.types import INTERRUPT
 from langgraph.pregel import Pregel
 
-from stepwire import MISSING, Command, Interrupt, Listener, RunResult, UnknownInterruptError
-from stepwire.hosting import AsyncioScheduler, StoredCheckpoint, is_interrupt_id
+from stepwire import MISSING, Command, Interrupt, Listener, RunResult
+from stepwire.hosting import AsyncioScheduler, StoredCheckpoint, maps_ids, match_answers
 from stepwire_server.graphs.hosted import translation
 from stepwire_server.graphs.hosted.breakpoints import AnyGraph, Breakpoints
 from stepwire_server.graphs.hosted.checkpoint_format import config_of, header_of
@@ -86,7 +86,11 @@ class HostedRun:
         if is_named:  # The thread is at that very checkpoint, so there is nothing to branch from.
             asked = (await self._graph.aget_state(self._config)).interrupts
             answered = ResumeMarks.of(head).answered
-            answers = _by_id(answers, [item.id for item in asked if item.id not in answered])
+            answers = match_answers(
+                answers,
+                [Interrupt(item.value, item.id) for item in asked if item.id not in answered],
+                by_id=maps_ids(answers),
+            )
             self._leave_fork_point()
         return await self._go_on(command, self._saver.give(head, answers))
 
@@ -142,7 +146,11 @@ class HostedRun:
         }
         given = [
             (asked[interrupt_id], answer)
-            for interrupt_id, answer in _by_id(command.resume, list(asked)).items()
+            for interrupt_id, answer in match_answers(
+                command.resume,
+                [Interrupt(v, k) for k, v in asked.items()],
+                by_id=maps_ids(command.resume),
+            ).items()
         ]
         was_holding, self._saver.keeps_holding = self._saver.keeps_holding, True
         self._hides_questions = True
@@ -247,20 +255,6 @@ def _streams_subgraphs(listeners: Sequence[Listener]) -> bool:
 
 def _is_pause(payload: Any) -> bool:
     return isinstance(payload, dict) and INTERRUPT in payload
-
-
-def _by_id(given: Any, asked: Sequence[str]) -> dict[str, Any]:
-    """Answers by id, from those or from a bare one. Only a fork's come unchecked."""
-    keys = list(given) if isinstance(given, dict) else []
-    if keys and all(map(is_interrupt_id, keys)):
-        if set(keys) <= set(asked):
-            return dict(given)
-    elif len(asked) == 1:
-        return {asked[0]: given}
-    raise UnknownInterruptError(
-        f"The answer fits no single interrupt of that checkpoint. Its interrupts are {asked}.",
-        pending_ids=asked,
-    )
 
 
 async def _wait_for_clock(head: StoredCheckpoint) -> None:
