@@ -2,7 +2,7 @@
 
 from stepwire.answers import maps_ids, match_answers
 from stepwire.cache import CACHE_SCOPE, HAS_SCOPES
-from stepwire.checkpoints.format import decode_link
+from stepwire.checkpoints.format import BORROWED, Link, decode_link, encode_link
 from stepwire.checkpoints.journal import Journal
 from stepwire.checkpoints.model import Checkpoint, Outcome
 from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
@@ -14,12 +14,14 @@ from stepwire.tracebacks import blame, is_refusal
 
 __all__ = [
     "BLOCKING",
+    "BORROWED",
     "CACHE_SCOPE",
     "HAS_SCOPES",
     "SENDS",
     "AsyncioScheduler",
     "Checkpoint",
     "Journal",
+    "Link",
     "Outcome",
     "Scheduler",
     "SizedCache",
@@ -27,6 +29,7 @@ __all__ = [
     "ThreadReader",
     "blame",
     "decode_link",
+    "encode_link",
     "is_refusal",
     "iterate",
     "maps_ids",
