@@ -17,7 +17,9 @@ from stepwire_client.errors import ClientError, public
 from stepwire_client.models import (
     Event,
     Graph,
+    Item,
     Model,
+    PutOptions,
     ResumeOptions,
     Run,
     RunStatus,
@@ -229,6 +231,69 @@ class AsyncClient:
         query = {"ns": ns, "limit": page_size}
         return self._pages(f"{_thread_path(thread)}/history", query, "checkpoints", State)
 
+    async def put_item(
+        self,
+        namespace: Sequence[str],
+        key: str,
+        value: Mapping[str, Any],
+        **options: Unpack[PutOptions],
+    ) -> None:
+        """Put an item into the store that this caller's runs see."""
+        body = {"namespace": _labels(namespace), "key": key, "value": value, **options}
+        await self._session.ask(Call("PUT", "/store/items", body=body), lambda _: None)
+
+    async def get_item(
+        self, namespace: Sequence[str], key: str, *, refresh_ttl: bool | None = None
+    ) -> Item | None:
+        query = {"namespace": ".".join(_labels(namespace)), "key": key, "refresh_ttl": refresh_ttl}
+        try:
+            return await self._session.ask(Call("GET", "/store/items", query), Item.from_json)
+        except ClientError as error:
+            if error.code != "item_not_found":
+                raise
+            return None
+
+    async def delete_item(self, namespace: Sequence[str], key: str) -> None:
+        query = {"namespace": ".".join(_labels(namespace)), "key": key}
+        await self._session.ask(Call("DELETE", "/store/items", query), lambda _: None)
+
+    async def search_items(
+        self,
+        prefix: Sequence[str] = (),
+        *,
+        query: str | None = None,
+        filter: Mapping[str, Any] | None = None,
+        limit: int = 10,
+        offset: int = 0,
+        refresh_ttl: bool | None = None,
+    ) -> list[Item]:
+        """The nearest to `query` first, and otherwise the most recently updated."""
+        body = {
+            "namespace_prefix": _labels(prefix),
+            "query": query,
+            "filter": filter,
+            "limit": limit,
+            "offset": offset,
+            "refresh_ttl": refresh_ttl,
+        }
+        call = Call("POST", "/store/search", body=body)
+        return await self._session.ask(call, lambda it: list(map(Item.from_json, it["items"])))
+
+    async def namespaces(
+        self,
+        *,
+        prefix: Sequence[str] = (),
+        suffix: Sequence[str] = (),
+        max_depth: int | None = None,
+        limit: int = 100,
+        offset: int = 0,
+    ) -> list[list[str]]:
+        """Those of the store that hold items, sorted."""
+        ends = {"prefix": ".".join(_labels(prefix)), "suffix": ".".join(_labels(suffix))}
+        query = {**ends, "max_depth": max_depth, "limit": limit, "offset": offset}
+        call = Call("GET", "/store/namespaces", query)
+        return await self._session.ask(call, lambda answer: list(answer["namespaces"]))
+
     async def graphs(self) -> list[Graph]:
         return await self._session.ask(
             Call("GET", "/graphs"), lambda answer: list(map(Graph.from_json, answer["graphs"]))
@@ -280,6 +345,16 @@ def _header(name: str, value: str) -> str:
         detail = f"The {name} must be printable ASCII, with no space around it."
         raise ClientError("invalid_request", detail)
     return value
+
+
+def _labels(namespace: Sequence[str]) -> list[str]:
+    # In a URL, either mistake would name another namespace.
+    if isinstance(namespace, str) or not all(
+        isinstance(label, str) and label and "." not in label for label in namespace
+    ):
+        detail = f"A namespace is a list of labels without periods, not {namespace!r}."
+        raise ClientError("invalid_request", detail)
+    return list(namespace)
 
 
 def _run_path(run: Run | str) -> str:

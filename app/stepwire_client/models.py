@@ -51,6 +51,13 @@ class ResumeOptions(Options, total=False):
     goto: str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]]
 
 
+class PutOptions(TypedDict, total=False):
+    index: Literal[False] | Sequence[str]
+    """The paths of the value to embed, or False for none."""
+    ttl: float | None
+    """In minutes. With None, the item never expires."""
+
+
 class Event(NamedTuple):
     """One event of a run. For `restart` and `end`, the payload is all of the event's data."""
 
@@ -99,6 +106,17 @@ class Interrupt(Model):
     id: str
     value: Any
     response_schema: Any = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Item(Model):
+    namespace: list[str]
+    key: str
+    value: dict[str, Any]
+    created_at: datetime
+    updated_at: datetime
+    score: float | None = None
+    """The cosine between a search's query and the item, if it was ranked."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from stepwire_server.access.gate import guard
 from stepwire_server.access.policy import Authenticate, Policy
 from stepwire_server.access.spec import SecuredApp
 from stepwire_server.api import graphs as graph_routes
-from stepwire_server.api import health, metrics, runs, threads
+from stepwire_server.api import health, metrics, runs, store, threads
 from stepwire_server.service import Service
 from stepwire_server.settings import Settings
 from stepwire_server.web.problems import handle_errors
@@ -76,7 +76,7 @@ def build_app(service: Service, policy: Policy, embedded: EmbeddedService | None
     guard(app, policy)
     if service.settings.serve_api:
         app.mount("/langgraph", langgraph_api.create_app(service, uploads))
-        for module in (runs, threads, graph_routes):
+        for module in (runs, threads, store, graph_routes):
             app.include_router(module.router)
         app.include_router(console.router)
     app.include_router(health.router)

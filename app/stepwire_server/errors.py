@@ -78,6 +78,13 @@ class Invalid(RequestError):
     """The request could never succeed."""
 
 
+class EmbeddingFailed(RequestError):
+    def __init__(self, embedder: str, cause: BaseException) -> None:
+        super().__init__(
+            "embedding_failed", f"The embedder {embedder} failed. {type(cause).__name__}: {cause}"
+        )
+
+
 class Overloaded(RequestError):
     pass
 

@@ -5,6 +5,7 @@ The fields of `Thread` and `Run` are the columns of their tables, so they can't 
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Mapping
 from copy import copy
@@ -23,6 +24,7 @@ RunStatus: TypeAlias = Literal[
 Rest: TypeAlias = Literal["idle", "interrupted", "drained", "cancelled", "error"]
 ThreadStatus: TypeAlias = Literal["busy", "idle", "interrupted", "drained", "cancelled", "error"]
 IfBusy: TypeAlias = Literal["enqueue", "reject", "interrupt", "rollback"]
+TtlStrategy: TypeAlias = Literal["delete", "keep_latest"]
 
 Stage: TypeAlias = tuple[int, object]
 """Changes whenever those who wait on a run, or follow a thread, have reason to read it again."""
@@ -41,6 +43,8 @@ OPEN_MESSAGES = 256
 EVENT_OVERHEAD = 160
 """Roughly what an event takes up in memory, besides its data."""
 
+MINUTE = 60_000_000
+
 _UNIX_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -51,6 +55,10 @@ def now() -> int:
 
 def moment(microseconds: int | None) -> datetime | None:
     return None if microseconds is None else _UNIX_EPOCH + timedelta(microseconds=microseconds)
+
+
+def from_minutes(minutes: float) -> int:
+    return math.ceil(minutes * MINUTE)
 
 
 def new_id() -> str:
@@ -108,6 +116,11 @@ class Thread:
     metadata: bytes = b"{}"
     interrupts: bytes = b"[]"
     error: bytes | None = None
+    ttl: int | None = None
+    """With `ttl_strategy`, its own `ThreadTtl`, which replaces the project's."""
+    ttl_strategy: TtlStrategy | None = None
+    pruned_epoch: int | None = None
+    """The epoch in which its records were last rewritten, to keep only its latest state."""
 
     @property
     def id(self) -> str:
@@ -200,16 +213,68 @@ class Fence(NamedTuple):
         return thread
 
 
+class ThreadTtl(NamedTuple):
+    """What becomes of a thread once it has been idle for so long."""
+
+    microseconds: int
+    strategy: TtlStrategy
+
+
+ItemName: TypeAlias = tuple[str, str]
+"""An item's path and key."""
+UNRANKED = 2.0
+"""The distance of an item that has no vector. Any other's is its score, negated."""
+
+
+class ItemPlace(NamedTuple):
+    """Sorts as a search does: the nearest first, and of equals the most recently updated."""
+
+    distance: float
+    age: int
+    path: str
+    key: str
+
+
+class ItemScan(NamedTuple):
+    """Some of an owner's items whose path has the prefix."""
+
+    owner: str
+    prefix: str
+    limit: int
+    after: ItemPlace | None = None
+
+
 class StoredItem(NamedTuple):
     """An item of the long-term store."""
 
     path: str
     """Its namespace, with a period after each label."""
     key: str
-    value: bytes
-    """Encoded."""
     created_at: int
     updated_at: int
+    ttl: int | None
+    fields: bytes | None
+    """The `index` of its put, if that had one."""
+    size: int
+    value: bytes | None
+    """Encoded. A listing may leave it out."""
+    distance: float = UNRANKED
+
+    @property
+    def name(self) -> ItemName:
+        return self.path, self.key
+
+    @property
+    def place(self) -> ItemPlace:
+        return ItemPlace(self.distance, -self.updated_at, self.path, self.key)
+
+
+class Embedding(NamedTuple):
+    embedder: str
+    """The id of the index under which it was made."""
+    vectors: bytes | None
+    """Packed, and each of length 1. An item with no text to embed has none."""
+    was_refused: bool = False
 
 
 class ItemChange(NamedTuple):
@@ -217,6 +282,9 @@ class ItemChange(NamedTuple):
     key: str
     value: bytes | None
     """None deletes the item."""
+    ttl: int | None = None
+    fields: bytes | None = None
+    embedding: Embedding | None = None
 
 
 @dataclass(frozen=True)

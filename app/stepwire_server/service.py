@@ -19,7 +19,8 @@ from stepwire_server.pool.executors import Executors
 from stepwire_server.runs.admission import RunAdmission
 from stepwire_server.runs.backlog import Backlog
 from stepwire_server.runs.graphs import GraphRegistry
-from stepwire_server.runs.retention import expiry_tasks
+from stepwire_server.runs.items import Items
+from stepwire_server.runs.retention import expiry_tasks, sweep_tasks
 from stepwire_server.runs.runs import Runs
 from stepwire_server.runs.threads import Threads
 from stepwire_server.settings import Settings
@@ -49,6 +50,7 @@ class Service:
         self._dispatcher = dispatcher = self._choose_dispatcher()
         self.graphs = GraphRegistry(executors)
         self.threads = Threads(storage, self.graphs, executors)
+        self.items = Items(storage, executors)
         self.runs = Runs(storage, self.hub, metrics)
         self.admission = RunAdmission(
             storage, self.threads, self.runs, self._backlog, dispatcher.has_room
@@ -59,13 +61,16 @@ class Service:
         executors.on_graphs_changed = dispatcher.graphs_changed
         metrics.executing.set_function(lambda: len(self.attempts.active))
         self._upkeep = BackgroundTasks()
+        self._project_upkeep = BackgroundTasks()
         self._draining: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Service:
         try:
             # The graphs come first, so that a start in the wrong folder makes no database.
             await self.executors.start(StorageBackend(self.storage))
-            await self.storage.open(shared=self.settings.cluster)
+            await self.storage.open(
+                shared=self.settings.cluster, has_index=bool(self.executors.memory.index)
+            )
         except BaseException:
             await self.executors.close()
             raise
@@ -73,11 +78,14 @@ class Service:
         lock_check = PeriodicTask(self._keep_lock, _LOCK_CHECK_SECONDS)
         for task in (*expiry_tasks(self.settings, self.storage), lock_check):
             self._upkeep.spawn(task.run())
+        self._start_project_upkeep()
+        self.executors.on_project_changed = self._start_project_upkeep
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.drain()
         await self._upkeep.cancel()
+        await self._project_upkeep.cancel()
         await self.executors.close()
         await self.storage.close()
 
@@ -100,6 +108,12 @@ class Service:
         if self.executors.are_down:
             return "No executor can load the graphs. The server's log has the cause."
         return None
+
+    def _start_project_upkeep(self) -> None:
+        """In place of that of the project as it was before a reload."""
+        self._project_upkeep.interrupt()
+        for task in (*sweep_tasks(self.storage, self.executors), *self.items.reindex_tasks()):
+            self._project_upkeep.spawn(task.run())
 
     def _begin_draining(self) -> asyncio.Task[None]:
         self._draining = self._draining or asyncio.create_task(self._drain())

@@ -9,11 +9,10 @@ import pytest
 from stepwire import Record, Span
 from stepwire_server import SqlSaver
 from stepwire_server.errors import DatabaseInUse, StartupError, Unavailable
-from stepwire_server.model import ItemChange, Thread
+from stepwire_server.model import ItemChange, ItemScan, Thread
 from stepwire_server.storage import reencryption, vacuum
 from stepwire_server.storage import storage as storage_module
 from stepwire_server.storage.items import list_items
-from stepwire_server.storage.paging import Page
 from stepwire_server.storage.storage import Storage
 from stepwire_server.storage.thread_queries import get_thread
 from tests.cluster.support import Cluster
@@ -35,7 +34,7 @@ async def opened(url, *keys, shared=False):
 
 async def put(storage, *names):
     changes = [ItemChange("notes.", name, name.encode() * 50) for name in names]
-    await storage.committer.change(lambda tx: tx.change_items("", changes), None)
+    await storage.committer.change(lambda tx: tx.change_items("", changes, storage.vectors), None)
 
 
 async def rewrite(storage):
@@ -63,7 +62,7 @@ async def test_an_old_key_is_needed_until_all_is_rewritten(
         assert [await rewrite(storage), await rewrite(storage)] == [5, 0]
     assert Inspector(request, url).prefixes() == {prefix_of(NEW)}
     async with opened(url, NEW) as storage:
-        query = partial(list_items, owner="", prefix="", page=Page(10, 0))
+        query = partial(list_items, scan=ItemScan("", "", 10))
         found = {item.key: item.value for item in await storage.database.read(query)}
     assert found == {name: name.encode() * 50 for name in "aZébYc"}
 

@@ -35,12 +35,9 @@ def send(server, route, body=None, **options):
         ("POST /runs", RUN | {"feedback_keys": ["a"]}, "feedback"),
         ("POST /runs", RUN | {"langsmith_tracer": {"project_name": "a"}}, "LangSmith"),
         ("POST /runs", RUN | {"on_completion": "delete"}, "on_completion"),
-        ("POST /threads", {"ttl": {"ttl": 5}}, "time to live"),
         ("POST /threads/search", {"values": {"a": 1}}, "by their values"),
         ("POST /threads/search", {"extract": {"a": "values.a"}}, "extracting"),
         ("GET /threads/t/stream?stream_mode=state_update", None, "state_update"),
-        ("PUT /store/items", ITEM | {"index": ["a"]}, "semantic search"),
-        ("POST /store/items/search", {"query": "tea"}, "semantic search"),
     ],
 )
 def test_a_missing_feature_is_named(server, route, body, feature):

@@ -170,11 +170,11 @@ def test_stepwire_json_goes_before_langgraph_json(tmp_path):
 
 
 def test_unsupported_keys_are_named(tmp_path):
-    extras = {"store": {"index": {}}, "http": {"mount_prefix": "/a", "disable_mcp": True}}
+    extras = {"store": {"path": "a.py:b"}, "http": {"mount_prefix": "/a", "disable_mcp": True}}
     content = {"graphs": {"g": "main.py:graph"}, "auth": None, "env": ".env", **extras}
     done = attempt(tmp_path, {"main.py": graph_file(), "langgraph.json": content})
     assert done.returncode == 0
-    assert "no effect: ['store', 'http.mount_prefix']" in done.stderr
+    assert "no effect: ['http.mount_prefix', 'store.path']" in done.stderr
     assert "There is no env file" in done.stderr
 
 

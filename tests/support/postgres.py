@@ -23,10 +23,10 @@ def find_binaries():
 
 
 class Postgres:
-    def __init__(self, *, durable=False):
+    def __init__(self, *, durable=False, binaries=None):
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="stepwire-postgres-"))
-        self._binaries = find_binaries()
+        self._binaries = binaries or find_binaries()
         self._durable = durable
         self._numbers = count()
 

@@ -7,11 +7,13 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from stepwire import MISSING, Durability, Send, StreamMode
+from stepwire.store import LONGEST_TTL
 from stepwire_server.model import IfBusy
 from stepwire_server.runs.validation import THREAD_ID
 
 Count: TypeAlias = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Seconds: TypeAlias = Annotated[float, Field(gt=0, le=10**8)]
+Minutes: TypeAlias = Annotated[float, Field(gt=0, le=LONGEST_TTL, strict=True)]
 
 
 def _as_list(value: Any) -> Any:
@@ -147,3 +149,38 @@ class EditRequest(Body):
     """Branch off from this checkpoint, not from the latest."""
     ns: str = ""
     """Edit this subgraph's state."""
+
+
+class ItemRequest(Body):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {"namespace": ["memories"], "key": "food", "value": {"text": "Likes pizza"}}
+            ]
+        }
+    )
+
+    namespace: list[str]
+    """Labels, none of which is empty or has a period."""
+    key: str
+    value: dict[str, Any]
+    index: Literal[False] | list[str] | None = None
+    """The paths of the value to embed, or false for none. By default the project's `fields`."""
+    ttl: Minutes | None = None
+    """Minutes from its last use until it expires. Null is never. By default as configured."""
+
+
+class SearchRequest(Body):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"namespace_prefix": ["memories"], "query": "dinner"}]}
+    )
+
+    namespace_prefix: list[str] = Field(default_factory=list)
+    query: str | None = None
+    """Ranks the items by meaning, if the project has a `store.index`."""
+    filter: dict[str, Any] | None = None
+    """Keys that the value must match. `$eq`, `$ne`, `$gt`, `$gte`, `$lt` and `$lte` compare."""
+    limit: Annotated[int, Field(ge=1, le=1000)] = 10
+    offset: Annotated[int, Field(ge=0, le=2**31 - 1)] = 0
+    refresh_ttl: bool | None = None
+    """Whether the items' times to live start again. By default as configured."""

@@ -233,6 +233,27 @@ class Frame(Answer):
     data: GraphEvent | RestartEvent | EndEvent
 
 
+class Item(Answer):
+    namespace: list[str]
+    key: str
+    value: dict[str, Any]
+    created_at: datetime
+    updated_at: datetime
+
+
+class FoundItem(Item):
+    score: float | None
+    """The cosine between the query and the item's nearest text. Null if it was not ranked."""
+
+
+class FoundItems(Answer):
+    items: list[FoundItem]
+
+
+class Namespaces(Answer):
+    namespaces: list[list[str]]
+
+
 def _reference(model: type[BaseModel]) -> dict[str, str]:
     return {"$ref": f"#/components/schemas/{model.__name__}"}
 

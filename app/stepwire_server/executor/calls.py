@@ -6,15 +6,23 @@ bytes that it stores unread. Every request bears repeating, as it is if an execu
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 from stepwire import Record, Span
-from stepwire.store import Op
+from stepwire.store import Op, SearchOp
 from stepwire_server.graphs.config_file import Project
 from stepwire_server.graphs.info import GraphInfo
-from stepwire_server.model import Fence, ItemChange, StoredItem
+from stepwire_server.model import (
+    Embedding,
+    Fence,
+    ItemChange,
+    ItemName,
+    ItemPlace,
+    ItemScan,
+    StoredItem,
+)
 
 T = TypeVar("T")
 
@@ -149,6 +157,38 @@ class UseStore(Request[bytes]):
     op: Op
 
 
+@dataclass(frozen=True)
+class SearchStore(Request["SearchPart"]):
+    """A client's search, or the rest of one."""
+
+    owner: str
+    op: SearchOp
+    query: Embedding | str | None = None
+    after: ItemPlace | None = None
+
+
+class SearchPart(NamedTuple):
+    items: Sequence[bytes]
+    """Each as JSON."""
+    rest: SearchStore | None
+
+
+@dataclass(frozen=True)
+class ReindexStore(Request[None]):
+    owner: str
+
+
+@dataclass(frozen=True)
+class PruneThread(Request[list[Record]]):
+    """Its result is the records that are to replace all of the thread's."""
+
+    thread: ThreadRef
+    engine: str | None
+    is_resumable: bool
+    namespaces: Mapping[str, str]
+    """Each with the id of its newest checkpoint."""
+
+
 # Asked of the server
 
 
@@ -172,13 +212,29 @@ class GetItem(StorageRequest[StoredItem | None]):
 
 
 @dataclass(frozen=True)
-class ListItems(StorageRequest[list[StoredItem]]):
-    """Those whose path has the prefix, most recently updated first."""
-
+class GetItems(StorageRequest[list[StoredItem]]):
     owner: str
-    prefix: str
-    limit: int
+    names: Sequence[ItemName]
+
+
+@dataclass(frozen=True)
+class ListItems(StorageRequest[list[StoredItem]]):
+    """In the order of their places."""
+
+    scan: ItemScan
+    query: Embedding | str | None
+    """It is still text if the project has no index."""
     offset: int
+    """Only for a listing that is not ranked."""
+
+
+@dataclass(frozen=True)
+class ListStaleItems(StorageRequest[list[StoredItem]]):
+    """Those that the embedder has yet to embed, by name."""
+
+    scan: ItemScan
+    embedder: str
+    with_refused: bool
 
 
 @dataclass(frozen=True)
@@ -192,3 +248,15 @@ class ChangeItems(StorageRequest[None]):
     changes: Sequence[ItemChange]
     fence: Fence | None
     """That of the attempt which makes them. A client needs none."""
+
+
+@dataclass(frozen=True)
+class RefreshItems(StorageRequest[None]):
+    owner: str
+    names: Sequence[ItemName]
+
+
+@dataclass(frozen=True)
+class SaveEmbeddings(StorageRequest[None]):
+    owner: str
+    embedded: Sequence[tuple[StoredItem, Embedding]]

@@ -22,7 +22,7 @@ from stepwire_server.executor.link import Link
 from stepwire_server.executor.protocol import Abort, Assignment, Ended
 from stepwire_server.executor.reports import Reports
 from stepwire_server.executor.savers import RunSaver
-from stepwire_server.executor.store import ServerStore
+from stepwire_server.executor.store import Stores
 from stepwire_server.graphs.caches import keep_caches_to
 from stepwire_server.graphs.info import check_engine, find_graph
 from stepwire_server.graphs.served import GraphStorage, Invocation, ServedGraph
@@ -39,7 +39,12 @@ class Execution:
     """`perform` is for the loop that runs graphs. The rest is for the link's thread."""
 
     def __init__(
-        self, assignment: Assignment, link: Link, loop: asyncio.AbstractEventLoop, reports: Reports
+        self,
+        assignment: Assignment,
+        link: Link,
+        loop: asyncio.AbstractEventLoop,
+        reports: Reports,
+        stores: Stores,
     ) -> None:
         self.control = RunControl()
         self.reports = reports
@@ -47,6 +52,7 @@ class Execution:
         """The graph's task, if it would not stop when it was aborted."""
         self._assignment = assignment
         self._link = link
+        self._stores = stores
         self._loop = loop
         self._abort: Abort | None = None
         self._halted = asyncio.Event()
@@ -136,7 +142,7 @@ class Execution:
         fence = Fence(given.thread_key, given.epoch, given.run_id, given.attempt)
         return GraphStorage(
             RunSaver(self._link, recent, thread, self.reports),
-            ServerStore(self._link, given.owner, fence),
+            self._stores.of(given.owner, fence),
             self._config(options),
         )
 

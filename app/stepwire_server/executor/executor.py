@@ -26,6 +26,7 @@ from stepwire_server.executor.protocol import (
     Unfit,
 )
 from stepwire_server.executor.reports import Reports
+from stepwire_server.executor.store import Stores
 from stepwire_server.executor.watchdog import Watchdog
 from stepwire_server.graphs.config_file import Project
 from stepwire_server.graphs.info import GraphInfo
@@ -49,7 +50,8 @@ class Executor:
         self._channel = BlockingChannel(self._on_message, self._answer)
         self._link = Link(self._channel)
         self._outbox = Outbox(self._link)
-        self._inspector = Inspector(self._graphs, self._link, self._recent)
+        self._stores = Stores(self._link)
+        self._inspector = Inspector(self._graphs, self._link, self._recent, self._stores)
         self._watchdog = Watchdog(self._channel, self._outbox, limits.executor_timeout_seconds)
         self._executions: dict[int, Execution] = {}
         self._tasks = BackgroundTasks()
@@ -78,7 +80,7 @@ class Executor:
     def _on_message(self, message: Message) -> None:
         if type(message) is Assignment:
             reports = Reports(self._outbox, message, self._limits)
-            execution = Execution(message, self._link, self._loop, reports)
+            execution = Execution(message, self._link, self._loop, reports, self._stores)
             self._executions[message.key] = execution
             self._loop.call_soon_threadsafe(
                 self._tasks.spawn, self._perform(message.key, execution)
@@ -117,6 +119,12 @@ class Executor:
                 return await self._inspector.history(request)
             case calls.UseStore():
                 return await self._inspector.use_store(request)
+            case calls.SearchStore():
+                return await self._inspector.search_store(request)
+            case calls.ReindexStore():
+                return await self._stores.of(request.owner).reindex()
+            case calls.PruneThread():
+                return await self._inspector.prune(request)
             case calls.DescribeGraph():
                 return self._inspector.describe(request)
             case calls.EditState():
@@ -127,4 +135,6 @@ class Executor:
 
     async def _load_project(self, project: Project | None) -> list[GraphInfo]:
         self._graphs.update(await self._load(project))
+        if project:
+            await self._stores.configure(project)
         return [graph.info() for graph in self._graphs.values()]

@@ -13,16 +13,19 @@ from stepwire import (
     Config,
     PregelTask,
     RecentStates,
+    Record,
     StateSnapshot,
     StateUpdate,
 )
+from stepwire.hosting import AsyncioScheduler, ThreadReader
 from stepwire_server.errors import Conflict, Invalid, NotFound, RequestError
 from stepwire_server.executor import calls
 from stepwire_server.executor.calls import CheckpointRef, Edit, StateView, TaskView, ThreadRef
 from stepwire_server.executor.failures import is_users_fault
 from stepwire_server.executor.link import Link
+from stepwire_server.executor.pruning import Pruner
 from stepwire_server.executor.savers import DraftSaver, ThreadSaver
-from stepwire_server.executor.store import ServerStore
+from stepwire_server.executor.store import Stores
 from stepwire_server.graphs.caches import keep_caches_to
 from stepwire_server.graphs.info import CHECKPOINT_KEYS, find_graph
 from stepwire_server.graphs.served import GraphStorage, ServedGraph, plain_name
@@ -30,10 +33,13 @@ from stepwire_server.json_text import dumps
 
 
 class Inspector:
-    def __init__(self, graphs: Mapping[str, ServedGraph], link: Link, recent: RecentStates) -> None:
+    def __init__(
+        self, graphs: Mapping[str, ServedGraph], link: Link, recent: RecentStates, stores: Stores
+    ) -> None:
         self._graphs = graphs
         self._link = link
         self._recent = recent
+        self._stores = stores
 
     def check(self, request: calls.CheckValues) -> None:
         graph = find_graph(self._graphs, request.graph)
@@ -75,17 +81,25 @@ class Inspector:
             after = await graph.state(replace(storage, config=_config(thread, None, "")))
         return Edit(_checkpoint(made), draft.records, bool(after.tasks), dumps(after.interrupts))
 
+    async def prune(self, request: calls.PruneThread) -> list[Record]:
+        saver = ThreadSaver(self._link, self._recent, request.thread)
+        with _as_request_errors():
+            reader = ThreadReader(saver, request.thread.id, AsyncioScheduler())
+            return await Pruner(reader, request).records()
+
     async def use_store(self, request: calls.UseStore) -> bytes:
-        try:
-            (result,) = await ServerStore(self._link, request.owner).abatch([request.op])
-        except ValueError as error:  # A bad namespace, key or filter.
-            raise Invalid("invalid_request", str(error)) from None
+        with _as_invalid():
+            (result,) = await self._stores.of(request.owner).abatch([request.op])
         return dumps(result)
+
+    async def search_store(self, request: calls.SearchStore) -> calls.SearchPart:
+        with _as_invalid():
+            return await self._stores.of(request.owner).search_part(request)
 
     def _storage(self, thread: ThreadRef, checkpoint_id: str | None, ns: str) -> GraphStorage:
         return GraphStorage(
             ThreadSaver(self._link, self._recent, thread),
-            ServerStore(self._link, thread.owner),
+            self._stores.of(thread.owner),
             _config(thread, checkpoint_id, ns),
         )
 
@@ -142,6 +156,14 @@ def _task_view(task: PregelTask) -> TaskView:
 def _checkpoint(config: Config) -> CheckpointRef:
     named = config["configurable"]
     return {key: named[key] for key in ("thread_id", *CHECKPOINT_KEYS) if key in named}
+
+
+@contextmanager
+def _as_invalid() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:  # A bad namespace, key or filter.
+        raise Invalid("invalid_request", str(error)) from None
 
 
 @contextmanager

@@ -14,12 +14,15 @@ from typing import Any
 
 from stepwire_server.errors import StartupError
 from stepwire_server.graphs.env_file import read_env_file
+from stepwire_server.graphs.memory_config import MemoryConfig, read_memory_config
 
 log = logging.getLogger(__name__)
 
 CONFIG_NAMES = ("stepwire.json", "langgraph.json")
 
 _SUPPORTED = frozenset({"$schema", "graphs", "env", "dependencies"})
+_SUPPORTED_INNER = frozenset({"store.index", "store.ttl", "checkpointer.ttl"})
+_SECTIONS = ("http", "store", "checkpointer")
 _PROTECTIONS = {
     "auth": "Use STEPWIRE_API_KEYS or the JWT settings",
     "encryption": "Set STEPWIRE_ENCRYPTION_KEY instead",
@@ -36,6 +39,7 @@ class Project:
     dependencies: list[Path]
     """The local ones. Installing the others is left to the user."""
     env: Mapping[str, str]
+    memory: MemoryConfig
 
 
 def find_config(given: Path | None) -> Path | None:
@@ -74,6 +78,7 @@ def read_project(config: Path) -> Project:
             graphs,
             _dependencies(content.get("dependencies") or [], config.parent),
             _env(content.get("env") or {}, config.parent),
+            read_memory_config(content),
         )
     except StartupError as error:
         raise StartupError(f"In the config file {config}: {error}") from None
@@ -104,8 +109,10 @@ def _graphs(given: Any) -> dict[str, str]:
 def _ignored_keys(content: dict[str, Any]) -> list[str]:
     """Serving without a key that protects something would expose it, so that stops the start."""
     given = {key: value for key, value in content.items() if key not in _SUPPORTED}
-    if isinstance(given.get("http"), dict):
-        given |= {f"http.{key}": value for key, value in given.pop("http").items()}
+    for section in _SECTIONS:
+        if isinstance(given.get(section), dict):
+            inner = {f"{section}.{key}": value for key, value in given.pop(section).items()}
+            given |= {key: value for key, value in inner.items() if key not in _SUPPORTED_INNER}
     keys = [key for key, value in given.items() if value and key not in _ALWAYS_OFF]
     for key in keys:
         advice = _PROTECTIONS.get(key.strip().lower())

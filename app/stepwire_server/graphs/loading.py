@@ -1,13 +1,15 @@
-"""Loads the graphs that a config file names."""
+"""Loads the graphs and the embedder that a config file names."""
 
 from __future__ import annotations
 
 import asyncio
-import importlib
+import importlib.util
 import os
 import re
 import sysconfig
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,8 @@ from stepwire_server.graphs.sources import INSTALL_EXTRA, from_source
 
 EXAMPLES = ("briefing", "approval", "digest", "research", "chat")
 _GRAPH_NAME = re.compile(r"\w[\w .-]{0,99}")
+_PROVIDER = re.compile(r"[\w-]{2,}:")
+"""Unlike a file or a package's module, a provider has no period in its name."""
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 _PLUMBING = (
     f"{Path(__file__).parent}{os.sep}",
@@ -43,14 +47,23 @@ async def load_graphs(project: Project | None) -> dict[str, ServedGraph]:
     importer = Importer(project.root, project.dependencies)
     graphs = {}
     for name, target in project.graphs.items():
-        try:
+        with _loading(f"the graph {name!r} from {target}"):
             # Off the event loop, since a module may call `asyncio.run` as it is imported.
             source = await asyncio.to_thread(_find, target, project.root, importer)
             graphs[name] = await serve_graph(name, source)
-        except (Exception, SystemExit) as error:
-            reason = error if isinstance(error, StartupError) else _describe(error)
-            raise StartupError(f"Can't load the graph {name!r} from {target}: {reason}") from error
     return graphs
+
+
+async def load_embedder(project: Project, target: str) -> Any:
+    """A function or LangChain embeddings: the project's own, or those of `provider:model`."""
+    with _loading(f'"store.index.embed" from {target}'):
+        if _PROVIDER.match(target):
+            return await asyncio.to_thread(_provided_embeddings, target)
+        importer = Importer(project.root, project.dependencies)
+        embed = await asyncio.to_thread(_find, target, project.root, importer)
+        if isinstance(embed, type) or not (callable(embed) or hasattr(embed, "embed_documents")):
+            raise StartupError(f"It must be a function or an embeddings object, not {embed!r}.")
+        return embed
 
 
 async def serve_graph(name: str, source: Any) -> ServedGraph:
@@ -60,6 +73,21 @@ async def serve_graph(name: str, source: Any) -> ServedGraph:
             f"The graph name {name!r} must be letters, digits, '_', '-', '.' or ' '."
         )
     return await from_source(name, source)
+
+
+def _provided_embeddings(target: str) -> Any:
+    if not importlib.util.find_spec("langchain"):
+        raise StartupError("Install langchain, and its package for that provider.")
+    return importlib.import_module("langchain.embeddings").init_embeddings(target)
+
+
+@contextmanager
+def _loading(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        reason = error if isinstance(error, StartupError) else _describe(error)
+        raise StartupError(f"Can't load {what}: {reason}") from error
 
 
 def _find(target: str, root: Path, importer: Importer) -> Any:

@@ -8,9 +8,9 @@ from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, model_validator
 
 from stepwire import MISSING, Durability
-from stepwire_server.api.bodies import Count
+from stepwire_server.api.bodies import Count, Minutes
 from stepwire_server.errors import Unsupported
-from stepwire_server.model import IfBusy
+from stepwire_server.model import IfBusy, ThreadTtl, TtlStrategy, from_minutes
 from stepwire_server.storage.paging import Page
 
 
@@ -150,10 +150,18 @@ class Superstep(Body):
     updates: list[Update]
 
 
-class ThreadChanges(Body):
-    refused = {"ttl": "a time to live for one thread (STEPWIRE_THREAD_TTL_SECONDS sets it for all)"}
+class TimeToLive(Body):
+    ttl: Minutes
+    strategy: TtlStrategy = "delete"
 
+
+class ThreadChanges(Body):
     metadata: Object
+    ttl: TimeToLive | None = None
+
+    @property
+    def thread_ttl(self) -> ThreadTtl | None:
+        return ThreadTtl(from_minutes(self.ttl.ttl), self.ttl.strategy) if self.ttl else None
 
 
 class NewThread(ThreadChanges):
@@ -218,22 +226,22 @@ class ItemName(Body):
 
 
 class NewItem(ItemName):
-    refused = {"index": "semantic search", "ttl": "a time to live for items"}
-
     value: dict[str, Any]
+    index: Literal[False] | list[str] | None = None
+    ttl: Minutes | None = None
 
 
 class ItemQuery(Paged):
-    refused = {"query": "semantic search"}
-
     namespace_prefix: tuple[str, ...] = ()
     filter: dict[str, Any] | None = None
+    query: str | None = None
+    refresh_ttl: bool | None = None
 
 
 class NamespaceQuery(Paged):
     limit: Limit = 100
-    prefix: tuple[str, ...] | None = None
-    suffix: tuple[str, ...] | None = None
+    prefix: tuple[str, ...] = ()
+    suffix: tuple[str, ...] = ()
     max_depth: Count | None = None
 
 

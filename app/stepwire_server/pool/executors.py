@@ -9,7 +9,9 @@ from typing import TypeVar
 from stepwire_server.errors import StartupError
 from stepwire_server.executor.calls import Request
 from stepwire_server.executor.protocol import Assignment
+from stepwire_server.graphs.config_file import Project
 from stepwire_server.graphs.info import GraphInfo
+from stepwire_server.graphs.memory_config import MemoryConfig
 from stepwire_server.pool.connection import Backend
 from stepwire_server.pool.handle import Handle
 
@@ -23,6 +25,9 @@ class Executors(ABC):
     def __init__(self) -> None:
         self.graphs: dict[str, GraphInfo] = {}
         """By name. It stays the same dict, whatever is loaded later."""
+        self.memory = MemoryConfig()
+        """That of the project which is being served."""
+        self.on_project_changed: Callable[[], None] = lambda: None
         self.are_down = False
         """Whether none is left, and several tries to start one have failed."""
         self.on_graphs_changed: Callable[[], None] = lambda: None
@@ -46,6 +51,10 @@ class Executors(ABC):
     @abstractmethod
     async def call(self, request: Request[T], thread_key: int = 0) -> T:
         """Have an executor answer, if possible the one that last had the thread with that key."""
+
+    def _note_project(self, project: Project | None) -> None:
+        self.memory = project.memory if project else MemoryConfig()
+        self.on_project_changed()
 
     def _serve(self, graphs: Iterable[GraphInfo]) -> None:
         names, were_down, self.are_down = set(self.graphs), self.are_down, False

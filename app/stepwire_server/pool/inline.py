@@ -45,6 +45,7 @@ class InlineExecutor(Executors):
         await self._connection.channel.open(ours)
         self._serving = asyncio.run_coroutine_threadsafe(self._run_executor(theirs), self.host_loop)
         self._serve(await self._connection.call(LoadProject(project)))
+        self._note_project(project)
 
     async def close(self) -> None:
         if self._serving:

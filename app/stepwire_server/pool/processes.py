@@ -90,6 +90,7 @@ class ProcessPool(Executors):
             self._retire(child, self._settings.grace_seconds)
         for child in new:
             self._share(child)
+        self._note_project(recipe.project)
 
     async def close(self) -> None:
         await self._tasks.cancel()

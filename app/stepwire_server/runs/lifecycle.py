@@ -9,11 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from stepwire_server.errors import Conflict
 from stepwire_server.json_text import dumps, error_json, loads
-from stepwire_server.model import IfBusy, Rest, Run, RunStatus, Thread, now
+from stepwire_server.model import IfBusy, Rest, Run, RunStatus, Thread, ThreadTtl, now
 from stepwire_server.runs.secrets import without_secrets
 from stepwire_server.runs.validation import check_metadata
 from stepwire_server.storage.events import first_id
@@ -61,9 +62,15 @@ def refuse_if_busy(thread: Thread, advice: str) -> None:
         )
 
 
+def has_changed(thread: Thread, seen: Thread) -> bool:
+    """Whether its records may differ from those of an earlier read."""
+    stands_at = attrgetter("epoch", "last_run", "pruned_epoch")
+    return bool(stands_at(thread) != stands_at(seen))
+
+
 def refuse_if_changed(thread: Thread, seen: Thread) -> None:
     """For a request that was worked out from an earlier read of the thread."""
-    if (thread.epoch, thread.last_run) != (seen.epoch, seen.last_run):
+    if has_changed(thread, seen):
         raise Conflict("thread_changed", "The thread has just moved on. Read it again.")
 
 
@@ -85,6 +92,12 @@ def merge_metadata(tx: Transaction, thread: Thread, items: Mapping[str, Any]) ->
         check_metadata(new)
         thread.metadata = text
         tx.relabel(thread, old, new)
+        _update(tx, thread)
+
+
+def set_ttl(tx: Transaction, thread: Thread, ttl: ThreadTtl | None) -> None:
+    if ttl:
+        thread.ttl, thread.ttl_strategy = ttl
         _update(tx, thread)
 
 

@@ -22,7 +22,7 @@ from stepwire_server.executor.calls import (
     ThreadRef,
 )
 from stepwire_server.graphs.info import GraphInfo
-from stepwire_server.model import Caller, Rest, Thread, address_of, new_id
+from stepwire_server.model import Caller, Rest, Thread, ThreadTtl, address_of, new_id
 from stepwire_server.pool.executors import Executors
 from stepwire_server.runs import lifecycle, validation
 from stepwire_server.runs.graphs import GraphRegistry
@@ -84,7 +84,11 @@ class Threads:
         return await self._storage.database.read(read)
 
     async def create(
-        self, caller: Caller, thread_id: str | None, metadata: Mapping[str, Any]
+        self,
+        caller: Caller,
+        thread_id: str | None,
+        metadata: Mapping[str, Any],
+        ttl: ThreadTtl | None = None,
     ) -> Thread:
         if thread_id is not None:
             validation.check_thread_id(thread_id)
@@ -95,15 +99,21 @@ class Threads:
                 raise Conflict("thread_exists", f"There already is a thread {thread_id!r}.")
             thread = Thread(owner=caller.identity, address=address)
             lifecycle.merge_metadata(tx, thread, metadata)
+            lifecycle.set_ttl(tx, thread, ttl)
             tx.add_thread(thread)
             return thread
 
         return await self._storage.committer.change(create, address if thread_id else None)
 
-    async def merge_metadata(self, thread: Thread, metadata: Mapping[str, Any]) -> Thread:
+    async def update(
+        self, thread: Thread, metadata: Mapping[str, Any], ttl: ThreadTtl | None
+    ) -> Thread:
+        """The metadata is merged into the thread's."""
+
         def merge(tx: Transaction) -> Thread:
             current = _current(tx, thread)
             lifecycle.merge_metadata(tx, current, metadata)
+            lifecycle.set_ttl(tx, current, ttl)
             return current
 
         return await self._storage.committer.change(merge, thread.key)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import sqlalchemy as sa
 
-from stepwire_server.storage.tables import events, runs, threads
+from stepwire_server.model import Thread, ThreadTtl, now
+from stepwire_server.storage.rows import SELECT_THREADS, thread_from
+from stepwire_server.storage.statements import DELETE_ITEMS
+from stepwire_server.storage.tables import events, items, runs, threads
 from stepwire_server.storage.writer import Writer
 
 _BATCH = 100
@@ -13,11 +16,44 @@ _DELETE_EVENTS = events.delete().where(
 )
 
 
-def idle_threads(connection: sa.Connection, since: int, after: int) -> list[int]:
-    """The next keys of threads that no run holds, and nothing has changed since."""
-    idle = threads.c.holder.is_(None) & (threads.c.updated_at < since)
-    keys = sa.select(threads.c.key).where(idle, threads.c.key > after).order_by(threads.c.key)
-    return list(connection.scalars(keys.limit(_BATCH)))
+def idle_threads(connection: sa.Connection, since: int, after: int) -> list[Thread]:
+    """The next threads that no run holds, and nothing has changed since."""
+    return _next_threads(connection, threads.c.updated_at < since, after)
+
+
+def expired_threads(
+    connection: sa.Connection, default: ThreadTtl | None, after: int
+) -> list[Thread]:
+    """The next threads that have been idle for their time to live, and have something to lose."""
+    ttl: sa.ColumnElement[int] = threads.c.ttl
+    strategy: sa.ColumnElement[str] = threads.c.ttl_strategy
+    if default:
+        ttl = sa.func.coalesce(ttl, default.microseconds)
+        strategy = sa.func.coalesce(strategy, default.strategy)
+    has_history = threads.c.epoch > sa.func.coalesce(threads.c.pruned_epoch, 0)
+    is_due = ttl.is_not(None) & (threads.c.updated_at + ttl <= now())
+    return _next_threads(connection, is_due & ((strategy == "delete") | has_history), after)
+
+
+def _next_threads(
+    connection: sa.Connection, wanted: sa.ColumnElement[bool], after: int
+) -> list[Thread]:
+    query = SELECT_THREADS.where(wanted, threads.c.holder.is_(None), threads.c.key > after)
+    return list(map(thread_from, connection.execute(query.order_by(threads.c.key).limit(_BATCH))))
+
+
+def has_expired_items(connection: sa.Connection) -> bool:
+    return bool(connection.scalar(sa.select(sa.exists().where(items.c.expires_at <= now()))))
+
+
+def expire_items(writer: Writer) -> bool:
+    """Delete some items that have expired, and say whether there were any."""
+    connection = writer.begin()
+    due = sa.select(*items.primary_key).where(items.c.expires_at <= now()).limit(_BATCH)
+    # The lock keeps a put from renewing an item between the two statements.
+    if rows := connection.execute(due.with_for_update(skip_locked=True)).mappings().all():
+        connection.execute(DELETE_ITEMS, list(map(dict, rows)))
+    return bool(rows)
 
 
 def expire_events(writer: Writer, ended_before: int, after: str) -> list[str]:

@@ -44,6 +44,13 @@ def load_records(connection: sa.Connection, thread_key: int, span: Span) -> list
     return within(span, (Record(span.ns, *item) for row in rows for item in unpack(row)))
 
 
+def list_namespaces(connection: sa.Connection, thread_key: int) -> dict[str, str]:
+    """The root graph's and each subgraph's, with the id of its newest checkpoint."""
+    query = sa.select(records.c.ns, sa.func.max(records.c.newest_id)).group_by(records.c.ns)
+    rows = connection.execute(query.where(records.c.thread_key == thread_key))
+    return dict(rows.all())
+
+
 def latest_checkpoint(connection: sa.Connection, run: Run) -> str | None:
     """The root graph's newest checkpoint for which the thread's holder has written anything."""
     if run.first_epoch is None:

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from stepwire_server.storage import tables
 from stepwire_server.storage.database import Database
 from stepwire_server.storage.encryption import private_columns
+from stepwire_server.storage.item_vectors import erase_plain_vectors
 from stepwire_server.storage.keys import forget_old_keys
 from stepwire_server.storage.writer import Writer
 
@@ -26,6 +27,7 @@ async def reencrypt(database: Database, prefix: bytes) -> AsyncIterator[tuple[st
     `prefix` is that of the database's cipher. Each batch is a transaction, and the old keys are
     forgotten only after the last.
     """
+    await database.change_schema(erase_plain_vectors)
     for table in PRIVATE_TABLES:
         walk, total = _Walk(table, prefix), 0
         after: Sequence[Any] | None = None

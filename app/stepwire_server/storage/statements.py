@@ -47,13 +47,22 @@ INSERT_LABELS = Insert.into(labels)
 INSERT_RECORDS = Insert.into(records, "ON CONFLICT DO NOTHING")
 INSERT_EVENTS = Insert.into(events, "ON CONFLICT DO NOTHING")
 INSERT_DOCUMENTS = Insert.into(documents, "ON CONFLICT DO NOTHING")
+_REPLACED = [it.name for it in items.c if not it.primary_key and it.name != "created_at"]
 PUT_ITEMS = Insert.into(
     items,
-    "ON CONFLICT (owner, namespace, key) "
-    "DO UPDATE SET value = excluded.value, updated_at = excluded.updated_at",
+    "ON CONFLICT (owner, namespace, key) DO UPDATE SET "
+    + "".join(f"{name} = excluded.{name}, " for name in _REPLACED)
+    + f"created_at = CASE WHEN {items.name}.expires_at <= excluded.created_at "
+    f"THEN excluded.created_at ELSE {items.name}.created_at END",
 )
 DELETE_ITEMS = sa.delete(items).where(
     *(column == sa.bindparam(column.name) for column in items.primary_key)
+)
+REFRESH_ITEMS = (
+    sa.update(items)
+    .where(*(column == sa.bindparam(f"old_{column.name}") for column in items.primary_key))
+    .where(items.c.expires_at > sa.bindparam("now"))
+    .values(expires_at=items.c.ttl + sa.bindparam("now"))
 )
 
 UPDATE_THREADS = Update(

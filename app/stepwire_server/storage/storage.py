@@ -17,9 +17,12 @@ from stepwire_server.spans import NEWEST
 from stepwire_server.storage.committer import Committer
 from stepwire_server.storage.database import RETRY_SECONDS, Database, Query, retry_while_unavailable
 from stepwire_server.storage.encryption import make_cipher
+from stepwire_server.storage.item_vectors import ItemVectors
 from stepwire_server.storage.keys import adopt_key, check_keys, key_has_changed, use_cipher
 from stepwire_server.storage.latest_checkpoints import LatestCheckpoint, LatestCheckpointCache
 from stepwire_server.storage.migrate import migrate
+from stepwire_server.storage.numpy_vectors import NumpyVectors
+from stepwire_server.storage.pgvector import find_pgvector
 from stepwire_server.storage.records import load_records
 from stepwire_server.storage.state_json import LATEST, StateJsonReader, load_state_json
 
@@ -39,8 +42,9 @@ class Storage:
         self.database = self._open_database()
         self.committer = Committer(self.database)
         self.latest = LatestCheckpointCache()
+        self.vectors: ItemVectors = NumpyVectors()
 
-    async def open(self, *, shared: bool) -> None:
+    async def open(self, *, shared: bool, has_index: bool = False) -> None:
         """Lock out other servers, or with `shared` those outside the cluster, and migrate."""
         try:
             if self.cipher:
@@ -51,6 +55,8 @@ class Storage:
             if not await check_keys(self.database, self.cipher):
                 raise DatabaseInUse(f"Another server has changed the key of {self.database}.")
             await migrate(self.database)
+            if has_index:
+                await self.use_pgvector()
         except BaseException as error:
             await self.database.close()
             if isinstance(error, Unavailable | DBAPIError):
@@ -65,6 +71,11 @@ class Storage:
         if has_changed := await self.database.read(key_has_changed):
             log.error("The database has a new encryption key. Start this server again with it.")
         return not has_changed
+
+    async def use_pgvector(self) -> None:
+        """If the database has it, and no key: it needs plain vectors, which reveal their texts."""
+        if not self.cipher:
+            self.vectors = await find_pgvector(self.database) or NumpyVectors()
 
     async def close(self) -> None:
         await self.committer.close()

@@ -1,6 +1,8 @@
 """The schema. Times are microseconds since the epoch; only what is filtered on gets a column."""
 
 from sqlalchemy import (
+    ARRAY,
+    REAL,
     BigInteger,
     Boolean,
     Column,
@@ -20,6 +22,12 @@ metadata = MetaData()
 Id = Text().with_variant(Text(collation="C"), "postgresql")
 # In SQLite only a primary key spelled INTEGER is the row id, and needs no index of its own.
 RowId = BigInteger().with_variant(Integer(), "sqlite")
+
+# A query can use a partial index only if it spells out the same condition.
+_HAS_TTL = text("ttl IS NOT NULL")
+_EXPIRES = text("expires_at IS NOT NULL")
+_HAS_KEY = text("idempotency_key IS NOT NULL")
+IS_PENDING = text("status = 'pending'")
 
 threads = Table(
     "stepwire_threads",
@@ -43,6 +51,10 @@ threads = Table(
     Column("metadata", Private(b"threads.metadata"), nullable=False),
     Column("interrupts", Private(b"threads.interrupts"), nullable=False),
     Column("error", Private(b"threads.error")),
+    Column("ttl", BigInteger),
+    Column("ttl_strategy", Text),
+    Column("pruned_epoch", Integer),
+    Index("stepwire_threads_with_ttl", "key", sqlite_where=_HAS_TTL, postgresql_where=_HAS_TTL),
     Index("stepwire_threads_by_address", "address", unique=True),
     Index("stepwire_threads_by_owner", "owner", "key"),
     Index("stepwire_threads_by_status", "owner", "status", "key"),
@@ -58,10 +70,6 @@ labels = Table(
     Index("stepwire_labels_by_digest", "digest", "thread_key"),
     sqlite_with_rowid=False,
 )
-
-# A query can use a partial index only if it spells out the same condition.
-_HAS_KEY = text("idempotency_key IS NOT NULL")
-IS_PENDING = text("status = 'pending'")
 
 runs = Table(
     "stepwire_runs",
@@ -148,7 +156,8 @@ documents = Table(
     Column("data", Private(b"documents.data"), nullable=False),
 )
 
-# The long-term store.
+# The long-term store. An item's vectors are in one of two columns: `plain_vectors` is for pgvector,
+# and is not used with an encryption key.
 items = Table(
     "stepwire_items",
     metadata,
@@ -158,6 +167,16 @@ items = Table(
     Column("created_at", BigInteger, nullable=False),
     Column("updated_at", BigInteger, nullable=False),
     Column("value", Private(b"items.value"), nullable=False),
+    Column("ttl", BigInteger),
+    Column("expires_at", BigInteger),
+    Column("fields", Private(b"items.fields")),
+    Column("embedder", Id),
+    Column("vectors", Private(b"items.vectors")),
+    Column("plain_vectors", Text().with_variant(ARRAY(REAL()), "postgresql")),
+    Index("stepwire_items_by_embedder", "embedder"),
+    Index(
+        "stepwire_items_by_expiry", "expires_at", sqlite_where=_EXPIRES, postgresql_where=_EXPIRES
+    ),
 )
 
 # The ids of the encryption keys that stored values may need. One of them encrypts what is new.

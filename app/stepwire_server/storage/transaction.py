@@ -17,9 +17,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from stepwire import Record
-from stepwire_server.model import ItemChange, Run, Thread, now
+from stepwire_server.model import ItemChange, ItemName, Run, Thread, now
 from stepwire_server.storage import statements, tables
 from stepwire_server.storage.encryption import WriterEncryption, private_columns
+from stepwire_server.storage.item_vectors import ItemVectors
 from stepwire_server.storage.keys import cipher_for_writing
 from stepwire_server.storage.labels import label_digests
 from stepwire_server.storage.records import latest_checkpoint, pack_records
@@ -176,10 +177,10 @@ class Transaction:
         self._unsent.add(statements.INSERT_EVENTS, events)
         self._unsent.add(statements.INSERT_DOCUMENTS, states)
 
-    def change_items(self, owner: str, changes: Iterable[ItemChange]) -> None:
+    def change_items(self, owner: str, changes: Iterable[ItemChange], vectors: ItemVectors) -> None:
         """Put items into an owner's store, and delete others."""
         deleted = []
-        for path, key, value in changes:
+        for path, key, value, ttl, fields, embedding in changes:
             row: Row = {"owner": owner, "namespace": path, "key": key}
             if value is None:
                 deleted.append(row)
@@ -190,9 +191,19 @@ class Transaction:
                 "value": value,
                 "created_at": at,
                 "updated_at": at,
+                "ttl": ttl,
+                "expires_at": ttl and at + ttl,
+                "fields": fields,
+                **vectors.columns(embedding),
             }
         if deleted:
             self.connection().execute(statements.DELETE_ITEMS, deleted)
+
+    def refresh_items(self, owner: str, names: Iterable[ItemName]) -> None:
+        """Count their times to live from now. One that has expired stays so."""
+        given = {"old_owner": owner, "now": now()}
+        rows = [given | {"old_namespace": path, "old_key": key} for path, key in sorted(names)]
+        self.connection().execute(statements.REFRESH_ITEMS, rows)
 
     def announce(self, notifications: Sequence[str]) -> None:
         """Notify those who listen to PostgreSQL, if the transaction commits."""

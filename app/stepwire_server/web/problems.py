@@ -30,6 +30,7 @@ _STATUSES: Mapping[type[RequestError], int] = {
     errors.TooLarge: 413,
     errors.WrongMediaType: 415,
     errors.Invalid: 422,
+    errors.EmbeddingFailed: 424,
     errors.Overloaded: 429,
     errors.Unsupported: 501,
     errors.NoExecutor: 503,

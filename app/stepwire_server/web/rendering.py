@@ -39,9 +39,13 @@ async def json_array_response(
     items: AsyncGenerator[T],
     render: Callable[[T], Any] = lambda item: item,
     headers: Mapping[str, str] | None = None,
+    key: str | None = None,
 ) -> Response:
-    """However many the items are, only a few are in memory at a time."""
-    array = _Array(items, lambda item: dumps(render(item)))
+    """However many the items are, only a few are in memory at a time.
+
+    With a `key`, the answer is an object that has the array under it.
+    """
+    array = _Array(items, lambda item: dumps(render(item)), key)
     first = await array.next_part()
     if array.is_complete:
         return json_text_response(first, 200, headers)
@@ -68,7 +72,10 @@ class _LargeResponse(Response):
 
 
 class _Array:
-    def __init__(self, items: AsyncGenerator[Any], dump: Callable[[Any], bytes]) -> None:
+    def __init__(
+        self, items: AsyncGenerator[Any], dump: Callable[[Any], bytes], key: str | None
+    ) -> None:
+        self._opening, self._closing = (b"{%b:[" % dumps(key), b"]}") if key else (b"[", b"]")
         self.items = items
         self.is_complete = False
         self._dump = dump
@@ -78,12 +85,12 @@ class _Array:
         texts: list[bytes] = []
         size = 0
         async for item in self.items:
-            texts += b"[" if self._is_empty else b",", self._dump(item)
+            texts += self._opening if self._is_empty else b",", self._dump(item)
             self._is_empty = False
             if (size := size + len(texts[-1])) >= LARGE_BYTES:
                 return b"".join(texts)
         self.is_complete = True
-        return b"".join([*texts, b"[]" if self._is_empty else b"]"])
+        return b"".join([*texts, self._opening if self._is_empty else b"", self._closing])
 
 
 class _ArrayResponse(StreamingResponse):

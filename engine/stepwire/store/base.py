@@ -5,8 +5,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, TypedDict, TypeVar, cast
 
+from stepwire.constants import MISSING, Missing
 from stepwire.store.ops import (
     GetOp,
     IndexFields,
@@ -26,11 +27,24 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
+class TTLConfig(TypedDict, total=False):
+    """What a store that supports a time to live does for a call that doesn't say."""
+
+    default_ttl: float | None
+    """In minutes."""
+    refresh_on_read: bool
+
+
+def _refreshes(store: BaseStore, refresh_ttl: bool | None) -> bool:
+    default = (store.ttl_config or {}).get("refresh_on_read", True)
+    return default if refresh_ttl is None else refresh_ttl
+
+
 def _get(
     store: BaseStore, namespace: Namespace, key: str, *, refresh_ttl: bool | None = None
 ) -> Op:
     """Return the item under this namespace and key, or `None`."""
-    return GetOp(namespace, key, refresh_ttl is not False)
+    return GetOp(namespace, key, _refreshes(store, refresh_ttl))
 
 
 def _put(
@@ -40,10 +54,15 @@ def _put(
     value: Mapping[str, Any],
     index: IndexFields = None,
     *,
-    ttl: float | None = None,
+    ttl: float | Missing | None = MISSING,
 ) -> Op:
-    """Store a copy of `value`, replacing the item under this namespace and key."""
-    if ttl is not None and not store.supports_ttl:
+    """Store a copy of `value`, replacing the item under this namespace and key.
+
+    It expires `ttl` minutes after it was last put or read, or with `None` never.
+    """
+    if ttl is MISSING:
+        ttl = (store.ttl_config or {}).get("default_ttl")
+    elif ttl is not None and not store.supports_ttl:
         raise NotImplementedError(f"TTL is not supported by {type(store).__name__}. Leave it out.")
     return PutOp(namespace, key, value, index, ttl)
 
@@ -65,7 +84,7 @@ def _search(
     refresh_ttl: bool | None = None,
 ) -> Op:
     """Return the items under a prefix that pass `filter`, ranked by `query` if there's an index."""
-    return SearchOp(namespace_prefix, filter, limit, offset, query, refresh_ttl is not False)
+    return SearchOp(namespace_prefix, filter, limit, offset, query, _refreshes(store, refresh_ttl))
 
 
 def _list_namespaces(
@@ -108,6 +127,7 @@ class BaseStore(ABC):
     """Documents by namespace and key. A subclass implements `batch` and `abatch`."""
 
     supports_ttl = False
+    ttl_config: TTLConfig | None = None
 
     @abstractmethod
     def batch(self, ops: Iterable[Op]) -> list[Result]:

@@ -6,13 +6,15 @@ import builtins
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from stepwire.errors import StepwireError
 
 Namespace = tuple[str, ...]
 IndexFields = Literal[False] | list[str] | None
 """The paths of a value to embed: these, the store's own (`None`), or none (`False`)."""
+LONGEST_TTL = 10**8
+"""In minutes: about 190 years."""
 
 
 class InvalidNamespaceError(StepwireError, ValueError):
@@ -64,6 +66,7 @@ class PutOp(NamedTuple):
     value: Mapping[str, Any] | None
     index: IndexFields = None  # type: ignore[assignment]  # It hides `tuple.index`.
     ttl: float | None = None
+    """In minutes. With `None`, the item never expires."""
 
 
 class SearchOp(NamedTuple):
@@ -106,7 +109,12 @@ def check_op(op: Op) -> Op:
             raise InvalidNamespaceError("Namespace cannot be empty.")
         if not isinstance(op.value, Mapping | None):
             raise TypeError(f"An item's value must be a dict, not {type(op.value).__name__}.")
-        return PutOp(_checked_namespace(op.namespace), str(op.key), op.value, op.index, op.ttl)
+        if op.ttl is not None and not is_ttl(op.ttl):
+            raise ValueError(
+                f"ttl is in minutes, above 0 and at most {LONGEST_TTL:,}, got {op.ttl!r}."
+            )
+        namespace, index = _checked_namespace(op.namespace), _checked_index(op.index)
+        return PutOp(namespace, str(op.key), op.value, index, op.ttl)
     if not isinstance(op, SearchOp | ListNamespacesOp):
         raise TypeError(f"A store can't run a {type(op).__name__}.")
     if op.limit < 0 or op.offset < 0:
@@ -116,6 +124,20 @@ def check_op(op: Op) -> Op:
     for condition in op.match_conditions or ():
         _checked_namespace(condition.path)
     return op
+
+
+def is_ttl(minutes: object) -> bool:
+    """Tell whether this can be a time to live."""
+    is_number = isinstance(minutes, int | float) and not isinstance(minutes, bool)
+    return is_number and 0 < cast(float, minutes) <= LONGEST_TTL
+
+
+def _checked_index(index: object) -> IndexFields:
+    if index is None or isinstance(index, bool):
+        return False if index is False else None
+    if not isinstance(index, list | tuple) or not all(isinstance(path, str) for path in index):
+        raise TypeError(f'index must be False or a list of paths, such as ["text"], not {index!r}.')
+    return list(index)
 
 
 def _checked_namespace(namespace: Namespace) -> Namespace:

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from inspect import isawaitable
 from typing import Any, Required, TypedDict
 
-from stepwire.store.ops import Op, PutOp, SearchOp
+from stepwire.store.ops import IndexFields, Op, PutOp, SearchOp
 
 Vector = Sequence[float]
 Wait = Callable[[Awaitable[Any]], Any]
@@ -32,18 +32,34 @@ class IndexConfig(TypedDict, total=False):
 
 def embed_op(config: IndexConfig, op: Op, wait: Wait) -> list[Vector]:
     """Return the unit vectors of a write's texts, or of a search's query."""
-    embed = config["embed"]
     if isinstance(op, SearchOp) and op.query:
-        if hasattr(embed, "embed_query"):
-            return [_unit(embed.embed_query(op.query))]
-        texts = [op.query]
-    elif isinstance(op, PutOp) and op.value is not None and op.index is not False:
-        paths = op.index or config.get("fields") or ["$"]
-        texts = [text for path in paths for text in _texts_at(op.value, _PATH_STEP.findall(path))]
-    else:
-        return []
-    vectors = getattr(embed, "embed_documents", embed)(texts) if texts else []
-    return list(map(_unit, wait(vectors) if isawaitable(vectors) else vectors))
+        return [embed_query(config, op.query, wait)]
+    if isinstance(op, PutOp):
+        return embed_texts(config, texts_of(config, op.value, op.index), wait)
+    return []
+
+
+def texts_of(config: IndexConfig, value: Mapping[str, Any] | None, index: IndexFields) -> list[str]:
+    """Return the texts of a value that are embedded, given the `index` of its put."""
+    paths = (config.get("fields") or ["$"]) if index is None else (index or [])
+    return [text for path in paths for text in _texts_at(value, _PATH_STEP.findall(path))]
+
+
+def embed_texts(config: IndexConfig, texts: list[str], wait: Wait) -> list[Vector]:
+    """Return a unit vector for each text."""
+    embed = config["embed"]
+    answer = getattr(embed, "embed_documents", embed)(texts) if texts else []
+    vectors = list(map(_unit, wait(answer) if isawaitable(answer) else answer))
+    if len(vectors) != len(texts):
+        raise ValueError(f"The embedder gave {len(vectors)} vectors for {len(texts)} texts.")
+    return vectors
+
+
+def embed_query(config: IndexConfig, query: str, wait: Wait) -> Vector:
+    """Return the unit vector of a query, which some models embed unlike a document."""
+    if hasattr(config["embed"], "embed_query"):
+        return _unit(config["embed"].embed_query(query))
+    return embed_texts(config, [query], wait)[0]
 
 
 def similarity(query: Vector, vectors: Sequence[Vector]) -> float | None:

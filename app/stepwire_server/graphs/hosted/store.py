@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 from langgraph.store import base as lg
 
@@ -21,6 +21,7 @@ _ITEMS: dict[type, Any] = {ours.Item: lg.Item, ours.SearchItem: lg.SearchItem}
 class Store(lg.BaseStore):
     def __init__(self, store: ours.BaseStore) -> None:
         self.supports_ttl = store.supports_ttl
+        self.ttl_config = cast(lg.TTLConfig | None, store.ttl_config)
         self._store = store
 
     def batch(self, ops: Iterable[lg.Op]) -> list[lg.Result]:

@@ -30,8 +30,9 @@ from stepwire_server.langgraph_api.objects import (
     thread_json,
 )
 from stepwire_server.langgraph_api.routes.parameters import listed
-from stepwire_server.model import Thread
+from stepwire_server.model import MINUTE, Thread, moment
 from stepwire_server.runs.history import has_metadata
+from stepwire_server.runs.retention import ttl_of
 from stepwire_server.storage.thread_queries import ThreadFilter
 from stepwire_server.web.reading import JsonRoute, caller_of, service_of
 from stepwire_server.web.rendering import json_array_response, json_response
@@ -52,7 +53,7 @@ async def create_thread(request: Request, body: NewThread | None = None) -> Resp
     body = body or NewThread(metadata={})
     threads, caller = service_of(request).threads, caller_of(request)
     try:
-        thread = await threads.create(caller, body.thread_id, body.metadata)
+        thread = await threads.create(caller, body.thread_id, body.metadata, body.thread_ttl)
     except Conflict:
         if body.if_exists == "raise" or body.thread_id is None:
             raise
@@ -85,13 +86,22 @@ async def search_threads(request: Request, body: ThreadQuery) -> Response:
 
 @router.get("/threads/{thread_id}")
 async def get_thread(request: Request) -> Response:
-    return json_response(await _described(request, await find_thread(request)))
+    thread = await find_thread(request)
+    described = await _described(request, thread)
+    ttl = ttl_of(thread, service_of(request).executors.memory.checkpointer_ttl)
+    if ttl and "ttl" in (listed(request, "include") or ()):
+        described["ttl"] = {
+            "strategy": ttl.strategy,
+            "ttl_minutes": ttl.microseconds / MINUTE,
+            "expires_at": moment(thread.updated_at + ttl.microseconds),
+        }
+    return json_response(described)
 
 
 @router.patch("/threads/{thread_id}")
 async def update_thread(request: Request, body: ThreadChanges) -> Response:
     threads = service_of(request).threads
-    thread = await threads.merge_metadata(await find_thread(request), body.metadata)
+    thread = await threads.update(await find_thread(request), body.metadata, body.thread_ttl)
     if "return=minimal" in request.headers.get("prefer", ""):
         return Response(status_code=204)
     return json_response(await _described(request, thread))
