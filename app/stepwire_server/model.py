@@ -116,11 +116,6 @@ class Thread:
     metadata: bytes = b"{}"
     interrupts: bytes = b"[]"
     error: bytes | None = None
-    ttl: int | None = None
-    """With `ttl_strategy`, its own `ThreadTtl`, which replaces the project's."""
-    ttl_strategy: TtlStrategy | None = None
-    pruned_epoch: int | None = None
-    """The epoch in which its records were last rewritten, to keep only its latest state."""
 
     @property
     def id(self) -> str:

@@ -48,12 +48,12 @@ def test_with_a_key_no_vector_is_plain(make_database, kind, tmp_path):
         server.put("m", "before", "pizza")
         server.stop()
         assert stepwire("encrypt", url=database.url, key=NEW).returncode == 0
-        assert database.sql("SELECT count(plain_vectors) FROM stepwire_items") == "0"
+        assert database.sql("SELECT count(plain_vectors) FROM stepwire_item_details") == "0"
         server.settings["encryption_key"] = NEW
         server.start().put("m", "after", "tea")
         assert server.ranked("m", "pizza") == [("before", 1), ("after", 0)]
     encrypted = "plain_vectors IS NULL AND length(vectors) = 4 + 3 * 4 + 34"
-    assert database.sql(f"SELECT count(*) FROM stepwire_items WHERE {encrypted}") == "2"
+    assert database.sql(f"SELECT count(*) FROM stepwire_item_details WHERE {encrypted}") == "2"
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
@@ -146,3 +146,14 @@ def test_numpy_is_not_imported_at_the_start():
         "assert 'numpy' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_a_put_by_an_older_member_outdates_the_vectors(make_database, kind, tmp_path):
+    database = make_database(kind)
+    with MemoryServer(tmp_path, database.url).configure(store={"index": INDEX}) as server:
+        server.put("other", "source", "tea")
+        server.put("m", "key", "pizza")
+        tea = "SELECT value FROM stepwire_items WHERE key = 'source'"
+        database.sql(f"UPDATE stepwire_items SET value = ({tea}), updated_at = updated_at + 1")
+        assert server.ranked("m", "tea") == [("key", 1)]

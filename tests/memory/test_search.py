@@ -38,7 +38,7 @@ def test_the_nearest_come_first_and_the_unindexed_last(server, database):
     assert server.ranked("order", "pizza", filter={"text": "pizza"}) == [expected[0], expected[5]]
     assert {score for _, score in server.ranked("order")} == {None}
     assert server.ranked("nothing", "pizza") == []
-    in_arrays = database.sql("SELECT count(plain_vectors) FROM stepwire_items") != "0"
+    in_arrays = database.sql("SELECT count(plain_vectors) FROM stepwire_item_details") != "0"
     assert in_arrays == (database.kind == "pgvector")
 
 
@@ -101,13 +101,16 @@ def test_a_failed_embedding_stores_nothing(server, text, cause):
 def test_a_filter_finds_its_match_behind_many_nearer_items(server, database):
     server.put("many", "far", {"text": "tea", "wanted": True})
     server.put("many", "near", "pizza")
-    copied = "created_at, updated_at, value, embedder, vectors, plain_vectors"
-    database.sql(f"""
-        WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 1100)
-        INSERT INTO stepwire_items (owner, namespace, key, {copied})
-        SELECT owner, namespace, 'copy ' || n, {copied} FROM stepwire_items, numbers
-        WHERE key = 'near'
-    """)
+    for table, copied in [
+        ("items", "created_at, value"),
+        ("item_details", "embedder, vectors, plain_vectors"),
+    ]:
+        database.sql(f"""
+            WITH RECURSIVE numbers(n) AS (SELECT 1 UNION SELECT n + 1 FROM numbers WHERE n < 1100)
+            INSERT INTO stepwire_{table} (owner, namespace, key, updated_at, {copied})
+            SELECT owner, namespace, 'copy ' || n, updated_at, {copied}
+            FROM stepwire_{table}, numbers WHERE key = 'near'
+        """)
     for query in ("pizza", None):
         assert [key for key, _ in server.ranked("many", query, filter={"wanted": True})] == ["far"]
         pages = [server.ranked("many", query, limit=600, offset=at) for at in (0, 600)]

@@ -34,7 +34,7 @@ def server(kind, database, tmp_path_factory):
 
 
 def age_items(database, minutes):
-    database.sql(f"UPDATE stepwire_items SET expires_at = expires_at - {minutes * MINUTE}")
+    database.sql(f"UPDATE stepwire_item_details SET expires_at = expires_at - {minutes * MINUTE}")
 
 
 def keys(server, namespace):
@@ -61,6 +61,7 @@ def test_items_expire_unless_they_are_read(server, database):
     of_nodes = {f"{it}_blocking {key}" for it in ("native", "hosted") for key in ("got", "lasting")}
     assert keys(server, "m") == {"got", "found", "longer", "lasting", *of_nodes}
     until(lambda: database.sql("SELECT count(*) FROM stepwire_items") == "8")
+    assert database.sql("SELECT count(*) FROM stepwire_item_details") == "8"
 
 
 def test_an_expired_item_is_gone_before_any_sweep(make_database, tmp_path):
@@ -105,7 +106,8 @@ def prune(server, database, thread):
         it["checkpoint_id"]: it for it in server.get(f"{path}/history", limit=99)["checkpoints"]
     }
     database.sql(f"UPDATE stepwire_threads SET updated_at = 0, version = version + 1 {which}")
-    is_pruned = f"SELECT count(*) FROM stepwire_threads {which} AND pruned_epoch = epoch"
+    is_pruned = f"SELECT count(*) FROM stepwire_threads, stepwire_thread_ttls {which}"
+    is_pruned += " AND thread_key = key AND pruned_epoch = epoch"
     until(lambda: database.sql(is_pruned) == "1")
     assert essence(server.get(f"{path}/state", subgraphs=True)) == essence(before)
     left = server.get(f"{path}/history")["checkpoints"]
@@ -122,13 +124,14 @@ def essence(state):
 def test_what_keep_latest_leaves_reads_and_resumes(server, database, engine):
     graph, notes = f"{engine}_nested", server.folder / "notes"
     notes.write_text("")
+    left = 2 if engine == "hosted" else 1  # Its subgraph that remembers has borrowed from one.
     for turn in (1, 2, 3):
         paused = server.run(graph, {"text": PADDING}, thread_id=engine)
         if turn > 1:
-            assert len(prune(server, database, engine)) == 1
+            assert len(prune(server, database, engine)) == left
         done = server.resume(paused, resume=f"yes {turn}", pause=paused["pause"])
         assert done["output"]["log"][-2:] == [turn, f".yes {turn}"]
-        assert len(prune(server, database, engine)) == 1
+        assert len(prune(server, database, engine)) == left
     assert len(done["output"]["log"]) == 6
     assert notes.read_text().count("noted") == 3
     namespaces = "SELECT count(DISTINCT ns) FROM stepwire_records JOIN stepwire_threads"
@@ -143,8 +146,9 @@ def test_an_edited_pause_goes_on_as_if_nothing_was_pruned(server, database, engi
         server.post(f"/threads/{thread}/state", {"values": {"log": ["edit"]}, "as_node": "count"})
         if thread.endswith("pruned"):
             prune(server, database, thread)
-        run = server.resume(paused)
-        outputs.append(server.resume(run, resume="yes")["output"])
+        if engine == "hosted":  # Its edit begins the step again.
+            server.resume(paused)
+        outputs.append(server.resume(paused, resume="yes")["output"])
     assert outputs[0] == outputs[1]
 
 
@@ -160,3 +164,23 @@ def test_a_delta_channel_keeps_the_checkpoints_since_its_snapshot(server, databa
         if turn == 4:
             server.post("/threads/deltas/state", {"values": None, "as_node": "__end__"})
         assert len(prune(server, database, "deltas")) < 9
+
+
+@pytest.mark.parametrize("engine", ["native", "hosted"])
+def test_a_member_goes_on_with_a_thread_that_another_has_pruned(make_database, tmp_path, engine):
+    database = make_database("postgres")
+    one, other = (
+        MemoryServer(tmp_path, database.url, command=("serve", "--cluster")) for _ in "ab"
+    )
+    with one.configure():
+        paused = one.run(f"{engine}_nested", {"text": PADDING}, thread_id="t")
+        with other.configure(
+            checkpointer={"ttl": {"default_ttl": MOMENT, "strategy": "keep_latest", **OFTEN}}
+        ):
+            until(lambda: database.sql("SELECT count(*) FROM stepwire_thread_ttls") == "1")
+            other.stop()
+        assert one.resume(paused, resume="yes")["output"]["log"] == [1, ".yes"]
+        assert one.restart().get("/threads/t/history")["checkpoints"][0]["values"]["log"] == [
+            1,
+            ".yes",
+        ]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, get_args
 
 from stepwire.store import LONGEST_TTL, is_ttl
 from stepwire_server.errors import StartupError
-from stepwire_server.model import TtlStrategy
+from stepwire_server.model import ThreadTtl, TtlStrategy, from_minutes
 
 _MOST_DIMS = 16_000
 """The most that pgvector takes."""
@@ -41,6 +41,11 @@ class CheckpointerTtl:
     default_ttl: float | None = None
     strategy: TtlStrategy = "delete"
     sweep_interval_minutes: float = 5
+
+    @property
+    def default(self) -> ThreadTtl | None:
+        minutes = self.default_ttl
+        return ThreadTtl(from_minutes(minutes), self.strategy) if minutes else None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Any
 
 from stepwire_server.errors import Conflict
@@ -62,15 +61,9 @@ def refuse_if_busy(thread: Thread, advice: str) -> None:
         )
 
 
-def has_changed(thread: Thread, seen: Thread) -> bool:
-    """Whether its records may differ from those of an earlier read."""
-    stands_at = attrgetter("epoch", "last_run", "pruned_epoch")
-    return bool(stands_at(thread) != stands_at(seen))
-
-
 def refuse_if_changed(thread: Thread, seen: Thread) -> None:
     """For a request that was worked out from an earlier read of the thread."""
-    if has_changed(thread, seen):
+    if (thread.epoch, thread.last_run) != (seen.epoch, seen.last_run):
         raise Conflict("thread_changed", "The thread has just moved on. Read it again.")
 
 
@@ -96,8 +89,9 @@ def merge_metadata(tx: Transaction, thread: Thread, items: Mapping[str, Any]) ->
 
 
 def set_ttl(tx: Transaction, thread: Thread, ttl: ThreadTtl | None) -> None:
+    """It counts from now."""
     if ttl:
-        thread.ttl, thread.ttl_strategy = ttl
+        tx.set_ttl(thread, ttl)
         _update(tx, thread)
 
 

@@ -27,6 +27,7 @@ from stepwire_server.pool.executors import Executors
 from stepwire_server.runs import lifecycle, validation
 from stepwire_server.runs.graphs import GraphRegistry
 from stepwire_server.runs.history import read_history
+from stepwire_server.storage.expiry import own_ttl
 from stepwire_server.storage.paging import Page
 from stepwire_server.storage.storage import Storage
 from stepwire_server.storage.thread_queries import (
@@ -99,8 +100,8 @@ class Threads:
                 raise Conflict("thread_exists", f"There already is a thread {thread_id!r}.")
             thread = Thread(owner=caller.identity, address=address)
             lifecycle.merge_metadata(tx, thread, metadata)
-            lifecycle.set_ttl(tx, thread, ttl)
             tx.add_thread(thread)
+            lifecycle.set_ttl(tx, thread, ttl)
             return thread
 
         return await self._storage.committer.change(create, address if thread_id else None)
@@ -117,6 +118,10 @@ class Threads:
             return current
 
         return await self._storage.committer.change(merge, thread.key)
+
+    async def ttl_of(self, thread: Thread) -> ThreadTtl | None:
+        own = await self._storage.database.read(partial(own_ttl, thread_key=thread.key))
+        return own or self._executors.memory.checkpointer_ttl.default
 
     async def delete(self, thread: Thread) -> None:
         """A run that is executing on it is stopped, and can write nothing more."""
@@ -186,6 +191,8 @@ class Threads:
             current = _current(tx, thread)
             lifecycle.refuse_if_busy(current, _EDIT_ADVICE)
             lifecycle.refuse_if_changed(current, thread)
+            if (checkpoint_id or ns) and not tx.has_checkpoint(current, ns, checkpoint_id):
+                raise NotFound("checkpoint_not_found", "There is no such checkpoint any more.")
             current.epoch += 1
             current.graph, current.engine = graph.name, graph.engine
             tx.add_records(current, draft.records)

@@ -12,32 +12,41 @@ from typing import Any, TypeAlias
 import sqlalchemy as sa
 
 from stepwire_server.model import ItemName, ItemPlace, ItemScan, StoredItem, now
-from stepwire_server.storage.tables import items
+from stepwire_server.storage.tables import ITEM_VERSION, item_details, items
 
 ItemSelect: TypeAlias = "sa.Select[*tuple[Any, ...]]"
+
+ARE_ITS_DETAILS = sa.and_(*(items.c[name] == item_details.c[name] for name in ITEM_VERSION))
+WITH_DETAILS = items.outerjoin(item_details, ARE_ITS_DETAILS)
 
 _NAME = items.c.namespace, items.c.key
 _VALUE_BYTES = 4 * 2**20
 """The most that the values in a listing add up to."""
 
 _IS_READABLE = (items.c.owner == sa.bindparam("owner")) & (
-    items.c.expires_at.is_(None) | (items.c.expires_at > sa.bindparam("now"))
+    item_details.c.expires_at.is_(None) | (item_details.c.expires_at > sa.bindparam("now"))
 )
 _ABOUT = (
     *_NAME,
     items.c.created_at,
     items.c.updated_at,
-    items.c.ttl,
-    items.c.fields,
+    item_details.c.ttl,
+    item_details.c.fields,
     sa.func.length(items.c.value),
 )
-_ITEM = sa.select(*_ABOUT, items.c.value).where(
-    _IS_READABLE, *(column == sa.bindparam(column.name) for column in _NAME)
+_ITEM = (
+    sa.select(*_ABOUT, items.c.value)
+    .select_from(WITH_DETAILS)
+    .where(_IS_READABLE, *(column == sa.bindparam(column.name) for column in _NAME))
 )
-_IN_NAMESPACE = sa.select(*_ABOUT, items.c.value).where(
-    _IS_READABLE,
-    items.c.namespace == sa.bindparam("namespace"),
-    items.c.key.in_(sa.bindparam("keys", expanding=True)),
+_IN_NAMESPACE = (
+    sa.select(*_ABOUT, items.c.value)
+    .select_from(WITH_DETAILS)
+    .where(
+        _IS_READABLE,
+        items.c.namespace == sa.bindparam("namespace"),
+        items.c.key.in_(sa.bindparam("keys", expanding=True)),
+    )
 )
 
 
@@ -70,7 +79,7 @@ def list_items(connection: sa.Connection, scan: ItemScan, offset: int = 0) -> li
 
 
 def list_paths(connection: sa.Connection, owner: str) -> list[str]:
-    paths = sa.select(items.c.namespace).where(_IS_READABLE).distinct()
+    paths = sa.select(items.c.namespace).select_from(WITH_DETAILS).where(_IS_READABLE).distinct()
     return list(connection.scalars(paths, {"owner": owner, "now": now()}))
 
 
@@ -111,7 +120,8 @@ def if_at_most(column: sa.Column[bytes], size: Any) -> sa.ColumnElement[bytes]:
 def _listing(*, has_prefix: bool, has_values: bool) -> ItemSelect:
     """The fields of a `StoredItem`, up to the prefix's end. A value comes along only if small."""
     value = if_at_most(items.c.value, sa.bindparam("value_bytes")) if has_values else sa.null()
-    query = sa.select(*_ABOUT, value).where(_IS_READABLE).limit(sa.bindparam("limit"))
+    query = sa.select(*_ABOUT, value).select_from(WITH_DETAILS).where(_IS_READABLE)
+    query = query.limit(sa.bindparam("limit"))
     return query.where(items.c.namespace < sa.bindparam("prefix_end")) if has_prefix else query
 
 

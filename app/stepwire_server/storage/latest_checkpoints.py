@@ -47,12 +47,13 @@ class LatestCheckpointCache:
         """The thread's newest checkpoint at the end of that epoch, if it is known."""
         if epoch == 0:
             return _EMPTY
-        if epoch == thread.pruned_epoch:
-            return None
         entry = self._entries.get(thread.key)
         if entry and (entry.run_id, entry.epoch) == (thread.last_run, epoch):
             return entry.latest
         return None
+
+    def forget(self, thread_key: int) -> None:
+        self._entries.forget(thread_key)
 
     def state_json_left_by(self, run: Run) -> StateJson:
         entry = self._entries.get(run.thread_key)

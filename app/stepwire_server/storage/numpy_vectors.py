@@ -14,7 +14,7 @@ from stepwire_server.model import UNRANKED, Embedding, ItemPlace, ItemScan, Stor
 from stepwire_server.storage.database import Database
 from stepwire_server.storage.item_vectors import ItemVectors
 from stepwire_server.storage.items import ItemSelect, by_name, if_at_most, parameters
-from stepwire_server.storage.tables import items
+from stepwire_server.storage.tables import item_details
 from stepwire_server.storage.writer import Row
 from stepwire_server.vectors import FLOAT, floats_of
 
@@ -22,9 +22,9 @@ _PAGE_ROWS = 512
 _ROW_BYTES = 2**15
 """An item whose vectors take more is read by itself, so that a page's size is bounded."""
 
-_VECTORS = sa.case((items.c.embedder == sa.bindparam("tag"), items.c.vectors))
+_VECTORS = sa.case((item_details.c.embedder == sa.bindparam("tag"), item_details.c.vectors))
 _OF_ONE_ITEM = sa.select(_VECTORS).where(
-    *(column == sa.bindparam(column.name) for column in items.primary_key)
+    *(column == sa.bindparam(column.name) for column in item_details.primary_key)
 )
 
 
@@ -88,9 +88,12 @@ def _distances(query: bytes, vectors: Sequence[bytes | None]) -> list[float]:
 
 @cache
 def _page(*, has_prefix: bool, has_start: bool) -> ItemSelect:
-    is_large = sa.func.length(items.c.vectors) > _ROW_BYTES
+    is_large = sa.func.length(item_details.c.vectors) > _ROW_BYTES
     small = sa.case(
-        (items.c.embedder == sa.bindparam("tag"), if_at_most(items.c.vectors, _ROW_BYTES))
+        (
+            item_details.c.embedder == sa.bindparam("tag"),
+            if_at_most(item_details.c.vectors, _ROW_BYTES),
+        )
     )
     query = by_name(has_prefix=has_prefix, has_start=has_start, has_values=False)
     return query.add_columns(is_large, small)

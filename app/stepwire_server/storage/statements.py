@@ -11,12 +11,15 @@ from stepwire_server.storage.encryption import private_columns
 from stepwire_server.storage.rows import RUN_COLUMNS, SELECT_RUNS, THREAD_COLUMNS
 from stepwire_server.storage.tables import (
     IS_PENDING,
+    ITEM_VERSION,
     documents,
     events,
+    item_details,
     items,
     labels,
     records,
     runs,
+    thread_ttls,
     threads,
 )
 from stepwire_server.storage.writer import Insert, Lookup, Update
@@ -47,22 +50,42 @@ INSERT_LABELS = Insert.into(labels)
 INSERT_RECORDS = Insert.into(records, "ON CONFLICT DO NOTHING")
 INSERT_EVENTS = Insert.into(events, "ON CONFLICT DO NOTHING")
 INSERT_DOCUMENTS = Insert.into(documents, "ON CONFLICT DO NOTHING")
-_REPLACED = [it.name for it in items.c if not it.primary_key and it.name != "created_at"]
+SET_THREAD_TTLS = Insert(
+    thread_ttls.name,
+    ("thread_key", "ttl", "strategy"),
+    "ON CONFLICT (thread_key) DO UPDATE SET ttl = excluded.ttl, strategy = excluded.strategy",
+)
+MARK_PRUNED = Insert(
+    thread_ttls.name,
+    ("thread_key", "pruned_epoch"),
+    "ON CONFLICT (thread_key) DO UPDATE SET pruned_epoch = excluded.pruned_epoch",
+)
+
+_HAS_EXPIRED = (
+    f"EXISTS (SELECT 1 FROM {item_details.name} AS details WHERE expires_at <= excluded.created_at"
+    + "".join(f" AND details.{name} = {items.name}.{name}" for name in ITEM_VERSION)
+    + ")"
+)
 PUT_ITEMS = Insert.into(
     items,
-    "ON CONFLICT (owner, namespace, key) DO UPDATE SET "
-    + "".join(f"{name} = excluded.{name}, " for name in _REPLACED)
-    + f"created_at = CASE WHEN {items.name}.expires_at <= excluded.created_at "
-    f"THEN excluded.created_at ELSE {items.name}.created_at END",
+    "ON CONFLICT (owner, namespace, key) "
+    "DO UPDATE SET value = excluded.value, updated_at = excluded.updated_at, created_at = "
+    f"CASE WHEN {_HAS_EXPIRED} THEN excluded.created_at ELSE {items.name}.created_at END",
 )
-DELETE_ITEMS = sa.delete(items).where(
-    *(column == sa.bindparam(column.name) for column in items.primary_key)
+PUT_ITEM_DETAILS = Insert.into(
+    item_details,
+    "ON CONFLICT (owner, namespace, key) DO UPDATE SET "
+    + ", ".join(f"{it.name} = excluded.{it.name}" for it in item_details.c if not it.primary_key),
+)
+DELETE_ITEMS, DELETE_ITEM_DETAILS = (
+    sa.delete(table).where(*(column == sa.bindparam(column.name) for column in table.primary_key))
+    for table in (items, item_details)
 )
 REFRESH_ITEMS = (
-    sa.update(items)
-    .where(*(column == sa.bindparam(f"old_{column.name}") for column in items.primary_key))
-    .where(items.c.expires_at > sa.bindparam("now"))
-    .values(expires_at=items.c.ttl + sa.bindparam("now"))
+    sa.update(item_details)
+    .where(*(column == sa.bindparam(f"old_{column.name}") for column in item_details.primary_key))
+    .where(item_details.c.expires_at > sa.bindparam("now"))
+    .values(expires_at=item_details.c.ttl + sa.bindparam("now"))
 )
 
 UPDATE_THREADS = Update(

@@ -1,4 +1,8 @@
-"""The schema. Times are microseconds since the epoch; only what is filtered on gets a column."""
+"""The schema. Times are microseconds since the epoch; only what is filtered on gets a column.
+
+A table that a `Writer` writes can gain no column: PostgreSQL would refuse the whole rows that a
+cluster's older members send it during an upgrade.
+"""
 
 from sqlalchemy import (
     ARRAY,
@@ -23,12 +27,6 @@ Id = Text().with_variant(Text(collation="C"), "postgresql")
 # In SQLite only a primary key spelled INTEGER is the row id, and needs no index of its own.
 RowId = BigInteger().with_variant(Integer(), "sqlite")
 
-# A query can use a partial index only if it spells out the same condition.
-_HAS_TTL = text("ttl IS NOT NULL")
-_EXPIRES = text("expires_at IS NOT NULL")
-_HAS_KEY = text("idempotency_key IS NOT NULL")
-IS_PENDING = text("status = 'pending'")
-
 threads = Table(
     "stepwire_threads",
     metadata,
@@ -51,10 +49,6 @@ threads = Table(
     Column("metadata", Private(b"threads.metadata"), nullable=False),
     Column("interrupts", Private(b"threads.interrupts"), nullable=False),
     Column("error", Private(b"threads.error")),
-    Column("ttl", BigInteger),
-    Column("ttl_strategy", Text),
-    Column("pruned_epoch", Integer),
-    Index("stepwire_threads_with_ttl", "key", sqlite_where=_HAS_TTL, postgresql_where=_HAS_TTL),
     Index("stepwire_threads_by_address", "address", unique=True),
     Index("stepwire_threads_by_owner", "owner", "key"),
     Index("stepwire_threads_by_status", "owner", "status", "key"),
@@ -70,6 +64,22 @@ labels = Table(
     Index("stepwire_labels_by_digest", "digest", "thread_key"),
     sqlite_with_rowid=False,
 )
+
+# A thread's own time to live, which replaces the project's, and the epoch in which its records were
+# last cut down to its latest state. Most threads have no row.
+thread_ttls = Table(
+    "stepwire_thread_ttls",
+    metadata,
+    Column("thread_key", BigInteger, primary_key=True, autoincrement=False),
+    Column("ttl", BigInteger),
+    Column("strategy", Text),
+    Column("pruned_epoch", Integer),
+)
+
+# A query can use a partial index only if it spells out the same condition.
+_EXPIRES = text("expires_at IS NOT NULL")
+_HAS_KEY = text("idempotency_key IS NOT NULL")
+IS_PENDING = text("status = 'pending'")
 
 runs = Table(
     "stepwire_runs",
@@ -156,8 +166,7 @@ documents = Table(
     Column("data", Private(b"documents.data"), nullable=False),
 )
 
-# The long-term store. An item's vectors are in one of two columns: `plain_vectors` is for pgvector,
-# and is not used with an encryption key.
+# The long-term store.
 items = Table(
     "stepwire_items",
     metadata,
@@ -167,17 +176,33 @@ items = Table(
     Column("created_at", BigInteger, nullable=False),
     Column("updated_at", BigInteger, nullable=False),
     Column("value", Private(b"items.value"), nullable=False),
+)
+
+# What else is known of an item, as of the put at `updated_at`. A release without this table leaves
+# no row, or that of an earlier put. Vectors are in one of two columns: `plain_vectors` is for
+# pgvector, and is not used with an encryption key.
+item_details = Table(
+    "stepwire_item_details",
+    metadata,
+    Column("owner", Id, primary_key=True),
+    Column("namespace", Id, primary_key=True),
+    Column("key", Id, primary_key=True),
+    Column("updated_at", BigInteger, nullable=False),
     Column("ttl", BigInteger),
     Column("expires_at", BigInteger),
-    Column("fields", Private(b"items.fields")),
+    Column("fields", Private(b"item_details.fields")),
     Column("embedder", Id),
-    Column("vectors", Private(b"items.vectors")),
+    Column("vectors", Private(b"item_details.vectors")),
     Column("plain_vectors", Text().with_variant(ARRAY(REAL()), "postgresql")),
-    Index("stepwire_items_by_embedder", "embedder"),
     Index(
-        "stepwire_items_by_expiry", "expires_at", sqlite_where=_EXPIRES, postgresql_where=_EXPIRES
+        "stepwire_item_details_by_expiry",
+        "expires_at",
+        sqlite_where=_EXPIRES,
+        postgresql_where=_EXPIRES,
     ),
 )
+ITEM_VERSION = ("owner", "namespace", "key", "updated_at")
+"""The columns in which an item and its details agree."""
 
 # The ids of the encryption keys that stored values may need. One of them encrypts what is new.
 keys = Table(

@@ -16,20 +16,27 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from stepwire import Record
-from stepwire_server.model import ItemChange, ItemName, Run, Thread, now
+from stepwire import Record, Span
+from stepwire_server.model import ItemChange, ItemName, Run, Thread, ThreadTtl, now
 from stepwire_server.storage import statements, tables
 from stepwire_server.storage.encryption import WriterEncryption, private_columns
 from stepwire_server.storage.item_vectors import ItemVectors
 from stepwire_server.storage.keys import cipher_for_writing
 from stepwire_server.storage.labels import label_digests
-from stepwire_server.storage.records import latest_checkpoint, pack_records
+from stepwire_server.storage.records import latest_checkpoint, load_records, pack_records
 from stepwire_server.storage.rows import SELECT_RUNS, run_from, thread_from
 from stepwire_server.storage.tables import runs
 from stepwire_server.storage.thread_cache import ThreadCache
 from stepwire_server.storage.writer import Insert, Lookup, Row, Update, Writer, Writes
 
-_OWNED_BY_THREADS = (tables.records, tables.events, tables.documents, tables.labels, runs)
+_OWNED_BY_THREADS = (
+    tables.records,
+    tables.events,
+    tables.documents,
+    tables.labels,
+    tables.thread_ttls,
+    runs,
+)
 _ENCRYPTION = WriterEncryption(tables.metadata.sorted_tables)
 _LARGE_METADATA = 2048
 _values_of = attrgetter(*private_columns(tables.threads))
@@ -62,7 +69,7 @@ class Transaction:
         self._new: set[int | str] = set()
         self._dirty_threads: dict[int, Thread] = {}
         self._dirty_runs: dict[str, Run] = {}
-        self._items: dict[tuple[str, str, str], Row] = {}
+        self._items: dict[tuple[str, str, str], tuple[Row, Row]] = {}
         self._last_put_at = 0
         self._have_new_options: set[str] = set()
 
@@ -112,6 +119,11 @@ class Transaction:
     def has_written(self, run: Run) -> bool:
         """Whether the thread's holder has changed its state."""
         return run.first_epoch is not None and latest_checkpoint(self.connection(), run) is not None
+
+    def has_checkpoint(self, thread: Thread, ns: str, checkpoint_id: str | None) -> bool:
+        """That one, or else any in the namespace."""
+        span = Span(ns, checkpoint_id, checkpoint_id, limit=1)
+        return bool(load_records(self.connection(), thread.key, span))
 
     def graph_of(self, run_id: str) -> str:
         rows = self.connection().execute(SELECT_RUNS.where(runs.c.id == run_id))
@@ -171,6 +183,19 @@ class Transaction:
         key = {"thread_key": thread.key, "epoch": thread.epoch, "batch": batch}
         self._unsent.add(statements.INSERT_RECORDS, (row | key for row in pack_records(records)))
 
+    def prune_records(self, thread: Thread, kept: Iterable[Record]) -> None:
+        """Replace all its records. The epoch stays, so a resume can name the pause that it saw."""
+        self.delete_records(thread, since_epoch=0)
+        self.add_records(thread, kept)
+        mark = {"thread_key": thread.key, "pruned_epoch": thread.epoch}
+        self._unsent.add(statements.MARK_PRUNED, [mark])
+        self.touch(thread)
+
+    def set_ttl(self, thread: Thread, ttl: ThreadTtl) -> None:
+        self.connection()  # This sends any earlier one, since a statement can't write a row twice.
+        row = {"thread_key": thread.key, "ttl": ttl.microseconds, "strategy": ttl.strategy}
+        self._unsent.add(statements.SET_THREAD_TTLS, [row])
+
     def add_events(self, run: Run, events: list[Row], states: list[Row]) -> None:
         if events:
             self.runs_with_events.add(run.id)
@@ -187,17 +212,15 @@ class Transaction:
                 continue
             # A microsecond apart, so that they are found in the order in which they were put.
             self._last_put_at = at = max(now(), self._last_put_at + 1)
-            self._items[owner, path, key] = row | {
-                "value": value,
-                "created_at": at,
-                "updated_at": at,
-                "ttl": ttl,
-                "expires_at": ttl and at + ttl,
-                "fields": fields,
-                **vectors.columns(embedding),
-            }
+            row["updated_at"] = at
+            details = {"ttl": ttl, "expires_at": ttl and at + ttl, "fields": fields}
+            self._items[owner, path, key] = (
+                row | {"value": value, "created_at": at},
+                row | details | vectors.columns(embedding),
+            )
         if deleted:
             self.connection().execute(statements.DELETE_ITEMS, deleted)
+            self.connection().execute(statements.DELETE_ITEM_DETAILS, deleted)
 
     def refresh_items(self, owner: str, names: Iterable[ItemName]) -> None:
         """Count their times to live from now. One that has expired stays so."""
@@ -247,7 +270,9 @@ class Transaction:
             update = statements.UPDATE_RUNS_AND_OPTIONS if is_whole else statements.UPDATE_RUNS
             writes.add(statements.INSERT_RUNS if run_id in self._new else update, [vars(run)])
         # In one order, so that two servers don't deadlock over them.
-        writes.add(statements.PUT_ITEMS, (self._items[name] for name in sorted(self._items)))
+        items = [self._items[name] for name in sorted(self._items)]
+        writes.add(statements.PUT_ITEMS, (item for item, _ in items))
+        writes.add(statements.PUT_ITEM_DETAILS, (details for _, details in items))
         self._new, self._dirty_threads, self._dirty_runs, self._items = set(), {}, {}, {}
         if writes:
             self._writer.send(_ENCRYPTION.encrypt(self._cipher, writes) if self._cipher else writes)

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from stepwire_server.errors import Unavailable
 from stepwire_server.storage.database import RETRY_SECONDS, Database
 from stepwire_server.storage.encryption import private_columns
-from stepwire_server.storage.tables import items
+from stepwire_server.storage.tables import item_details
 from stepwire_server.storage.writer import Writer
 
 _READERS_SECONDS = 30
@@ -62,8 +62,8 @@ def _forgetting_statistics(table: sa.Table) -> str:
     It also fails for a role that doesn't own the table, where VACUUM would skip it silently.
     """
     changes = [f"ALTER {name} TYPE bytea" for name in private_columns(table)]
-    if table is items:
-        changes.append(f"ALTER {items.c.plain_vectors.name} TYPE real[]")
+    if table is item_details:
+        changes.append(f"ALTER {item_details.c.plain_vectors.name} TYPE real[]")
     return f"ALTER TABLE {table.name} {', '.join(changes)}"
 
 

@@ -1,4 +1,8 @@
-"""Give items vectors and a time to live, and threads a time to live of their own."""
+"""Create the tables for items' vectors and times to live, and for threads' times to live.
+
+They are not columns of the existing tables, since a cluster's older members send PostgreSQL whole
+rows, and their writes would fail once those had grown.
+"""
 
 import sqlalchemy as sa
 from alembic import op
@@ -7,26 +11,36 @@ revision = "0004"
 down_revision = "0003"
 
 _ID = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
-_FLOATS = sa.Text().with_variant(sa.ARRAY(sa.REAL()), "postgresql")
+_EXPIRES = sa.text("expires_at IS NOT NULL")
 
 
 def upgrade() -> None:
-    # Threads come first, as in a server's writes, so that this can't deadlock with one.
-    op.add_column("stepwire_threads", sa.Column("ttl", sa.BigInteger()))
-    op.add_column("stepwire_threads", sa.Column("ttl_strategy", sa.Text()))
-    op.add_column("stepwire_threads", sa.Column("pruned_epoch", sa.Integer()))
-    _index_where_set("stepwire_threads_with_ttl", "stepwire_threads", "key", "ttl")
-
-    op.add_column("stepwire_items", sa.Column("ttl", sa.BigInteger()))
-    op.add_column("stepwire_items", sa.Column("expires_at", sa.BigInteger()))
-    op.add_column("stepwire_items", sa.Column("fields", sa.LargeBinary()))
-    op.add_column("stepwire_items", sa.Column("embedder", _ID))
-    op.add_column("stepwire_items", sa.Column("vectors", sa.LargeBinary()))
-    op.add_column("stepwire_items", sa.Column("plain_vectors", _FLOATS))
-    op.create_index("stepwire_items_by_embedder", "stepwire_items", ["embedder"])
-    _index_where_set("stepwire_items_by_expiry", "stepwire_items", "expires_at", "expires_at")
-
-
-def _index_where_set(name: str, table: str, column: str, optional: str) -> None:
-    is_set = sa.text(f"{optional} IS NOT NULL")
-    op.create_index(name, table, [column], sqlite_where=is_set, postgresql_where=is_set)
+    op.create_table(
+        "stepwire_item_details",
+        sa.Column("owner", _ID, nullable=False),
+        sa.Column("namespace", _ID, nullable=False),
+        sa.Column("key", _ID, nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=False),
+        sa.Column("ttl", sa.BigInteger()),
+        sa.Column("expires_at", sa.BigInteger()),
+        sa.Column("fields", sa.LargeBinary()),
+        sa.Column("embedder", _ID),
+        sa.Column("vectors", sa.LargeBinary()),
+        sa.Column("plain_vectors", sa.Text().with_variant(sa.ARRAY(sa.REAL()), "postgresql")),
+        sa.PrimaryKeyConstraint("owner", "namespace", "key"),
+    )
+    op.create_index(
+        "stepwire_item_details_by_expiry",
+        "stepwire_item_details",
+        ["expires_at"],
+        sqlite_where=_EXPIRES,
+        postgresql_where=_EXPIRES,
+    )
+    op.create_table(
+        "stepwire_thread_ttls",
+        sa.Column("thread_key", sa.BigInteger(), nullable=False, autoincrement=False),
+        sa.Column("ttl", sa.BigInteger()),
+        sa.Column("strategy", sa.Text()),
+        sa.Column("pruned_epoch", sa.Integer()),
+        sa.PrimaryKeyConstraint("thread_key"),
+    )

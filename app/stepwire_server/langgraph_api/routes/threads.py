@@ -32,7 +32,6 @@ from stepwire_server.langgraph_api.objects import (
 from stepwire_server.langgraph_api.routes.parameters import listed
 from stepwire_server.model import MINUTE, Thread, moment
 from stepwire_server.runs.history import has_metadata
-from stepwire_server.runs.retention import ttl_of
 from stepwire_server.storage.thread_queries import ThreadFilter
 from stepwire_server.web.reading import JsonRoute, caller_of, service_of
 from stepwire_server.web.rendering import json_array_response, json_response
@@ -88,8 +87,8 @@ async def search_threads(request: Request, body: ThreadQuery) -> Response:
 async def get_thread(request: Request) -> Response:
     thread = await find_thread(request)
     described = await _described(request, thread)
-    ttl = ttl_of(thread, service_of(request).executors.memory.checkpointer_ttl)
-    if ttl and "ttl" in (listed(request, "include") or ()):
+    threads = service_of(request).threads
+    if "ttl" in listed(request, "include") and (ttl := await threads.ttl_of(thread)):
         described["ttl"] = {
             "strategy": ttl.strategy,
             "ttl_minutes": ttl.microseconds / MINUTE,
