@@ -29,7 +29,7 @@ def test_items_follow_the_index(make_database, kind, tmp_path):
         server.stop()
         assert server.log.count("nothing is ranked") == 1
 
-        # A search embeds what it needs, and fails rather than rank only some.
+        # What the start could not embed, the first search does.
         (tmp_path / "outage").touch()
         server.configure(store={"index": INDEX}).start().wait_for_log("embedded later")
         (tmp_path / "outage").unlink()
@@ -157,3 +157,11 @@ def test_a_put_by_an_older_member_outdates_the_vectors(make_database, kind, tmp_
         tea = "SELECT value FROM stepwire_items WHERE key = 'source'"
         database.sql(f"UPDATE stepwire_items SET value = ({tea}), updated_at = updated_at + 1")
         assert server.ranked("m", "tea") == [("key", 1)]
+
+
+def test_a_reload_brings_the_new_index(make_database, tmp_path):
+    server = MemoryServer(tmp_path, make_database("sqlite").url, command=("serve", "--reload"))
+    with server.configure():
+        server.put("m", "food", "pizza")
+        server.configure(store={"index": INDEX}).wait_for_log(EMBEDDED)
+        assert server.ranked("m", "pizza") == [("food", 1)]
