@@ -74,6 +74,10 @@ class ChannelSet:
             self._changed.clear()
         return changes
 
+    def used(self, name: str) -> Channel | None:
+        """The run's instance of a channel, if it has made one."""
+        return self._live.get(name)
+
     def consume(self) -> None:
         """The nodes that were triggered have run."""
         seen, self.unseen = self.unseen, set()

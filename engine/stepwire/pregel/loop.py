@@ -80,6 +80,8 @@ class PregelLoop:
         if pause == "due" or pause == "reported":
             return self._stop("interrupt_after" if pause == "due" else "interrupt_before")
         if not tasks:
+            if at_end := loop_state.channels.tables.at_end:
+                at_end(loop_state.channels.used)
             return self._stop("done")
         if run.resources.control.drain_reason is not None:
             return self._stop("draining")

@@ -26,6 +26,8 @@ class Tables:
     """Values that are computed from the number of steps left."""
     validate: Callable[[dict[str, Any]], None] | None = None
     """Raises if the channels' values are not a valid state."""
+    at_end: Callable[[Callable[[str], Any]], None] | None = None
+    """Called when a run has nothing left to do, with what looks up a channel that it has used."""
 
     triggered: dict[str, list[PregelNode]] = field(init=False)
     """The nodes that each channel triggers, by name."""
