@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from stepwire.drawing.mermaid import flowchart
+from stepwire.drawing.pictures import ascii_art, for_notebook, png
 from stepwire.spec.outline import Edge, Node
 
 
@@ -25,6 +27,34 @@ class Graph:
     def draw_mermaid(self, *, with_styles: bool = True) -> str:
         """Return the text of a Mermaid flowchart, with a box around each opened subgraph."""
         return flowchart(self.nodes, self.edges, with_styles)
+
+    def draw_mermaid_png(
+        self,
+        *,
+        output_file_path: str | Path | None = None,
+        background_color: str = "white",
+        draw_method: Any = None,
+        max_retries: int | None = None,
+        retry_delay: float | None = None,
+    ) -> bytes:
+        """Return the flowchart as a PNG, and write it to `output_file_path` if there is one.
+
+        It is drawn in this process, so `draw_method` and the retries have nothing to choose.
+        """
+        picture = png(self.draw_mermaid(), background_color)
+        if output_file_path is not None:
+            Path(output_file_path).write_bytes(picture)
+        return picture
+
+    def draw_ascii(self) -> str:
+        """Return the flowchart as boxes and arrows for a terminal."""
+        return ascii_art(self.draw_mermaid(with_styles=False))
+
+    def print_ascii(self) -> None:
+        print(self.draw_ascii())
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return for_notebook(self.draw_mermaid())
 
     def to_json(self) -> dict[str, list[dict[str, Any]]]:
         """Return the nodes and edges as dicts, without the keys that have nothing to say."""
