@@ -295,6 +295,9 @@ class Pregel:
     async def aget_graph(self, config: Config | None = None, *, xray: bool | int = False) -> Graph:
         return self.get_graph(xray=xray)
 
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return self.get_graph()._repr_mimebundle_()
+
     def get_subgraphs(
         self, *, namespace: str | None = None, recurse: bool = False
     ) -> Iterator[tuple[str, Pregel]]:
