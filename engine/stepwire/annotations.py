@@ -5,10 +5,11 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from functools import partial
-from types import FunctionType
-from typing import Annotated, Any, ClassVar, NotRequired, Required, get_args, get_origin
+from types import FunctionType, NoneType, UnionType
+from typing import Annotated, Any, ClassVar, NamedTuple, NotRequired, Required, get_args, get_origin
 
 from stepwire.errors import InvalidGraphError
 
@@ -34,12 +35,67 @@ def required_keys(declared: Any) -> list[str]:
     if hasattr(declared, "model_fields"):
         return [name for name, field in declared.model_fields.items() if field.is_required()]
     if dataclasses.is_dataclass(declared):
-        absent = dataclasses.MISSING
-        fields = dataclasses.fields(declared)
-        return [f.name for f in fields if f.default is absent and f.default_factory is absent]
+        return [field.name for field in dataclasses.fields(declared) if not _has_default(field)]
     return [
         key for key in field_types(declared) if key in getattr(declared, "__required_keys__", ())
     ]
+
+
+class Default(NamedTuple):
+    make: Callable[[], Any]
+    is_constant: bool
+    """Whether `make` runs none of the user's code."""
+
+
+def field_defaults(declared: Any) -> dict[str, Default]:
+    """The default of each field that has one, unless it depends on other fields."""
+    cls = get_origin(declared) or declared
+    if hasattr(cls, "__pydantic_fields__"):
+        fields = cls.__pydantic_fields__.items()
+        fields = [item for item in fields if not item[1].default_factory_takes_validated_data]
+    else:
+        fields = (
+            [(f.name, f) for f in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
+        )
+    return {name: _default(field) for name, field in fields if _has_default(field)}
+
+
+def _has_default(field: Any) -> bool:
+    if isinstance(field, dataclasses.Field):
+        absent = dataclasses.MISSING
+        return field.default is not absent or field.default_factory is not absent
+    return not field.is_required()
+
+
+def _default(field: Any) -> Default:
+    if callable(factory := field.default_factory):
+        return Default(factory, is_constant=factory in (list, dict, set, tuple, str, int, float))
+    return Default(partial(deepcopy, field.default), is_constant=True)
+
+
+def field_aliases(declared: Any, types: Mapping[str, Any]) -> dict[str, str]:
+    """The key that each of pydantic's aliases stands for. A key's own name is never an alias."""
+    cls = get_origin(declared) or declared
+    fields = getattr(cls, "__pydantic_fields__", {}).items() or [
+        (key, extra) for key, hint in types.items() for extra in getattr(hint, "__metadata__", ())
+    ]
+    aliases = {}
+    for key, field in fields:
+        given = getattr(field, "validation_alias", None)
+        for choice in getattr(given, "choices", [given]):
+            alias, *deeper = getattr(choice, "path", [choice])
+            if isinstance(alias, str) and not deeper and alias not in types:
+                aliases[alias] = key
+    return aliases
+
+
+def optional_of(annotation: Any) -> Any:
+    """The `X` of `X | None`, `Any` if there are several, and None if it is not optional."""
+    options = get_args(annotation) if get_origin(annotation) in (typing.Union, UnionType) else ()
+    if NoneType not in options:
+        return None
+    others = [option for option in options if option is not NoneType]
+    return others[0] if len(others) == 1 else Any
 
 
 def signature_hints(function: Any) -> tuple[Any, Any]:

@@ -9,11 +9,24 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import abc
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import chain
 from operator import add, concat
 from types import GenericAlias
-from typing import Annotated, Any, ClassVar, Generic, Self, TypeAlias, TypeVar, get_args, get_origin
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Generic,
+    NamedTuple,
+    Self,
+    TypeAlias,
+    TypeVar,
+    get_args,
+    get_origin,
+)
 
+from stepwire.annotations import Default, optional_of
 from stepwire.constants import MISSING
 from stepwire.control import Overwrite
 from stepwire.copying import copy_containers
@@ -32,6 +45,7 @@ _CONCRETE_TYPES: dict[Any, type] = {
     abc.MutableMapping: dict,
 }
 _MAY_OVERWRITE = frozenset({dict, Overwrite})
+_SIMPLE = (list, dict, set, frozenset, tuple, str, bytes, int, float)
 
 
 class BaseChannel(ABC, Generic[Value, Update, Stored]):
@@ -233,20 +247,57 @@ class GraphInput(EphemeralValue[Value]):
         return MISSING if self.value is MISSING else self.rule(self.value)
 
 
+class _Folding(NamedTuple):
+    reducer: Callable[..., Any]
+    empty: Callable[[], Any]
+    """Makes the type's empty value, or returns `MISSING`."""
+    optional: Any
+    """The `X` of a type `X | None`."""
+    default: Callable[[], Any] | None = None
+
+
 class BinaryOperatorAggregate(_Cell[Value]):
-    """Folds each write into the value with a reducer, starting from the type's empty value."""
+    """Folds each write into the value with a reducer, starting from the type's empty value.
+
+    A channel with a default starts from that instead, and has no value until it is written.
+    """
 
     __slots__ = ()
 
     def __init__(self, typ: Any, operator: Callable[[Any, Any], Any]) -> None:
-        super().__init__(typ, rule=(operator, _empty_value_factory(typ)))
+        super().__init__(typ, rule=_Folding(operator, _empty_value_factory(typ), optional_of(typ)))
 
     @property
     def operator(self) -> Any:
-        return self.rule[0]
+        return self.rule.reducer
+
+    @property
+    def has_default(self) -> bool:
+        return self.rule.default is not None
+
+    def with_default(self, default: Default) -> Self:
+        """The channel for a field with a default. None, or an empty value, changes nothing."""
+        if default.is_constant:
+            value = default.make()
+            is_empty = isinstance(value, _SIMPLE) and not value
+            if value is None or (is_empty and self.rule.empty() is not MISSING):
+                return self
+        channel = self.copy()
+        channel.rule = self.rule._replace(default=default.make)
+        return channel.fresh()
+
+    def first_value(self, inputs: Sequence[Any]) -> Any:
+        """What a thread starts with: the default, unless its input gives the key."""
+        if not inputs:
+            return self.rule.default()
+        channel = self.copy()
+        channel.rule, channel.value = self.rule._replace(default=None), self.rule.empty()
+        channel.update(inputs)
+        return channel.value
 
     def from_checkpoint(self, checkpoint: Any) -> Self:
-        return super().from_checkpoint(self.rule[1]() if checkpoint is MISSING else checkpoint)
+        starts_empty = checkpoint is MISSING and self.rule.default is None
+        return super().from_checkpoint(self.rule.empty() if starts_empty else checkpoint)
 
     def detached(self) -> Self:
         # The functions of the `operator` module whose names don't start with "i" edit nothing.
@@ -271,13 +322,28 @@ class BinaryOperatorAggregate(_Cell[Value]):
         return bool(values)
 
     def _reduce(self, values: Sequence[Any]) -> Any:
-        reducer, total = self.rule[0], self.value
+        reducer, _, optional, default = self.rule
+        total = default() if default and self.value is MISSING else self.value
         if type(total) is list and len(values) > 1 and _concatenates(reducer, values):
             # Pairwise concatenation would cost the square of a wide fan-out.
             return list(chain(total, *values))
         for value in values:
-            total = value if total is MISSING else reducer(total, value)
+            if optional and (total is MISSING or total is None):
+                total = self._reduce_onto_none(value)
+            else:
+                total = value if total is MISSING else reducer(total, value)
         return total
+
+    def _reduce_onto_none(self, value: Any) -> Any:
+        """A reducer that can't take None, such as `add`, gets an empty container, or is spared."""
+        if value is None:
+            return None
+        empty = _empty_value_factory(self.rule.optional)()
+        is_container = isinstance(empty, list | dict | set | tuple)
+        # An error that the write itself causes is raised again by the call with a container.
+        with suppress(Exception) if is_container else suppress(TypeError, AttributeError):
+            return self.operator(None, value)
+        return self.operator(empty, value) if is_container else value
 
 
 class DeltaChannel(BinaryOperatorAggregate[Value]):
@@ -298,7 +364,9 @@ class DeltaChannel(BinaryOperatorAggregate[Value]):
         super().__init__(list if typ is None else typ, reducer)
 
     def _reduce(self, values: Sequence[Any]) -> Any:
-        return self.operator(None if self.value is MISSING else self.value, list(values))
+        if self.value is not MISSING:
+            return self.operator(self.value, list(values))
+        return self.operator(self.rule.default() if self.has_default else None, list(values))
 
 
 class Topic(_Cell[Sequence[Value]]):
@@ -338,13 +406,17 @@ class NamedBarrierValue(_Cell[None]):
     def names(self) -> set[Any]:
         return set(self.rule)
 
+    @property
+    def arrived(self) -> Sequence[Any]:
+        return () if self.value is MISSING else self.value
+
     def peek(self) -> Any:
         return None if self.value is not MISSING and len(self.value) == len(self.rule) else MISSING
 
     def update(self, values: Sequence[Any]) -> bool:
         if strangers := set(values) - self.rule:
             raise InvalidUpdateError(f"At key {self.key!r}: It doesn't wait for {strangers}.")
-        arrived = [] if self.value is MISSING else self.value
+        arrived = list(self.arrived)
         newcomers = [name for name in dict.fromkeys(values) if name not in arrived]
         return bool(newcomers) and self._replace(arrived + newcomers)
 
@@ -365,11 +437,15 @@ class Deferred(_Cell[None]):
     def __init__(self, names: abc.Set[Any]) -> None:
         super().__init__(None, rule=frozenset(names))
 
+    @property
+    def arrived(self) -> Sequence[Any]:
+        return () if self.value is MISSING else self.value[0]
+
     def peek(self) -> Any:
         return None if self.value is not MISSING and self.value[1] else MISSING
 
     def update(self, values: Sequence[Any]) -> bool:
-        arrived, _ = self._CLOSED if self.value is MISSING else self.value
+        arrived = self.arrived
         return bool(values) and self._replace([list(dict.fromkeys([*arrived, *values])), False])
 
     def finish(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from stepwire import (
@@ -21,7 +22,7 @@ from stepwire import (
 )
 from stepwire_server.graphs.context import ContextShape
 from stepwire_server.graphs.served import GraphStorage, Invocation, ServedGraph
-from stepwire_server.graphs.shape import InputShape, mark_reducers, shape_of
+from stepwire_server.graphs.shape import InputShape, mark_reducers, name_by_key, shape_of
 
 
 class NativeGraph(ServedGraph):
@@ -36,8 +37,10 @@ class NativeGraph(ServedGraph):
         self.context_shape = ContextShape(whole=graph.context_schema or Any)
         if isinstance(graph, CompiledStateGraph):
             builder = graph.builder
-            keys = builder.schema(builder.input_schema).keys
-            self.input_shape = self._shape(keys, builder.input_schema)
+            taken = builder.schema(builder.input_schema)
+            self.input_shape = replace(
+                self._shape(taken.keys, taken.declared), aliases=taken.aliases
+            )
             self.state_shape = self._shape(graph.stream_channels, builder.state_schema)
 
     async def run(self, storage: GraphStorage, invocation: Invocation) -> RunResult:
@@ -78,11 +81,11 @@ class NativeGraph(ServedGraph):
         graph = whole = self._graph
         if isinstance(graph, CompiledStateGraph):
             whole = StateGraph(graph.builder.state_schema).add_edge(START, END).compile()
-        state = whole.get_output_jsonschema()
+        state = _output_schema(whole)
         mark_reducers(state, graph.channels, (BinaryOperatorAggregate, DeltaChannel))
         return {
             "input": graph.get_input_jsonschema(),
-            "output": graph.get_output_jsonschema(),
+            "output": _output_schema(graph),
             "state": state,
             "context": graph.get_context_jsonschema(),
         }
@@ -92,3 +95,10 @@ class NativeGraph(ServedGraph):
 
     def _shape(self, keys: str | Sequence[str], schema: Any = Any) -> InputShape:
         return shape_of(self._graph.channels, LastValue, keys, schema)
+
+
+def _output_schema(graph: Pregel) -> dict[str, Any]:
+    schema = graph.get_output_jsonschema()
+    if not isinstance(graph, CompiledStateGraph):
+        return schema
+    return name_by_key(schema, graph.builder.schema(graph.builder.output_schema).aliases)

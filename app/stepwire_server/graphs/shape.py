@@ -23,6 +23,8 @@ class InputShape:
     """Each key with its type. A key with a reducer has `Any`, since its updates may differ."""
     whole: Any = Any
     """The type of the value as a whole."""
+    aliases: Mapping[str, str] | None = None
+    """The other names under which the graph takes its keys."""
 
     def check(self, value: Any, field: str, *, coerced: bool = False) -> None:
         """Keys may be left out. A value that the graph has `coerced` need only be convertible."""
@@ -34,6 +36,8 @@ class InputShape:
             raise Invalid(
                 "invalid_input", f"{field}: Expected an object with keys from {list(self.keys)}."
             )
+        if self.aliases:
+            value = {self.aliases.get(key, key): item for key, item in value.items()}
         if unknown := [key for key in value if key not in self.keys]:
             raise Invalid(
                 "invalid_input",
@@ -75,6 +79,15 @@ def shape_of(
     if isinstance(keys, str):
         return InputShape(whole=type_of(keys))
     return InputShape({key: type_of(key) for key in keys}, schema)
+
+
+def name_by_key(schema: dict[str, Any], aliases: Mapping[str, str]) -> dict[str, Any]:
+    """A JSON schema of values that a graph gives out, which are under keys and not aliases."""
+    if "properties" in schema:
+        schema["properties"] = {aliases.get(k, k): v for k, v in schema["properties"].items()}
+    if "required" in schema:
+        schema["required"] = [aliases.get(name, name) for name in schema["required"]]
+    return schema
 
 
 def mark_reducers(

@@ -84,6 +84,11 @@ class Blueprint:
                     )
         return self.schemas[declared]
 
+    @property
+    def keys(self) -> frozenset[str]:
+        """The keys of all its schemas, with those that the engine computes."""
+        return frozenset(self.channels).union(*(item.managed for item in self.schemas.values()))
+
     def outline(self) -> Outline:
         outline = Outline(joins=[join for join in sorted(self.waiting_edges) if join[1] != END])
         for name, node in self.nodes.items():

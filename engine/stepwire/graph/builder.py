@@ -17,6 +17,7 @@ from stepwire.graph.schemas import Schema
 from stepwire.graph.wiring import compile_blueprint
 from stepwire.policies import CachePolicy, Retries, Timeout, timeout_policy
 from stepwire.spec.actions import action_for, name_of
+from stepwire.spec.generators import as_node, as_router
 from stepwire.spec.graph import Checkpointer
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class StateGraph(Blueprint):
             node, action = name_of(node) or type(node).__name__, node
         self._check_name(node)
         try:
-            call = action_for(action)
+            call = as_node(action_for(action))
         except InvalidGraphError as error:
             raise InvalidGraphError(f"Node `{node}`: {error}") from None
         reads, returns = signature_hints(action)
@@ -112,7 +113,7 @@ class StateGraph(Blueprint):
         schema = self._annotated_schema(reads)
         key = f"{name} {len(branches)}" if name in branches else name
         branches[key] = Branch(
-            action_for(path), schema, None if path_map is None else dict(path_map)
+            as_router(action_for(path)), schema, None if path_map is None else dict(path_map)
         )
         return self
 

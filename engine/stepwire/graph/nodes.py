@@ -20,6 +20,7 @@ from stepwire.policies import (
 )
 from stepwire.scheduling import BLOCKING, AsyncioScheduler, run_without_loop
 from stepwire.spec.actions import Action, action_for
+from stepwire.spec.generators import as_node
 from stepwire.spec.graph import GraphSpec
 from stepwire.spec.nodes import PregelNode, select
 from stepwire.spec.tables import Tables
@@ -85,7 +86,7 @@ class NodeBuilder:
         return self
 
     def do(self, node: Any) -> Self:
-        return self._with(actions=(*self._node.actions, action_for(node)))
+        return self._with(actions=(*self._node.actions, as_node(action_for(node))))
 
     def write_to(self, *channels: str, **values: Any) -> Self:
         """Write the result to `channels`, and to each keyword a constant or a function of it."""

@@ -3,10 +3,19 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
-from typing import Annotated, Any, NamedTuple, get_args, get_origin
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Annotated, Any, NamedTuple, Optional, get_args, get_origin
 
-from stepwire.annotations import field_types, is_dataclass_or_model, is_typed_dict, required_keys
+from stepwire.annotations import (
+    field_aliases,
+    field_defaults,
+    field_types,
+    is_dataclass_or_model,
+    is_typed_dict,
+    optional_of,
+    required_keys,
+)
 from stepwire.channels import BaseChannel, BinaryOperatorAggregate, Channel, DeltaChannel, LastValue
 from stepwire.codec import register_types
 from stepwire.constants import ROOT, VALIDATED
@@ -31,12 +40,15 @@ class Schema:
         self.declared = declared
         self.channels: dict[str, Channel] = {}
         self.managed: dict[str, Callable[[int], Any]] = {}
-        types = field_types(declared)
+        types, defaults = field_types(declared), field_defaults(declared)
+        self.aliases = field_aliases(declared, types)
         keyed = bool(types) or is_typed_dict(declared) or is_dataclass_or_model(declared)
         for key, annotation in types.items() if keyed else [(ROOT, declared)]:
             marker = _marker(key, annotation)
             if isinstance(marker, Managed):
                 self.managed[key] = marker.compute
+            elif isinstance(marker, BinaryOperatorAggregate) and key in defaults:
+                self.channels[key] = marker.with_default(defaults[key])
             else:
                 self.channels[key] = marker
         self.keys: str | tuple[str, ...] = tuple(self.channels) if keyed else ROOT
@@ -48,6 +60,12 @@ class Schema:
     @property
     def reader(self) -> Reader:
         return self._read_instance if self._builds else self._select
+
+    def by_name(self, values: Any) -> Any:
+        """Values with each alias replaced by its key."""
+        if not self.aliases or not isinstance(values, Mapping):
+            return values
+        return {self.aliases.get(key, key): value for key, value in values.items()}
 
     def instance(self, values: Any) -> Any:
         """Values as an instance of the class, unless they are too few to make one."""
@@ -74,12 +92,24 @@ class Schema:
     def _build(self, values: dict[str, Any]) -> Any:
         if self.is_model:
             return self.declared.model_validate(values, by_name=True)
+        if self.aliases and hasattr(self.declared, "__pydantic_fields__"):
+            return self._adapter.validate_python(values, by_name=True)
         return self.declared(**values)
+
+    @cached_property
+    def _adapter(self) -> Any:
+        """For a pydantic dataclass, whose constructor knows a field only by its alias."""
+        from pydantic import TypeAdapter
+
+        return TypeAdapter(self.declared)
 
 
 def _marker(key: str, annotation: Any) -> Channel | Managed:
     """The channel that `Annotated[type, reducer or channel]` asks for."""
     typ, *extras = get_args(annotation) if get_origin(annotation) is Annotated else [annotation]
+    if not extras and get_origin(inner := optional_of(typ)) is Annotated:
+        typ, *extras = get_args(inner)
+        typ = Optional[typ]  # noqa: UP045 (A forward reference has no `|`.)
     for extra in extras:
         if isinstance(extra, Managed):
             return extra

@@ -6,29 +6,42 @@ one barrier for each join that leads to it. A hidden first node writes the input
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from stepwire.annotations import is_dataclass_or_model
-from stepwire.channels import Channel, Deferred, GraphInput, NamedBarrierValue, UntrackedValue
+from stepwire.channels import (
+    BinaryOperatorAggregate,
+    Channel,
+    Deferred,
+    GraphInput,
+    NamedBarrierValue,
+    UntrackedValue,
+)
 from stepwire.constants import END, ROOT, START, Write
-from stepwire.control import Command, Send
+from stepwire.control import Command, Overwrite, Send
 from stepwire.errors import InvalidUpdateError
 from stepwire.graph.blueprint import Blueprint, Branch, NodeSpec, Policies
+from stepwire.graph.mistakes import Join, Lookout, uneven_fan_ins
 from stepwire.graph.nodes import RunnableNode
 from stepwire.graph.schemas import Schema
 from stepwire.messages import add_messages, with_ids
 from stepwire.policies import retry_policies
-from stepwire.spec.actions import INJECTED, action_for, cannot_block
+from stepwire.spec.actions import INJECTED, Action, action_for, cannot_block
+from stepwire.spec.generators import as_node
 from stepwire.spec.graph import GraphSpec
-from stepwire.spec.nodes import PregelNode, ResultWriter, Router, select
+from stepwire.spec.nodes import PregelNode, Reader, ResultWriter, Router, select
 from stepwire.spec.tables import Tables
 from stepwire.spec.writes import WriteMapper
 
 
 def compile_blueprint(blueprint: Blueprint, **settings: Any) -> GraphSpec:
-    wiring, state = _Wiring(blueprint), blueprint.schema(blueprint.state_schema)
+    lookout = Lookout(blueprint, settings["name"])
+    for mistake in uneven_fan_ins(blueprint):
+        lookout.report(mistake)
+    wiring, state = _Wiring(blueprint, lookout), blueprint.schema(blueprint.state_schema)
     output, keys = blueprint.schema(blueprint.output_schema), list(blueprint.channels)
     nodes = {START: wiring.start_node()}
     nodes |= {name: wiring.node(name, spec) for name, spec in blueprint.nodes.items()}
@@ -46,6 +59,7 @@ def compile_blueprint(blueprint: Blueprint, **settings: Any) -> GraphSpec:
             key: how for schema in blueprint.schemas.values() for key, how in schema.managed.items()
         },
         validate=state.validate if state.is_model else None,
+        at_end=partial(lookout.check_joins, wiring.waits) if wiring.waits else None,
     )
     return GraphSpec(
         tables=tables,
@@ -63,11 +77,21 @@ def compile_blueprint(blueprint: Blueprint, **settings: Any) -> GraphSpec:
     )
 
 
+class _Opening(NamedTuple):
+    """What the first node reads in a graph whose reducers have defaults."""
+
+    input: Any
+    unwritten: list[str]
+    """Those of their keys that the thread has no value for."""
+
+
 class _Wiring:
     """Works out, for each node, what triggers it and what it writes when it ends."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, blueprint: Blueprint, lookout: Lookout) -> None:
         self._blueprint = blueprint
+        self._lookout = lookout
+        self.waits: dict[str, Join] = {}
         self.trigger_writes: dict[str, Write] = {
             name: (f"branch:to:{name}", None) for name in blueprint.nodes
         }
@@ -77,16 +101,21 @@ class _Wiring:
             if node.defer
         }
         self.mapper = WriteMapper(frozenset(blueprint.channels), self.trigger_writes)
-        input_keys = frozenset(blueprint.schema(blueprint.input_schema).channels)
+        self._input_schema = blueprint.schema(blueprint.input_schema)
+        input_keys = frozenset(self._input_schema.channels)
         self._input = WriteMapper(input_keys, self.trigger_writes)
         self._stored_keys = frozenset(
             key for key in input_keys if not isinstance(blueprint.channels[key], UntrackedValue)
         )
-        self._fields = frozenset(
-            key
-            for schema in blueprint.schemas.values()
-            for key in (*schema.channels, *schema.managed)
+        self._fields = blueprint.keys
+        self._may_hold_clients = any(
+            isinstance(channel, UntrackedValue) for channel in blueprint.channels.values()
         )
+        self._with_defaults = {
+            key: channel
+            for key, channel in blueprint.channels.items()
+            if isinstance(channel, BinaryOperatorAggregate) and channel.has_default
+        }
         self._triggers = {name: [trigger] for name, (trigger, _) in self.trigger_writes.items()}
         self._edge_writes: dict[str, list[Write]] = {name: [] for name in (START, *blueprint.nodes)}
         self._message_keys = frozenset(
@@ -106,7 +135,8 @@ class _Wiring:
             return input
         has_keys = isinstance(input, Mapping) or is_dataclass_or_model(type(input))
         if has_keys and not isinstance(input, Command | Send):
-            return {key: value for key, value in self._input.writes(input) if key in keys}
+            writes = self._input.writes(self._input_schema.by_name(input))
+            return {key: value for key, value in writes if key in keys}
         return input
 
     def start_node(self) -> PregelNode:
@@ -114,21 +144,49 @@ class _Wiring:
         return RunnableNode(
             START,
             triggers=(START,),
-            read=select(START),
+            read=self._input_reader(),
             actions=(),
-            write=self.writer(self._input, self._edge_writes[START]),
+            write=self._input_writer(),
             routers=self._routers(START, blueprint.schema(blueprint.state_schema)),
             hidden=True,
         )
 
+    def _input_reader(self) -> Reader:
+        keys = self._with_defaults
+        if not keys:
+            return select(START)
+        return lambda values: _Opening(values.get(START), [k for k in keys if k not in values])
+
+    def _input_writer(self) -> ResultWriter:
+        write = self.writer(self._input, self._edge_writes[START])
+        if not self._with_defaults and not self._input_schema.aliases:
+            return write
+
+        def write_input(given: Any) -> list[Write]:
+            input, unwritten = given if isinstance(given, _Opening) else (given, [])
+            writes = write(self._input_schema.by_name(input))
+            firsts = [(key, Overwrite(self._first_value(key, writes))) for key in unwritten]
+            return [*firsts, *(item for item in writes if item[0] not in unwritten)]
+
+        return write_input
+
+    def _first_value(self, key: str, writes: list[Write]) -> Any:
+        channel = self._with_defaults[key]
+        inputs = [value for name, value in writes if name == key]
+        if not inputs and key in self._message_keys:
+            inputs = [with_ids(channel.first_value([]))]  # The reducer makes messages of them.
+        return channel.first_value(inputs)
+
     def node(self, name: str, spec: NodeSpec) -> PregelNode:
         policies = spec.policies.over(self._blueprint.defaults)
+        check = partial(self._lookout.check_result, name)
+        write = self.writer(self.mapper, self._edge_writes[name], check)
         return RunnableNode(
             name,
             triggers=tuple(self._triggers[name]),
             read=spec.schema.reader,
             actions=(spec.action,),
-            write=self.writer(self.mapper, self._edge_writes[name]),
+            write=self._lookout.watching_repeats(name, write),
             routers=self._routers(name, spec.schema),
             retry=retry_policies(policies.retry),
             cache=policies.cache,
@@ -141,26 +199,33 @@ class _Wiring:
         name = f"join:{'+'.join(sources)}:{end}"
         deferred = self._blueprint.nodes[end].defer
         self.joins[name] = Deferred({*sources}) if deferred else NamedBarrierValue(str, {*sources})
+        self.waits[name] = sources, end
         self._triggers[end].append(name)
         for source in sources:
             self._edge_writes[source].append((name, source))
 
-    def writer(self, mapper: WriteMapper, edge_writes: list[Write]) -> ResultWriter:
+    def writer(
+        self,
+        mapper: WriteMapper,
+        edge_writes: list[Write],
+        check: Callable[[Any], None] | None = None,
+    ) -> ResultWriter:
+        """`check` is shown each result that is more than a dict of the mapper's keys."""
         writes, message_keys = mapper.writes, self._message_keys
         keys = frozenset(() if ROOT in mapper.keys else mapper.keys)
 
         def write(result: Any) -> list[Write]:
-            if (
-                type(result) is dict
-                and result
-                and keys.issuperset(result)
-                and message_keys.isdisjoint(result)
-            ):
-                return [*result.items(), *edge_writes]
+            if type(result) is dict and result and keys.issuperset(result):
+                if message_keys.isdisjoint(result):
+                    return [*result.items(), *edge_writes]
+                found: Iterable[Write] = result.items()
+            else:
+                found = writes(result)
+                if check and result is not None:
+                    check(result)
             # Ids are given before the write is stored, so that its replay gives the same ones.
             return [
-                (key, with_ids(value) if key in message_keys else value)
-                for key, value in writes(result)
+                (key, with_ids(value) if key in message_keys else value) for key, value in found
             ] + edge_writes
 
         return write
@@ -173,7 +238,7 @@ class _Wiring:
             f"__error_handler__{name}" if has_handler else "__default_error_handler__",
             triggers=(),
             read=spec.schema.reader,
-            actions=(action_for(policies.error_handler, accepts=(*INJECTED, "error")),),
+            actions=(as_node(action_for(policies.error_handler, accepts=(*INJECTED, "error"))),),
             write=self.writer(self.mapper, []),
             retry=retry_policies(defaults.retry),
             timeout=defaults.timeout,
@@ -183,11 +248,15 @@ class _Wiring:
         return tuple(
             Router(
                 (branch.schema or schema).reader,
-                replace(branch.action, run_inline=cannot_block(branch.action.source, self._fields)),
+                replace(branch.action, run_inline=self._is_quick(branch.action)),
                 self._router_writer(source, branch),
             )
             for branch in self._blueprint.branches.get(source, {}).values()
         )
+
+    def _is_quick(self, router: Action) -> bool:
+        """An untracked key is where a state keeps a client, whose `get` looks like a dict's."""
+        return not self._may_hold_clients and cannot_block(router, self._fields)
 
     def _router_writer(self, source: str, branch: Branch) -> ResultWriter:
         route, ends = self.mapper.route, branch.ends
