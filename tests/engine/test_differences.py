@@ -16,7 +16,6 @@ from stepwire import (
     START,
     Command,
     GraphChangedError,
-    GraphDrained,
     InMemorySaver,
     InvalidUpdateError,
     RetryPolicy,
@@ -120,9 +119,7 @@ def test_a_drain_does_not_pass_a_breakpoint(nest):
     control, ran = RunControl(), []
     builder = chain(StateGraph(Log), a=lambda s: control.request_drain(), guarded=ran.append)
     graph = nest(builder, interrupt_before=["guarded"])
-    with pytest.raises(GraphDrained):
-        graph.invoke({}, THREAD, control=control)
-    assert list(graph.stream(None, THREAD)) == [{"__interrupt__": ()}]
+    assert list(graph.stream({}, THREAD, control=control))[-1] == {"__interrupt__": ()}
     assert not ran
     graph.invoke(None, THREAD)
     assert len(ran) == 1

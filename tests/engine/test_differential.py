@@ -17,8 +17,6 @@ SEEDS = range(*map(int, os.environ.get("STEPWIRE_SEEDS", "0:500").split(":")))
 
 
 def comparable(features):
-    if "breakpoints" in features:
-        features -= {"drains"}  # After a drain, LangGraph skips a breakpoint.
     if features & CONCURRENT and features & {"subgraphs", "failures", "handlers"}:
         features -= {"cycles"}  # Timing would decide where the recursion limit strikes.
     return features
@@ -51,7 +49,6 @@ def avoid_known_differences(scenario):
             for node in inner.nodes:
                 node.questions = 0
         for node in graph.nodes:
-            node.drains &= graph is scenario.graph  # It lets a subgraph run on.
             if scenario.is_concurrent and graph is not scenario.graph:
                 node.overwrites = False  # As for cycles: a conflict would cancel siblings.
                 node.writes = tuple(key for key in node.writes if key != "last")

@@ -83,10 +83,13 @@ class PregelLoop:
             if at_end := loop_state.channels.tables.at_end:
                 at_end(loop_state.channels.used)
             return self._stop("done")
-        if run.resources.control.drain_reason is not None:
-            return self._stop("draining")
         if self._before and pause != "passed" and breakpoints.guards(self._before, tasks):
             return self._stop("interrupt_before")
+        # A subgraph that stores nothing would start over, so the drain is left to its parent.
+        if run.resources.control.drain_reason is not None and (
+            loop_state.journal or not run.caller
+        ):
+            return self._stop("draining")
         tasks[0].alone = len(tasks) == 1
         if self.report.shows_tasks:
             self.report.started(tasks)
