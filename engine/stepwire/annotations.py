@@ -75,18 +75,26 @@ def _default(field: Any) -> Default:
 
 def field_aliases(declared: Any, types: Mapping[str, Any]) -> dict[str, str]:
     """The key that each of pydantic's aliases stands for. A key's own name is never an alias."""
-    cls = get_origin(declared) or declared
-    fields = getattr(cls, "__pydantic_fields__", {}).items() or [
-        (key, extra) for key, hint in types.items() for extra in getattr(hint, "__metadata__", ())
-    ]
     aliases = {}
-    for key, field in fields:
-        given = getattr(field, "validation_alias", None)
+    for key, given in _validation_aliases(get_origin(declared) or declared, types).items():
         for choice in getattr(given, "choices", [given]):
             alias, *deeper = getattr(choice, "path", [choice])
             if isinstance(alias, str) and not deeper and alias not in types:
                 aliases[alias] = key
     return aliases
+
+
+def _validation_aliases(cls: Any, types: Mapping[str, Any]) -> dict[str, Any]:
+    if hasattr(cls, "__pydantic_fields__"):
+        return {key: field.validation_alias for key, field in cls.__pydantic_fields__.items()}
+    generator = getattr(cls, "__pydantic_config__", {}).get("alias_generator")
+    generated = {key: generator(key) for key in types} if callable(generator) else {}
+    return generated | {
+        key: extra.validation_alias
+        for key, hint in types.items()
+        for extra in getattr(hint, "__metadata__", ())
+        if getattr(extra, "validation_alias", None)
+    }
 
 
 def optional_of(annotation: Any) -> Any:

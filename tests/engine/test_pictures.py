@@ -2,6 +2,7 @@
 
 import sys
 from base64 import b64decode
+from types import SimpleNamespace
 
 import pytest
 
@@ -29,3 +30,14 @@ def test_a_missing_library_is_named_and_a_notebook_gets_the_flowchart(monkeypatc
     with pytest.raises(ImportError, match=r"mermaidx: pip install 'stepwire\[draw\]'"):
         drawing.draw_mermaid_png()
     assert GRAPH._repr_mimebundle_()["text/vnd.mermaid"] == drawing.draw_mermaid()
+
+
+def test_the_look_can_be_chosen():
+    drawing, colors = GRAPH.get_graph(), SimpleNamespace(first="fill:#ffdfba")
+    text = drawing.draw_mermaid(
+        curve_style="linear", node_colors=colors, frontmatter_config={"title": "T"}
+    )
+    assert text.startswith('---\n{"title": "T", "config": {"flowchart": {"curve": "linear"}}}\n---')
+    assert "classDef first fill:#ffdfba" in text
+    with pytest.raises(TypeError, match="Unknown argument colour"):
+        drawing.draw_mermaid_png(colour="red")

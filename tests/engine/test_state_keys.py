@@ -37,7 +37,12 @@ class Typed(TypedDict):
     guest: Annotated[str, Field(alias="guestName")]
 
 
-@pytest.mark.parametrize("schema", [Visit, Choices, Checked, Typed])
+@pydantic.with_config(alias_generator=str.upper)
+class Shouted(TypedDict):
+    guest: str
+
+
+@pytest.mark.parametrize("schema", [Visit, Choices, Checked, Typed, Shouted])
 def test_input_is_taken_by_its_published_name_or_its_key(schema):
     graph = graph_of(schema, lambda state: None)
     [published] = graph.get_input_jsonschema()["properties"]

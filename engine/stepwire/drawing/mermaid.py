@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
+from typing import Any, TypedDict
 
 from stepwire.constants import END, START
 from stepwire.spec.outline import Edge, Node
@@ -15,19 +17,47 @@ _KEYWORDS = frozenset(
     | {"_self", "_blank", "_parent", "_top", "o", "x", "v"}
 )
 _PLAIN_ID = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_STYLES = (
-    "classDef default fill:#eef4ff,stroke:#5b7fc7",
-    "classDef first fill-opacity:0",
-    "classDef last fill:#c9dbff",
-)
+_STYLES = {
+    "default": "fill:#eef4ff,stroke:#5b7fc7",
+    "first": "fill-opacity:0",
+    "last": "fill:#c9dbff",
+}
 
 
-def flowchart(nodes: Mapping[str, Node], edges: Iterable[Edge], with_styles: bool) -> str:
+class Look(TypedDict, total=False):
+    curve_style: Any
+    """One of Mermaid's curves, such as "linear", or an enum member with that value."""
+    node_colors: Any
+    """An object whose `default`, `first` and `last` are styles such as "fill:#fff"."""
+    frontmatter_config: Mapping[str, Any] | None
+    """Mermaid's front matter, such as a `title` or a `config`."""
+    wrap_label_n_words: int
+    """Has no effect: Mermaid wraps long labels by itself."""
+
+
+def flowchart(
+    nodes: Mapping[str, Node], edges: Iterable[Edge], with_styles: bool, look: Look
+) -> str:
+    if unknown := look.keys() - Look.__optional_keys__:
+        raise TypeError(
+            f"Unknown argument {min(unknown)}. Choose from {sorted(Look.__optional_keys__)}."
+        )
     lines = [*_boxes(list(nodes.values()), 0), *map(_arrow, edges)]
     if with_styles:
+        colors = look.get("node_colors")
+        lines += [f"classDef {name} {getattr(colors, name, own)}" for name, own in _STYLES.items()]
         ends = (START, "first"), (END, "last")
-        lines += [*_STYLES, *(f"class {end} {style}" for end, style in ends if end in nodes)]
-    return "graph TD;\n" + "".join(f"\t{line}\n" for line in lines)
+        lines += [f"class {end} {style}" for end, style in ends if end in nodes]
+    return _front_matter(look) + "graph TD;\n" + "".join(f"\t{line}\n" for line in lines)
+
+
+def _front_matter(look: Look) -> str:
+    matter = dict(look.get("frontmatter_config") or {})
+    if curve := look.get("curve_style"):
+        config = matter.get("config", {})
+        chart = {**config.get("flowchart", {}), "curve": getattr(curve, "value", curve)}
+        matter["config"] = {**config, "flowchart": chart}
+    return f"---\n{json.dumps(matter)}\n---\n" if matter else ""  # JSON is valid YAML.
 
 
 def _boxes(nodes: list[Node], depth: int) -> Iterator[str]:

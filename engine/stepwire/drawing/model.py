@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from stepwire.drawing.mermaid import flowchart
+from stepwire.drawing.mermaid import Look, flowchart
 from stepwire.drawing.pictures import ascii_art, for_notebook, png
 from stepwire.spec.outline import Edge, Node
 
@@ -24,9 +24,9 @@ class Graph:
         """Return the node that no edge leaves, if there is just one."""
         return self._only_node_outside({edge.source for edge in self.edges})
 
-    def draw_mermaid(self, *, with_styles: bool = True) -> str:
+    def draw_mermaid(self, *, with_styles: bool = True, **look: Unpack[Look]) -> str:
         """Return the text of a Mermaid flowchart, with a box around each opened subgraph."""
-        return flowchart(self.nodes, self.edges, with_styles)
+        return flowchart(self.nodes, self.edges, with_styles, look)
 
     def draw_mermaid_png(
         self,
@@ -36,12 +36,15 @@ class Graph:
         draw_method: Any = None,
         max_retries: int | None = None,
         retry_delay: float | None = None,
+        padding: int | None = None,
+        **look: Unpack[Look],
     ) -> bytes:
         """Return the flowchart as a PNG, and write it to `output_file_path` if there is one.
 
-        It is drawn in this process, so `draw_method` and the retries have nothing to choose.
+        It is drawn in this process. `draw_method`, the retries and `padding`, which programs pass
+        for a web service or a browser, have no effect.
         """
-        picture = png(self.draw_mermaid(), background_color)
+        picture = png(self.draw_mermaid(**look), background_color)
         if output_file_path is not None:
             Path(output_file_path).write_bytes(picture)
         return picture

@@ -98,8 +98,8 @@ class Lookout:
         if isinstance(result, Command):
             if result.goto and node in self._edges:
                 self._check_goto(node, result.goto)
-            self.check_result(node, result.update)
-        elif isinstance(result, dict):
+            result = result.update
+        if isinstance(result, dict):
             if not self._keys.issuperset(result) and ROOT not in self._keys:
                 self._check_keys(node, result)
         elif isinstance(result, list | tuple) and ROOT not in self._keys:

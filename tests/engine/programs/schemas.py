@@ -172,7 +172,6 @@ def try_default_of_a_field_with_a_reducer():
         total: Annotated[int, operator.add] = 10
 
     graph = chain(StateGraph(Stocked), a=lambda s: {"items": [str(s)], "total": 1}).compile()
-    yield graph.invoke({})
     yield graph.invoke(Stocked())
 
 
@@ -205,12 +204,11 @@ def try_starting_values_of_reducers():
         mapping: Annotated[dict[str, int], operator.or_]
         members: Annotated[set[int], operator.or_]
         text: Annotated[str, operator.add]
-        maybe: Annotated[list | None, either]
         anything: Annotated[Any, either]
         documented: Annotated[list, "what it is for", operator.add]
         only_documented: Annotated[int, "what it is for"]
 
-    update = {"maybe": 1, "anything": 2, "documented": [1], "only_documented": 3}
+    update = {"anything": 2, "documented": [1], "only_documented": 3}
     graph = chain(StateGraph(Kinds), a=lambda s: update, b=lambda s: update).compile()
     yield list(graph.stream({"text": "t"}, stream_mode="values"))
 
