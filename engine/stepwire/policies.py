@@ -1,4 +1,4 @@
-"""How a node is retried, timed out and cached."""
+"""How a node is retried, timed out, cached and traced."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from stepwire.cache import default_cache_key
 from stepwire.errors import CodecError, InvalidUpdateError
@@ -118,3 +118,16 @@ def retry_policies(retries: Retries | None) -> tuple[RetryPolicy, ...]:
 
 def _seconds(duration: float | timedelta | None) -> float | None:
     return duration.total_seconds() if isinstance(duration, timedelta) else duration
+
+
+@dataclass(frozen=True, kw_only=True)
+class TracePolicy:
+    """What LangChain's tracers record as a node's input and output. The node is not affected."""
+
+    process_inputs: Callable[[Any], Any] | None = None
+    process_outputs: Callable[[Any], Any] | None = None
+
+
+def omit_payload(_: Any) -> dict[str, Any]:
+    """For a `TracePolicy` that records nothing."""
+    return {}

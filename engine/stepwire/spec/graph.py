@@ -41,6 +41,7 @@ class GraphSpec:
     cache: BaseCache | None = None
     config: Config | None = None
     debug: bool | None = None
+    stream_transformers: Sequence[Callable[[tuple[str, ...]], Any]] = ()
     context_schema: Any = None
     input_schema: Any = None
     """The class that describes the input. Without one, the input channels' types do."""

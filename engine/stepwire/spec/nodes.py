@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 from stepwire.constants import Write
-from stepwire.policies import CachePolicy, RetryPolicy, TimeoutPolicy
+from stepwire.policies import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
 from stepwire.spec.actions import Action, referenced
 
 Reader: TypeAlias = Callable[[dict[str, Any]], Any]
@@ -37,6 +37,7 @@ class PregelNode:
     retry: tuple[RetryPolicy, ...] = ()
     cache: CachePolicy | None = None
     timeout: TimeoutPolicy | None = None
+    trace: TracePolicy | None = None
     handler: PregelNode | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
     tags: tuple[str, ...] = ()
