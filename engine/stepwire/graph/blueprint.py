@@ -9,7 +9,7 @@ from stepwire.channels import BinaryOperatorAggregate, Channel, LastValue
 from stepwire.constants import END
 from stepwire.errors import InvalidGraphError
 from stepwire.graph.schemas import Schema
-from stepwire.policies import CachePolicy, Retries, TimeoutPolicy
+from stepwire.policies import CachePolicy, Retries, TimeoutPolicy, TracePolicy
 from stepwire.spec.actions import Action
 from stepwire.spec.outline import Outline
 
@@ -21,6 +21,7 @@ class Policies(NamedTuple):
     cache: CachePolicy | None = None
     timeout: TimeoutPolicy | None = None
     error_handler: Any = None
+    trace: TracePolicy | None = None
 
     def over(self, defaults: Policies) -> Policies:
         pairs = zip(self, defaults, strict=True)

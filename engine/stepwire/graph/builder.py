@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal, Self, get_args, get_origin
 
@@ -15,7 +15,7 @@ from stepwire.graph.blueprint import Blueprint, Branch, NodeSpec, Policies
 from stepwire.graph.pregel import Pregel
 from stepwire.graph.schemas import Schema
 from stepwire.graph.wiring import compile_blueprint
-from stepwire.policies import CachePolicy, Retries, Timeout, timeout_policy
+from stepwire.policies import CachePolicy, Retries, Timeout, TracePolicy, timeout_policy
 from stepwire.spec.actions import action_for, name_of
 from stepwire.spec.generators import as_node, as_router
 from stepwire.spec.graph import Checkpointer
@@ -43,6 +43,7 @@ class StateGraph(Blueprint):
         cache_policy: CachePolicy | None = None,
         error_handler: Any = None,
         timeout: Timeout | None = None,
+        trace_policy: TracePolicy | None = None,
     ) -> Self:
         """Add `add_node(name, function)`, or `add_node(function)` under its own name.
 
@@ -62,7 +63,9 @@ class StateGraph(Blueprint):
         self.nodes[node] = NodeSpec(
             call,
             schema or self.schema(self.state_schema),
-            Policies(retry_policy, cache_policy, timeout_policy(timeout), error_handler),
+            Policies(
+                retry_policy, cache_policy, timeout_policy(timeout), error_handler, trace_policy
+            ),
             defer,
             metadata or {},
             destinations,
@@ -149,6 +152,7 @@ class StateGraph(Blueprint):
         interrupt_after: Collection[str] | None = None,
         debug: bool = False,
         name: str | None = None,
+        transformers: Sequence[Callable[[tuple[str, ...]], Any]] | None = None,
     ) -> CompiledStateGraph:
         """A graph to run.
 
@@ -165,6 +169,7 @@ class StateGraph(Blueprint):
             interrupt_after_nodes=interrupt_after or [],
             debug=debug,
             name=name or "LangGraph",
+            stream_transformers=tuple(transformers or ()),
         )
 
     def validate(self) -> Self:

@@ -191,6 +191,7 @@ class _Wiring:
             retry=retry_policies(policies.retry),
             cache=policies.cache,
             timeout=policies.timeout,
+            trace=policies.trace,
             handler=self._handler(name, spec, policies),
             metadata=spec.metadata,
         )
