@@ -76,6 +76,9 @@ async def route(attempt: TaskAttempt, writes: list[Write]) -> list[Write]:
     values = task.channels.preview(writes, final=final)
     for router in node.routers:
         state, action = router.read(values), router.action
+        if attempt.trace:
+            writes += router.write(await attempt.trace.route(action, state))
+            continue
         direct_call = (
             action.direct_call if action.run_inline or attempt.run.scheduler.blocking else None
         )
@@ -112,13 +115,16 @@ async def _perform(attempt: TaskAttempt) -> list[Write]:
         try:
             for action in node.actions:
                 direct_call = action.direct_call if run.scheduler.blocking else None
-                value = direct_call(value) if direct_call else await attempt.call(action, value)
+                caller = attempt.trace or attempt
+                value = direct_call(value) if direct_call else await caller.call(action, value)
         except ParentCommand as signal:
             if signal.command.graph is not None:
                 raise
             value = list(signal.commands) if signal.commands[1:] else signal.command
         if attempt.calls:
             await attempt.calls.wait()
+        if attempt.trace:
+            attempt.trace.output = value
         writes = node.write(value)
         if node.routers:
             writes = await route(attempt, writes)

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from functools import cached_property, partial
 from time import monotonic, time
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from stepwire.answers import published, validated
 from stepwire.checkpoints import ids
@@ -39,9 +39,19 @@ class TaskConfig(dict[str, Any]):
         return dict, (dict(self),)
 
 
+class TaskTrace(Protocol):
+    """In a traced run, what makes an attempt's calls so that tracers see them."""
+
+    output: Any
+    """What the node returned."""
+
+    def call(self, action: Action, arg: Any) -> Awaitable[Any]: ...
+
+    def route(self, router: Action, state: Any) -> Awaitable[Any]: ...
+
+
 class TaskAttempt:
-    callbacks: Any = None
-    """In a traced run, the LangChain manager under which the task's own calls are reported."""
+    trace: TaskTrace | None = None
     config_callbacks: Callable[[TaskAttempt], Any] | None = None
     """With LangChain, what makes the `callbacks` of the task's config, once that is asked for."""
     part_of: TaskAttempt | None = None
@@ -179,6 +189,7 @@ class TaskAttempt:
         config.attempt = self
         config.pop("run_id", None)
         config.pop("run_name", None)
+        config.pop("callbacks", None)
         if task.node.tags:
             config["tags"] = [*config.get("tags", ()), *task.node.tags]
         if self.config_callbacks and (callbacks := self.config_callbacks(self)):
