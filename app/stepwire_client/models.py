@@ -12,7 +12,7 @@ RunStatus: TypeAlias = Literal[
 ]
 ThreadStatus: TypeAlias = Literal["busy", "idle", "interrupted", "drained", "cancelled", "error"]
 StreamMode: TypeAlias = Literal[
-    "values", "updates", "messages", "custom", "tasks", "checkpoints", "debug"
+    "values", "updates", "messages", "custom", "tools", "tasks", "checkpoints", "debug"
 ]
 
 

@@ -42,5 +42,5 @@ Write: TypeAlias = tuple[str, Any]
 Config: TypeAlias = dict[str, Any]
 Durability: TypeAlias = Literal["sync", "async", "exit"]
 StreamMode: TypeAlias = Literal[
-    "values", "updates", "messages", "custom", "checkpoints", "tasks", "debug"
+    "values", "updates", "messages", "custom", "tools", "checkpoints", "tasks", "debug"
 ]
