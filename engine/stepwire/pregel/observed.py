@@ -11,6 +11,7 @@ from stepwire.pregel.attempts import langchain_bridge
 from stepwire.pregel.context import RunContext
 from stepwire.pregel.driver import Driver
 from stepwire.pregel.stream_queue import StreamQueue
+from stepwire.scheduling import in_copied_context
 from stepwire.signals import GraphDrained, GraphInterrupt, ParentCommand
 
 Observer: TypeAlias = Callable[[Driver, Any], AbstractAsyncContextManager[None]]
@@ -22,8 +23,8 @@ def new_driver(
 ) -> Driver:
     """A run's driver, which is a bare `Driver` unless something observes the run."""
     observers: list[Observer] = []
-    if "langchain_core" in sys.modules and (bridge := langchain_bridge()).adopt_callbacks(context):
-        observers.append(lambda driver, input: bridge.trace_graph(context, input, driver.result))
+    if "langchain_core" in sys.modules and (trace := langchain_bridge().graph_trace(context)):
+        observers.append(lambda driver, input: trace.around(input, lambda: driver.result().values))
     if context.caller and "lifecycle" in context.caller.run.modes:
         observers.append(_report_lifecycle)
     if not observers:
@@ -37,6 +38,10 @@ class _ObservedDriver(Driver):
     spans: Sequence[AbstractAsyncContextManager[None]] = ()
 
     async def _drive(self) -> None:
+        # A span ends in the context in which it began, whichever thread or task reads the stream.
+        await in_copied_context(self._drive_within_spans())
+
+    async def _drive_within_spans(self) -> None:
         async with AsyncExitStack() as stack:
             for span in self.spans:
                 await stack.enter_async_context(span)

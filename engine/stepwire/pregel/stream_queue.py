@@ -15,7 +15,7 @@ from stepwire.scheduling import Signal
 
 Stream = TypeVar("Stream")
 
-_LIVE_MODES = frozenset({"custom", "messages"})
+_LIVE_MODES = frozenset({"custom", "messages", "tools"})
 
 
 class StreamQueue:

@@ -10,6 +10,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, Any, Self, TypeAlias, get_args, get_origin
 
 from stepwire.constants import Config
+from stepwire.pregel.task_attempt import calling_attempt
+from stepwire.pregel.tools_mode import send_output_delta
 from stepwire.runtime import ExecutionInfo, ServerInfo, StreamWriter
 
 if TYPE_CHECKING:
@@ -56,6 +58,11 @@ class ToolRuntime(_WithoutLangChain):
     execution_info: ExecutionInfo | None = None
     server_info: ServerInfo | None = None
 
+    def emit_output_delta(self, delta: Any) -> None:
+        """Send a part of the tool's output to the `tools` stream, if anyone reads that."""
+        if attempt := calling_attempt(self.config):
+            send_output_delta(attempt, self.tool_call_id, delta)
+
     def __class_getitem__(cls, _: Any) -> type[Self]:
         return cls
 
@@ -66,6 +73,12 @@ class ToolRuntime(_WithoutLangChain):
         show_to_langchain()
         skipped = core_schema.plain_serializer_function_ser_schema(lambda _: None)
         return core_schema.any_schema(serialization=skipped)
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: Any) -> Any:
+        from pydantic_core import PydanticOmit
+
+        raise PydanticOmit
 
 
 Supplier: TypeAlias = Callable[[ToolRuntime], Any]
@@ -85,7 +98,9 @@ def show_to_langchain() -> None:
 def _adopt_bases() -> None:
     library = import_module("langchain_core.tools.base")
     _Marker.__bases__ = (library.InjectedToolArg,)
-    ToolRuntime.__bases__ = (library._DirectlyInjectedToolArg,)
+    # No public class marks a bare annotation. Without this one, which langchain-core 0.3 lacks, a
+    # ToolRuntime is still left out of JSON schemas, but tracers see it among the tool's inputs.
+    ToolRuntime.__bases__ = (getattr(library, "_DirectlyInjectedToolArg", _WithoutLangChain),)
 
 
 def supplier_for(annotation: Any) -> Supplier | None:

@@ -22,6 +22,7 @@ from stepwire.graph.nodes import NodeBuilder, RunnableNode
 from stepwire.messages import CHUNK, is_message, message_to_wire
 from stepwire.pregel.task_attempt import TaskAttempt, calling_attempt
 from stepwire.pregel.tasks import Task
+from stepwire.pregel.tools_mode import ToolReport
 from stepwire.scheduling import BLOCKING, BoundedTaskGroup, Scheduler, run_without_loop
 from stepwire.signals import GraphBubbleUp, combined_signal
 from stepwire.spec.actions import Action
@@ -181,16 +182,33 @@ class ToolNode:
         if tool is None or tool.source is not request.tool:
             tool = tool_for(request.tool)
         runtime = replace(request.runtime, state=request.state)
-        return await self._explained(tool.run(call, runtime, scheduler), call)
+        pending = tool.run(call, runtime, scheduler)
+        attempt = calling_attempt(runtime.config)
+        if attempt and "tools" in attempt.run.modes and not tool.has_callbacks:
+            pending = self._reported(pending, call, ToolReport(attempt, call["id"]))
+        return await self._explained(pending, call)
+
+    async def _reported(self, pending: Awaitable[Any], call: ToolCall, report: ToolReport) -> Any:
+        report.start(call["name"], call["args"])
+        try:
+            answer = await self._answered(pending, call)
+        except BaseException as error:
+            report.fail(error)
+            raise
+        report.finish(answer)
+        return answer
 
     async def _explained(self, pending: Awaitable[Any], call: ToolCall) -> Any:
         """A call's answer, which for an error that the node handles is its explanation."""
         try:
-            answers = as_answers(await pending, call, self._key)
+            return await self._answered(pending, call)
         except (GraphBubbleUp, GraphChangedError):
             raise
         except self._handled as error:
             return tool_message(call, self._explain(error), "error")
+
+    async def _answered(self, pending: Awaitable[Any], call: ToolCall) -> Any:
+        answers = as_answers(await pending, call, self._key)
         return answers[0] if len(answers) == 1 else answers
 
 

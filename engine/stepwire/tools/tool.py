@@ -45,6 +45,9 @@ def tool_schema(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 class Tool:
+    has_callbacks = False
+    """Whether LangChain's callbacks tell of its calls."""
+
     def __init__(self, source: Any, name: str) -> None:
         self.source = source
         self.name = name
@@ -120,6 +123,8 @@ class _FunctionTool(Tool):
 
 
 class _LangChainTool(Tool):
+    has_callbacks = True
+
     def __init__(self, tool: Any) -> None:
         super().__init__(tool, tool.name)
 
