@@ -24,6 +24,7 @@ class MessageStream(Recording[Event]):
         self.tool_calls: Recording[Event] = Recording(pump, self._finished_calls)
         self._blocks = BlockEvents()
         self._pieces: list[Any] = []
+        self._written: list[str] = []
         self._starts: dict[int, Event] = {}
 
     @property
@@ -32,15 +33,18 @@ class MessageStream(Recording[Event]):
         return self.get() if self._pump.blocking else self
 
     def feed(self, piece: Any, wire: Mapping[str, Any]) -> list[Event]:
+        """The events of a piece. A transformer may edit them before they come to `record`."""
         self._pieces.append(piece)
-        return self._record(self._blocks.feed(wire))
+        events = list(self._blocks.feed(wire))
+        self._written += [event.get("delta", {}).get("text", "") for event in events]
+        return events
 
     def close(self, error: BaseException | None = None) -> None:
         super().close(error)
         for part in (self.text, self.reasoning, self.tool_calls):
             part.close(error)
 
-    def _record(self, events: Iterable[Event]) -> list[Event]:
+    def record(self, events: Iterable[Event]) -> None:
         added = list(events)
         self.items += added
         for event in added:
@@ -54,15 +58,23 @@ class MessageStream(Recording[Event]):
                     self.text.items.append(delta["text"])
                 else:
                     self.reasoning.items.append(delta["reasoning"])
-        if self._blocks.done:
-            self.close()
-        return added
+            elif event["event"] == "message-finish":
+                self.close()
 
     def _finished_calls(self, _: list[Event]) -> list[Event]:
         blocks = [event["content"] for event in self.items if "content" in event]
         return [block for block in blocks if block["type"] == "tool_call"]
 
     def _message(self, _: list[Event]) -> Any:
+        """Text that a transformer has edited, as by redacting it, is edited here too."""
+        message, text = self._joined(), "".join(self.text.items)
+        if text == "".join(self._written):
+            return message
+        if isinstance(message, dict):
+            return type(message)(message, content=text)
+        return message.model_copy(update={"content": text})
+
+    def _joined(self) -> Any:
         first, *rest = self._pieces
         if first.type != CHUNK:
             return first
