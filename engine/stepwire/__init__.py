@@ -53,7 +53,7 @@ from stepwire.messages import (
     message_to_wire,
 )
 from stepwire.plain_message import PlainMessage
-from stepwire.policies import CachePolicy, RetryPolicy, TimeoutPolicy
+from stepwire.policies import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy, omit_payload
 from stepwire.pregel.driver import RunResult
 from stepwire.pregel.edits import StateUpdate
 from stepwire.pregel.listeners import Listener
@@ -68,7 +68,21 @@ if TYPE_CHECKING:
     from stepwire.runtime import ExecutionInfo, Runtime, ServerInfo, StreamWriter
     from stepwire.store import BaseStore, InMemoryStore, Item, SearchItem
     from stepwire.streams.tokens import stream_message
-    from stepwire.streams.v3 import AsyncGraphRunStream, BlockEvents, GraphRunStream
+    from stepwire.streams.v3 import (
+        AsyncGraphRunStream,
+        BlockEvents,
+        CheckpointsTransformer,
+        CustomTransformer,
+        DebugTransformer,
+        GraphRunStream,
+        ProtocolEvent,
+        StreamChannel,
+        StreamTransformer,
+        TasksTransformer,
+        ToolCallStream,
+        ToolCallTransformer,
+        UpdatesTransformer,
+    )
     from stepwire.tools import (
         InjectedState,
         InjectedStore,
@@ -98,10 +112,13 @@ __all__ = [
     "BlockEvents",
     "CachePolicy",
     "CheckpointNotFoundError",
+    "CheckpointsTransformer",
     "CodecError",
     "Command",
     "CompiledStateGraph",
     "Config",
+    "CustomTransformer",
+    "DebugTransformer",
     "DeltaChannel",
     "Durability",
     "EmptyChannelError",
@@ -142,6 +159,7 @@ __all__ = [
     "PregelLoop",
     "PregelRunner",
     "PregelTask",
+    "ProtocolEvent",
     "RecentStates",
     "Record",
     "RecordedError",
@@ -158,17 +176,24 @@ __all__ = [
     "StateSnapshot",
     "StateUpdate",
     "StepwireError",
+    "StreamChannel",
     "StreamMode",
+    "StreamTransformer",
     "StreamWriter",
+    "TasksTransformer",
     "ThreadBusyError",
     "TimeoutPolicy",
     "ToolCallRequest",
+    "ToolCallStream",
+    "ToolCallTransformer",
     "ToolInvocationError",
     "ToolNode",
     "ToolRuntime",
     "Topic",
+    "TracePolicy",
     "UnknownInterruptError",
     "UntrackedValue",
+    "UpdatesTransformer",
     "add_messages",
     "entrypoint",
     "failed_node",
@@ -181,6 +206,7 @@ __all__ = [
     "is_message",
     "message_to_openai",
     "message_to_wire",
+    "omit_payload",
     "stream_message",
     "task",
     "tool_schema",
@@ -192,7 +218,9 @@ _LOADED_ON_USE = {
     "runtime": "ExecutionInfo Runtime ServerInfo StreamWriter",
     "store": "BaseStore InMemoryStore Item SearchItem",
     "streams.tokens": "stream_message",
-    "streams.v3": "AsyncGraphRunStream BlockEvents GraphRunStream",
+    "streams.v3": "AsyncGraphRunStream BlockEvents CheckpointsTransformer CustomTransformer "
+    "DebugTransformer GraphRunStream ProtocolEvent StreamChannel StreamTransformer "
+    "TasksTransformer ToolCallStream ToolCallTransformer UpdatesTransformer",
     "tools": "InjectedState InjectedStore InjectedToolCallId ToolCallRequest ToolInvocationError "
     "ToolNode ToolRuntime tool_schema tools_condition",
 }

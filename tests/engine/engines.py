@@ -8,7 +8,7 @@ import pytest
 
 _MODULES = (
     "cache.memory channels checkpoint.memory config errors func graph graph.message graph.state "
-    "managed prebuilt pregel runtime store.base store.memory types"
+    "managed prebuilt pregel runtime store.base store.memory stream types"
 )
 
 

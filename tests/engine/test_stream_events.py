@@ -209,9 +209,9 @@ async def test_ending_an_async_run_stops_its_node(how):
 @pytest.mark.parametrize("method", ["stream_events", "astream_events"])
 def test_what_is_refused(method):
     call = getattr(chain(("n", lambda _: None)), method)
-    for version in ("v1", "v2"):
+    for version in ("v1", "v2") if method == "stream_events" else ("v1",):
         with pytest.raises(NotImplementedError, match='stream_mode="messages"'):
             call(HI, version=version)
-    for option in ({"stream_mode": "values"}, {"subgraphs": True}, {"transformers": []}):
+    for option in ({"stream_mode": "values"}, {"subgraphs": True}):
         with pytest.raises(TypeError, match=next(iter(option))):
             call(HI, version="v3", **option)

@@ -3,10 +3,18 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import AsyncGenerator, Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Collection,
+    Generator,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, Unpack, overload
 
 from stepwire.cache import BaseCache
 from stepwire.channels import Channel
@@ -41,6 +49,7 @@ if TYPE_CHECKING:
     from stepwire.drawing import Graph
     from stepwire.store import BaseStore
     from stepwire.streams.v3 import AsyncGraphRunStream, GraphRunStream
+    from stepwire.streams.v3.pipeline import Factory
 
 T = TypeVar("T")
 
@@ -73,6 +82,7 @@ class Pregel:
     output_channels = _SpecField[str | Sequence[str]]()
     stream_channels = _SpecField[str | Sequence[str]]()
     stream_mode = _SpecField[StreamMode]()
+    stream_transformers: _SpecField[Sequence[Factory]] = _SpecField()
     interrupt_before_nodes = _SpecField[Collection[str]]()
     interrupt_after_nodes = _SpecField[Collection[str]]()
     step_timeout = _SpecField[float | None]()
@@ -157,30 +167,53 @@ class Pregel:
         config: Config | None = None,
         *,
         version: str = "v2",
+        transformers: Sequence[Factory] | None = None,
         **options: Unpack[InvokeOptions],
     ) -> GraphRunStream:
         """With `version="v3"`, a run that advances as its projections are read."""
         from stepwire.streams.v3 import GraphRunStream
 
         GraphRunStream.check(version, options)
-        keys = self.stream_channels
+        keys, factories = self.stream_channels, [*self.stream_transformers, *(transformers or ())]
         prepare = partial(calling.prepare, self.spec, input, config, options, BLOCKING, keys)
-        return GraphRunStream.over(prepare, self.spec.as_state)
+        return GraphRunStream.over(prepare, self.spec.as_state, factories)
 
+    @overload
     def astream_events(
         self,
         input: Any,
         config: Config | None = None,
         *,
-        version: str = "v2",
+        version: Literal["v2"] = "v2",
+        **options: Any,
+    ) -> AsyncIterator[dict[str, Any]]: ...
+
+    @overload
+    def astream_events(
+        self,
+        input: Any,
+        config: Config | None = None,
+        *,
+        version: Literal["v3"],
+        transformers: Sequence[Factory] | None = None,
         **options: Unpack[InvokeOptions],
-    ) -> AsyncGraphRunStream:
+    ) -> AsyncGraphRunStream: ...
+
+    def astream_events(
+        self, input: Any, config: Config | None = None, *, version: str = "v2", **options: Any
+    ) -> AsyncIterator[dict[str, Any]] | AsyncGraphRunStream:
+        """The events of LangChain's callbacks, or with `version="v3"`, as `stream_events`."""
+        if version == "v2":
+            from stepwire.streams.callback_events import callback_events
+
+            return callback_events(self.astream, input, config, **options)
         from stepwire.streams.v3 import AsyncGraphRunStream
 
         AsyncGraphRunStream.check(version, options)
+        factories = [*self.stream_transformers, *(options.pop("transformers", None) or ())]
         keys, scheduler = self.stream_channels, AsyncioScheduler()
         prepare = partial(calling.prepare, self.spec, input, config, options, scheduler, keys)
-        return AsyncGraphRunStream.over(prepare, self.spec.as_state)
+        return AsyncGraphRunStream.over(prepare, self.spec.as_state, factories)
 
     async def arun(
         self, input: Any, config: Config, *listeners: Listener, **options: Unpack[HostOptions]

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Generator, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
+from contextlib import aclosing
 from itertools import tee
 from typing import Any, Generic, TypeVar
 
@@ -20,10 +21,10 @@ T = TypeVar("T")
 class Pump:
     """Hands a run's events to `deliver` one at a time, and calls `close` after the last."""
 
-    deliver: Callable[[Any], None]
-    close: Callable[[BaseException | None], None]
+    deliver: Callable[[Any], Awaitable[None]]
+    close: Callable[[BaseException | None], Awaitable[None]]
     _fetch: asyncio.Future[None] | None = None
-    _ended = False
+    _ending = False
 
     def __init__(self, events: AsyncGenerator[Any], *, blocking: bool) -> None:
         self.blocking = blocking
@@ -44,25 +45,34 @@ class Pump:
             raise
 
     async def abort(self, error: BaseException | None = None) -> None:
-        self._end(error)
-        if self._fetch and self._fetch.cancel():
+        if not self._ending:
+            self._ending = True
+            if self.blocking:
+                await self._end(error)
+            else:  # Readers wait for the end as they would for an event.
+                self._fetch = asyncio.ensure_future(self._end(error, self._fetch))
+        if self._fetch:
             await asyncio.wait([self._fetch])
-        await self._events.aclose()
 
     async def _next(self) -> None:
         try:
-            self.deliver(await anext(self._events))
-        except StopAsyncIteration:
-            self._end(None)
+            await self.deliver(await anext(self._events))
         except BaseException as error:
-            self._end(error)
+            if not self._ending:
+                self._ending = True
+                await self._end(None if isinstance(error, StopAsyncIteration) else error)
             if not isinstance(error, Exception):
                 raise
 
-    def _end(self, error: BaseException | None) -> None:
-        if not self._ended:
-            self._ended = True
-            self.close(error)
+    async def _end(
+        self, error: BaseException | None, fetch: asyncio.Future[None] | None = None
+    ) -> None:
+        try:
+            if fetch and fetch.cancel():
+                await asyncio.wait([fetch])
+            await self._events.aclose()
+        finally:
+            await self.close(error)
 
 
 class Source(Generic[T]):
@@ -113,6 +123,16 @@ class Projection(Source[T]):
     def tee(self, n: int = 2) -> tuple[Iterator[T], ...]:
         return tee(self, n)
 
+    def atee(self, n: int = 2) -> tuple[AsyncGenerator[T], ...]:
+        queues: list[deque[T]] = [deque() for _ in range(n)]
+
+        def take(item: T) -> None:
+            for queue in queues:
+                queue.append(item)
+
+        self.subscribe(take)
+        return tuple(map(self._read, queues))
+
     def __aiter__(self) -> AsyncGenerator[T]:
         queue: deque[T] = deque()
         self.subscribe(queue.append)
@@ -120,13 +140,18 @@ class Projection(Source[T]):
 
     async def drain(self, queue: deque[Any]) -> AsyncGenerator[Any]:
         try:
-            while queue or not self.done:
-                if queue:
-                    yield queue.popleft()
-                else:
-                    await self._pump.advance()
+            async with aclosing(self._read(queue)) as items:
+                async for item in items:
+                    yield item
         finally:
             self._take = lambda _: None  # Nothing piles up for a reader that has left.
+
+    async def _read(self, queue: deque[Any]) -> AsyncGenerator[Any]:
+        while queue or not self.done:
+            if queue:
+                yield queue.popleft()
+            else:
+                await self._pump.advance()
         await self.wait()
 
 
