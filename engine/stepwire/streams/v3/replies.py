@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ class MessageStream(Recording[Event]):
         self._blocks = BlockEvents()
         self._pieces: list[Any] = []
         self._written: list[str] = []
+        self._shown: defaultdict[int, list[str]] = defaultdict(list)
         self._starts: dict[int, Event] = {}
 
     @property
@@ -55,11 +57,21 @@ class MessageStream(Recording[Event]):
                     start = self._starts[event["index"]]
                     self.tool_calls.items.append(start | {"args": delta["args"]})
                 elif "text" in delta:
-                    self.text.items.append(delta["text"])
+                    self._add_text(event["index"], delta["text"])
                 else:
                     self.reasoning.items.append(delta["reasoning"])
+            elif event["event"] == "content-block-finish" and event["content"]["type"] == "text":
+                # A transformer may hold text back until its block is whole.
+                whole, shown = event["content"]["text"], "".join(self._shown[event["index"]])
+                if whole.startswith(shown):
+                    self._add_text(event["index"], whole[len(shown) :])
             elif event["event"] == "message-finish":
                 self.close()
+
+    def _add_text(self, index: int, text: str) -> None:
+        if text:
+            self._shown[index].append(text)
+            self.text.items.append(text)
 
     def _finished_calls(self, _: list[Event]) -> list[Event]:
         blocks = [event["content"] for event in self.items if "content" in event]
