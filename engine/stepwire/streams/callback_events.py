@@ -8,12 +8,15 @@ from typing import Any, cast
 from langchain_core.runnables import Runnable, RunnableConfig
 
 from stepwire.constants import Config
+from stepwire.pregel.task_attempt import calling_attempt
 
 
 def callback_events(
     astream: Callable[..., AsyncIterator[Any]], input: Any, config: Config | None, **options: Any
 ) -> AsyncIterator[Any]:
     """`options` are LangChain's filters, such as `include_names`, and those of `astream`."""
+    if calling_attempt(config):  # A subgraph hands over its values.
+        options.setdefault("stream_mode", "values")
     given = cast(RunnableConfig, {key: value for key, value in (config or {}).items() if value})
     return _Streamed(astream, config or {}).astream_events(input, given, version="v2", **options)
 

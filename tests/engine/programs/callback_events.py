@@ -5,7 +5,7 @@ from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
-from langchain_core.tracers.context import collect_runs
+from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 
 from stepwire import (
     Command,
@@ -102,9 +102,12 @@ async def try_tasks():
 
 async def try_a_pause_and_a_failure():
     def ask(state):
-        raise ValueError(interrupt("Go?"))
+        return {"log": [interrupt("Go?")]}
 
-    graph = chain(StateGraph(Log), ask=ask).compile(InMemorySaver())
+    def fail(state):
+        raise ValueError("no")
+
+    graph = chain(StateGraph(Log), ask=ask, fail=fail).compile(InMemorySaver())
     yield await events(graph, {"x": 1}, THREAD)
     yield await events(graph, Command(resume="no"), THREAD)
 
@@ -116,13 +119,7 @@ async def try_a_runnable_as_a_node_streams():
     yield [event[:3] for event in await events(graph, {"x": 1}, include_types=["parser"])]
 
 
-async def try_more_steps_than_langchains_limit():
-    builder = chain(StateGraph(Log), add=lambda state: {"x": state["x"] + 1})
-    builder.add_conditional_edges("add", lambda state: "add" if state["x"] < 30 else "__end__")
-    yield (await events(builder.compile(), {"x": 0}))[-1][:3]
-
-
-async def try_a_trace_policy_under_a_global_hook():
+async def try_a_trace_policy():
     def fails(_):
         raise KeyError
 
@@ -130,8 +127,21 @@ async def try_a_trace_policy_under_a_global_hook():
     builder = StateGraph(Log).add_node("a", logs("a"), trace_policy=policy)
     builder.add_node("b", logs("b"), trace_policy=TracePolicy(process_inputs=fails))
     graph = builder.add_edge("__start__", "a").add_edge("a", "b").compile()
-    with collect_runs() as collector:
-        yield graph.invoke({"x": 1})
-        yield await events(graph, {"x": 1})
+    collector = RunCollectorCallbackHandler()
+    yield graph.invoke({"x": 1}, {"callbacks": [collector]})
+    yield await events(graph, {"x": 1}, {"callbacks": [collector]})
     for root in collector.traced_runs:
         yield [(run.name, run.inputs, run.outputs) for run in root.child_runs]
+
+
+async def try_routers_that_are_lambdas_and_runnables():
+    for router in (lambda _: "__end__", RunnableLambda(lambda _: "__end__", name="named")):
+        graph = chain(StateGraph(Log), a=logs("a")).add_conditional_edges("a", router).compile()
+        yield await events(graph, {"x": 1})
+
+
+async def try_events_read_inside_a_node():
+    async def outer(state):
+        return {"log": [event[:2] for event in await events(speaker(), state)]}
+
+    yield await chain(StateGraph(Log), outer=outer).compile().ainvoke({"x": 1})

@@ -47,10 +47,14 @@ class _ToolRelay(_Relay):
     def on_tool_start(
         self, serialized: dict[str, Any], *_: Any, run_id: UUID, **details: Any
     ) -> None:
-        if NOSTREAM not in (details.get("tags") or ()):
-            call_id = details.get("tool_call_id") or str(run_id)
-            self._reports[run_id] = report = ToolReport(self._attempt, call_id)
-            report.start(serialized["name"], details.get("inputs"))
+        if NOSTREAM in (details.get("tags") or ()):
+            return
+        attempt, call_id, input = self._attempt, details.get("tool_call_id"), details.get("inputs")
+        if "tool_call_id" not in details and attempt.part_of and not self._reports:
+            # langchain-core 0.3 tells nothing of the call, which is the argument of its task.
+            call_id, input = attempt.task.arg["id"], attempt.task.arg["args"]
+        self._reports[run_id] = report = ToolReport(attempt, call_id or str(run_id))
+        report.start(serialized["name"], input)
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
         if report := self._reports.pop(run_id, None):

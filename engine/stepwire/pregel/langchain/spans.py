@@ -106,7 +106,8 @@ class Span:
 def show_signals_to_langfuse() -> None:
     """Keep a pause from being an error in the spans that LangChain ends itself, as a tool's."""
     module = sys.modules.get("langfuse.langchain.CallbackHandler")
-    getattr(module, "CONTROL_FLOW_EXCEPTION_TYPES", set()).add(GraphBubbleUp)
+    if (signals := getattr(module, "CONTROL_FLOW_EXCEPTION_TYPES", None)) is not None:
+        signals.add(GraphBubbleUp)
 
 
 def _is_event_stream(handler: BaseCallbackHandler) -> bool:

@@ -106,7 +106,7 @@ class _TaskTrace:
         if node.hidden and not node.routers:
             return await self._with_callbacks(manager, work)
         manager.add_tags([f"graph:step:{task.step}"], inherit=False)
-        manager.add_tags([_HIDDEN] if node.hidden else [], inherit=False)
+        manager.add_tags([_HIDDEN] if node.hidden else [])
         manager.add_metadata(attempt.metadata)
         attempt.trace, self._span = self, Span(manager, node.trace)
         await self._span.start(node.name, task.read())
@@ -131,7 +131,8 @@ class _TaskTrace:
         if isinstance(router.source, Runnable):  # It reports itself.
             return await choose()
         span = Span(self._span.child_callbacks())
-        await span.start(name_of(router.source) or "condition", state)
+        name = name_of(router.source)
+        await span.start(name if name and name != "<lambda>" else "Unnamed", state)
         choice = await self._within(span, choose)
         await span.end(choice)
         return choice

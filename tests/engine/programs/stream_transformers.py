@@ -149,7 +149,8 @@ def try_an_edit_before_the_built_in_projections():
         GenericFakeChatModel(messages=iter(["a b"])).invoke("x")
 
     run = v3(chain(StateGraph(Log), speak=speak).compile(), Shouts)
-    yield [(list(reply.text), str(reply.output.text)) for reply in run.messages], run.output
+    for name, item in run.interleave("values", "messages"):
+        yield item if name == "values" else (list(item.text), str(item.output.text))
 
 
 async def try_async_work():
