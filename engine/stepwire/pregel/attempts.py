@@ -115,8 +115,10 @@ async def _perform(attempt: TaskAttempt) -> list[Write]:
         try:
             for action in node.actions:
                 direct_call = action.direct_call if run.scheduler.blocking else None
-                caller = attempt.trace or attempt
-                value = direct_call(value) if direct_call else await caller.call(action, value)
+                if direct_call:
+                    value = direct_call(value)
+                else:
+                    value = await (attempt.trace or attempt).call(action, value)
         except ParentCommand as signal:
             if signal.command.graph is not None:
                 raise

@@ -8,10 +8,11 @@ from __future__ import annotations
 from collections.abc import Awaitable
 
 from langchain_core.messages.tool import ToolOutputMixin
+from langchain_core.runnables.config import var_child_runnable_config
 
 from stepwire.constants import Write
 from stepwire.control import Command
-from stepwire.pregel.langchain.config import follow_current_task
+from stepwire.pregel.langchain.config import CURRENT_CONFIG
 from stepwire.pregel.langchain.relays import relays_for
 from stepwire.pregel.langchain.tracing import GRAPH_TRACE, Perform, graph_trace
 from stepwire.pregel.task_attempt import TaskAttempt
@@ -28,5 +29,5 @@ def attend(attempt: TaskAttempt, perform: Perform) -> Awaitable[list[Write]]:
     if trace and trace.run is attempt.run:
         return trace.task(attempt, perform)
     attempt.config_callbacks = relays_for
-    follow_current_task()
+    var_child_runnable_config.set(CURRENT_CONFIG)
     return perform(attempt)

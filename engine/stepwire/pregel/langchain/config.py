@@ -28,14 +28,10 @@ class _CurrentConfig(Mapping[str, Any]):
         return attempt.config if attempt else {}
 
 
-_CURRENT_CONFIG = cast(RunnableConfig, _CurrentConfig())
-
-
-def follow_current_task() -> None:
-    var_child_runnable_config.set(_CURRENT_CONFIG)
+CURRENT_CONFIG = cast(RunnableConfig, _CurrentConfig())
 
 
 def ambient_callbacks() -> Any:
     """The callbacks of the Runnable or the traced task in which the caller runs."""
     config = var_child_runnable_config.get()
-    return None if config is None or config is _CURRENT_CONFIG else config.get("callbacks")
+    return None if config is None or config is CURRENT_CONFIG else config.get("callbacks")
