@@ -13,9 +13,8 @@ from time import monotonic
 from typing import Any
 
 from stepwire.codec import encode
-from stepwire.codec.names import kind_of
-from stepwire.codec.shapes import writer_for
 from stepwire.sized_cache import SizedCache
+from stepwire.codec.dispatch import is_storable_class, tagged_array
 
 CACHE_SCOPE: ContextVar[str | None] = ContextVar("cache_scope", default=None)
 """Set by a host that runs graphs for several owners. Runs share results only within a scope."""
@@ -82,10 +81,10 @@ def _canonical(value: Any) -> Any:
         return value
     if cls is list or cls is tuple:
         return [cls.__name__, *map(_canonical, value)]
-    if isinstance(value, Mapping) and cls is not OrderedDict:
+    if cls is OrderedDict:  # Its order is part of its value.
+        return ["ordered", *map(_canonical, value.items())]
+    if cls is dict or (isinstance(value, Mapping) and not is_storable_class(cls)):
         keys = sorted(value, key=None if set(map(type, value)) == {str} else encode)
         return ["mapping", cls.__qualname__, keys, *(_canonical(value[key]) for key in keys)]
-    if kind_of(cls) in ("dataclass", "model", "named tuple"):
-        marker, *items = writer_for(cls)(value, {})
-        return ["record", marker.data, *map(_canonical, items)]
-    return value
+    marker, *items = tagged_array(value, {})
+    return ["tagged", marker.data, *map(_canonical, items)]

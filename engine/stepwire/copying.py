@@ -1,4 +1,4 @@
-"""Copying the containers and models in a value, while sharing everything else."""
+"""Copying the containers, models and registered types in a value, while sharing all else."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ from gc import get_referents
 from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
+from stepwire.codec.attributes import slots_of
 from stepwire.codec.names import kind_of
-from stepwire.codec.shapes import model_assembler, slots_of
+from stepwire.codec.records import model_assembler
+from stepwire.codec.registry import registration_of
 
 T = TypeVar("T")
 
@@ -101,9 +103,19 @@ def _copier_for(cls: type) -> Copy:
     for base in (OrderedDict, defaultdict, dict, list, set, deque, bytearray, SimpleNamespace):
         if issubclass(cls, base):
             return _object_copier(cls, base)
-    if kind == "dataclass" or issubclass(cls, ChainMap | UserDict | UserList):
+    if kind in ("dataclass", "v1 model") or issubclass(cls, ChainMap | UserDict | UserList):
         return _object_copier(cls, object)
-    return _share
+    return _copy_if_registered
+
+
+def _copy_if_registered(_: _Copier, value: Any) -> Any:
+    """Asks each time, since a class may be registered after its first copy."""
+    registration = registration_of(type(value))
+    if registration is None:
+        return value
+    if registration.copy is not None:
+        return registration.copy(value)
+    return registration.decode(copy_containers(registration.encode(value)))
 
 
 def _copy_tuple(copier: _Copier, value: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -138,7 +150,7 @@ def _model_copier(cls: type) -> Copy:
 
 def _object_copier(cls: type, base: Any) -> Copy:
     """Copy what the built-in `base` holds, and the attributes that `cls` adds to it."""
-    slots = [slot for name, slot in slots_of(cls).items() if name != "__dict__"]
+    slots = list(slots_of(cls).values())
     try:
         base.__new__(cls)
     except TypeError:  # It also derives from a type that we can't see into.

@@ -178,9 +178,9 @@ def test_a_sets_bytes_do_not_depend_on_its_history():
     ("value", "named"),
     [
         (threading.Lock(), "lock"),
-        (type("Text", (str,), {})("a"), "Text"),
-        (memoryview(b"a"), "memoryview"),
-        (collections.defaultdict(lambda: 1), "defaultdict"),
+        (type("Client", (), {})(), "Client.*register_type"),
+        (sys.version_info, "version_info"),
+        (len, "function"),
     ],
 )
 def test_what_would_not_come_back_is_refused(value, named):
@@ -222,7 +222,7 @@ def test_threads_can_encode_at_once():
     [
         ({"name": (str, ...), "tags": (list, ["new"]), "age": (int, 7)}, None),
         ({"name": (str, ...), "tags": (list, []), "age": (int, ...)}, "'age' is new"),
-        ({"name": (str, ...)}, "'tags' is gone"),
+        ({"name": (str, ...), "age": (int, 7)}, None),
     ],
 )
 def test_a_class_that_has_changed(monkeypatch, fields, outcome):

@@ -9,10 +9,19 @@ spelled out once, in a table in front of the value:
 
 So every field is stored but no name is repeated, and a tagged array's bytes depend neither on its
 place nor on its neighbours. That keeps the deltas between two encodings small.
+
+`wire` drives msgpack, and `dispatch` picks a class's writer and a shape's reader from these:
+
+    registry     what `register_type` was told, by users and by `libraries`
+    standard     the standard library's types
+    records      dataclasses, models, named tuples and enums
+    exceptions   errors, which are stored in part rather than refused
+    objects      subclasses of built-in types, and other objects that are only data
 """
 
+from stepwire.codec.declared import register_types
 from stepwire.codec.histories import encode_after
-from stepwire.codec.names import register_types
+from stepwire.codec.registry import register_type, registration_of
 from stepwire.codec.wire import decode, encode
 
-__all__ = ["decode", "encode", "encode_after", "register_types"]
+__all__ = ["decode", "encode", "encode_after", "register_type", "register_types", "registration_of"]

@@ -4,16 +4,26 @@ from __future__ import annotations
 
 import sys
 import threading
-import typing
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import is_dataclass
 from enum import Enum, Flag
-from importlib import import_module
 from types import ModuleType
 from typing import Any, Literal, NamedTuple
 
-Kind = Literal["dataclass", "model", "named tuple", "enum", "flag", "pydantic value"]
+from stepwire.codec.libraries import modules_of
+
+Kind = Literal[
+    "dataclass",
+    "model",
+    "v1 model",
+    "named tuple",
+    "enum",
+    "flag",
+    "pydantic value",
+    "exception",
+    "object",
+    "registered",
+]
 
 _NAMESAKES_KEPT = 256
 _PYDANTIC_VALUES = {
@@ -32,7 +42,7 @@ class ClassName(NamedTuple):
     """0 for a class that its module holds. Otherwise it tells local namesakes apart."""
 
     def __str__(self) -> str:
-        return f"{self.module}.{self.qualname}"
+        return f"{self.module}.{self.qualname}" if self.module else self.qualname
 
 
 # Classes that their module doesn't hold, with their serials, oldest first.
@@ -41,14 +51,16 @@ _lock = threading.Lock()
 
 
 def kind_of(cls: type) -> Kind | None:
-    """Say which of the storable kinds of class `cls` is, if any."""
+    """Say which kind of declared class `cls` is, if any."""
     if issubclass(cls, Enum):
         return "flag" if issubclass(cls, Flag) else "enum"
     if issubclass(cls, tuple):
         return "named tuple" if hasattr(cls, "_fields") else None
     if is_model_class(cls):
         return "model"
-    if is_dataclass(cls):
+    if _derives_from(cls, "pydantic.v1.main"):
+        return "v1 model"
+    if is_dataclass(cls) and _is_plain_object(cls):
         return "dataclass"
     if cls.__name__.endswith(_PYDANTIC_VALUES.get(cls.__module__, ())):
         return "pydantic value"
@@ -57,14 +69,26 @@ def kind_of(cls: type) -> Kind | None:
 
 def is_model_class(cls: type) -> bool:
     """Tell a pydantic model without importing pydantic."""
-    base = getattr(sys.modules.get("pydantic.main"), "BaseModel", None)
-    return base is not None and base in cls.__mro__
+    return _derives_from(cls, "pydantic.main")
+
+
+def _derives_from(cls: type, module: str) -> bool:
+    return getattr(sys.modules.get(module), "BaseModel", None) in cls.__mro__
+
+
+def _is_plain_object(cls: type) -> bool:
+    """Tell whether attributes are all that an instance holds, unlike a list or an exception."""
+    try:
+        object.__new__(cls)
+    except TypeError:
+        return False
+    return True
 
 
 def name_of(cls: type) -> ClassName:
     """Name a class, and remember it if its module can't give it back."""
     place = cls.__module__, cls.__qualname__
-    if _held_by_module(*place) is cls:
+    if held_by_module(*place) is cls:
         return ClassName(*place, 0)
     with _lock:
         namesakes = _local_classes.setdefault(place, {})
@@ -77,7 +101,7 @@ def name_of(cls: type) -> ClassName:
 
 def classes_named(name: ClassName) -> Iterable[type]:
     """Yield the classes that `name` may stand for, the likeliest first."""
-    held = _held_by_module(name.module, name.qualname)
+    held = held_by_module(name.module, name.qualname)
     if held is not None and not name.serial:
         yield held
         return
@@ -96,56 +120,14 @@ def classes_named(name: ClassName) -> Iterable[type]:
             yield generic
 
 
-def _held_by_module(module: str, qualname: str) -> type | None:
-    if module not in sys.modules and module.startswith("langchain_core.messages."):
-        _finish_importing_messages()
+def held_by_module(module: str, qualname: str) -> type | None:
+    """Return the class that a module holds under this name, if it is loaded or of a library."""
+    if module not in sys.modules:
+        for _ in modules_of(module):
+            if module in sys.modules:
+                break
     found: Any = sys.modules.get(module)
     for part in qualname.split("."):
         # Not getattr: a module's `__getattr__` may import.
         found = vars(found).get(part) if isinstance(found, type | ModuleType) else None
     return found if isinstance(found, type) else None
-
-
-def _finish_importing_messages() -> None:
-    """LangChain loads each message class on first use; its user expects to read them all."""
-    if "langchain_core" in sys.modules:
-        import_module("langchain_core.messages.utils")
-
-
-def register_types(*annotations: Any) -> None:
-    """Make every class that these annotations reach readable, even if it is a local one."""
-    pending = list(annotations)
-    seen: dict[int, Any] = {}  # By id, since not every annotation is hashable.
-    while pending:
-        annotation = pending.pop()
-        if id(annotation) not in seen:
-            seen[id(annotation)] = annotation
-            pending.extend(_visit(annotation))
-
-
-def _visit(annotation: Any) -> Iterable[Any]:
-    """Register one annotation, and return those that it mentions."""
-    if (origin := typing.get_origin(annotation)) is not None:
-        return origin, *typing.get_args(annotation)
-    if isinstance(annotation, Enum):  # An argument of `Literal`.
-        return (type(annotation),)
-    if type(annotation).__name__ == "TypeAliasType":
-        with suppress(NameError):
-            return (annotation.__value__,)
-    if not isinstance(annotation, type):
-        return (annotation.__supertype__,) if isinstance(annotation, typing.NewType) else ()
-    if annotation.__module__ == "builtins" or annotation.__module__.startswith("langchain_core."):
-        return ()
-    kind = kind_of(annotation)
-    if kind is not None:
-        name_of(annotation)
-    if kind == "model":
-        return [
-            field.annotation for field in vars(annotation).get("__pydantic_fields__", {}).values()
-        ]
-    # Annotations that are strings are left unread: they can only name what a module holds.
-    return [
-        hint
-        for base in annotation.__mro__
-        for hint in getattr(base, "__annotations__", {}).values()
-    ]

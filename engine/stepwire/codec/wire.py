@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from itertools import compress
 from types import FunctionType
@@ -11,14 +12,9 @@ from typing import Any
 
 from msgpack import ExtType, Packer, unpackb
 
-from stepwire.codec.shapes import (
-    MARKER_CODE,
-    Shapes,
-    TaggedArray,
-    ValueReader,
-    reader_for,
-    writer_for,
-)
+from stepwire.codec.dispatch import reader_for, tagged_array
+from stepwire.codec.salvage import Salvage
+from stepwire.codec.shapes import MARKER_CODE, Shapes, TaggedArray, ValueReader
 from stepwire.errors import CodecError
 
 _FRAMED = b"\xc1"  # The one byte that no msgpack value starts with.
@@ -47,8 +43,7 @@ class _Encoder:
         self.pack = Packer(default=self.to_tagged, strict_types=True).pack
 
     def to_tagged(self, value: Any) -> TaggedArray:
-        cls: type = type(value)
-        tagged = writer_for(cls)(value, self.shapes)
+        tagged = tagged_array(value, self.shapes)
         self.tagged.append(tagged)
         return tagged
 
@@ -187,27 +182,45 @@ def decode(data: bytes | bytearray | memoryview) -> Any:
     except CodecError:
         raise
     except Exception as error:
+        reason = type(error).__name__
+        with suppress(Exception):  # The error may hold a damaged object, whose `repr` fails.
+            reason = f"{error!r:.200}"
         raise CodecError(
-            f"A stored value is damaged, or was not written by Stepwire: {error!r}."
+            f"A stored value is damaged, or was not written by Stepwire: {reason}."
         ) from error
 
 
 def _decode_framed(data: bytes | bytearray | memoryview) -> Any:
     table, body = _unframed(data)
+    # The view is released even on an error, or a caller's bytearray could never be resized.
+    with body:
+        try:
+            return _unpack(body, _read_table(table), _read_array)
+        except CodecError:
+            salvage = Salvage(table)
+            readers = _standard_readers() | salvage.readers
+            with suppress(KeyError):  # A marker that the table lacks. The first error says more.
+                return salvage.finish(_unpack(body, readers, salvage.read_array, salvage.read_map))
+            raise
 
+
+def _unpack(
+    body: memoryview,
+    readers: dict[bytes, ValueReader],
+    read_array: ValueReader,
+    read_map: Callable[[dict[Any, Any]], Any] | None = None,
+) -> Any:
     def read_marker(code: int, marker: bytes) -> Any:
         return readers[marker] if code == MARKER_CODE else ExtType(code, marker)
 
-    # The view is released even on an error, or a caller's bytearray could never be resized.
-    with body:
-        readers = _read_table(table)
-        return unpackb(
-            body,
-            ext_hook=read_marker,
-            list_hook=_read_array,
-            strict_map_key=False,
-            unicode_errors="surrogatepass",
-        )
+    return unpackb(
+        body,
+        ext_hook=read_marker,
+        list_hook=read_array,
+        object_hook=read_map,
+        strict_map_key=False,
+        unicode_errors="surrogatepass",
+    )
 
 
 def _read_table(table: bytes) -> dict[bytes, ValueReader]:

@@ -1,4 +1,4 @@
-"""Stores what LangGraph can store and the engine's codec can't, such as its own `Send`.
+"""Stores what LangGraph can store and the engine's codec can't, such as a class of its own.
 
 The codec still writes everything around such a part, since it restores the user's own classes
 without importing or calling them. LangGraph's strict serializer would read those back as dicts.
@@ -62,8 +62,6 @@ def _lower(value: Any) -> Any:
     except CodecError:
         if isinstance(value, Send):
             return StoredSend(value.node, _lower(value.arg), value.timeout)
-        if isinstance(value, BaseException):
-            return repr(value)
         # What neither can store is left as it is, for the codec to refuse by key and type.
         with suppress(TypeError, ValueError):
             rebuilt = _with_parts(value, _lower)

@@ -1,0 +1,7 @@
+"""The Anthropic SDK's sentinels. Its responses are pydantic models, which need no registration."""
+
+import anthropic
+
+from stepwire.codec.libraries.common import register_sentinels
+
+register_sentinels(anthropic)
