@@ -19,6 +19,7 @@ from stepwire.channels import (
 from stepwire.checkpoints.memory import InMemorySaver
 from stepwire.checkpoints.recent import RecentStates
 from stepwire.checkpoints.saver import BaseCheckpointSaver, Record, Span
+from stepwire.codec import register_type
 from stepwire.constants import END, MISSING, START, Config, Durability, StreamMode
 from stepwire.control import Command, Interrupt, Overwrite, RunControl, Send
 from stepwire.current import get_config, get_runtime, get_store, get_stream_writer, interrupt
@@ -207,6 +208,7 @@ __all__ = [
     "message_to_openai",
     "message_to_wire",
     "omit_payload",
+    "register_type",
     "stream_message",
     "task",
     "tool_schema",
