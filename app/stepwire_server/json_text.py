@@ -5,19 +5,24 @@ from __future__ import annotations
 import dataclasses
 import json
 import math
+import re
 from base64 import b64encode
-from collections import deque
-from collections.abc import Mapping, Set
-from datetime import timedelta
+from collections import UserList, UserString, deque
+from collections.abc import Callable, Mapping, Set
+from datetime import date, time, timedelta, tzinfo
 from decimal import Decimal
 from fractions import Fraction
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import PurePath
+from types import SimpleNamespace
 from typing import Any
+from uuid import UUID
 
 import orjson
-from pydantic import AnyUrl, BaseModel, Secret, SecretBytes, SecretStr
+from pydantic import AnyUrl, BaseModel, SecretBytes, SecretStr
 
 from stepwire import Interrupt
+from stepwire.codec import registration_of
 from stepwire_server.errors import Invalid, Malformed
 
 Fragment = orjson.Fragment
@@ -25,11 +30,38 @@ Fragment = orjson.Fragment
 
 _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_SERIALIZE_NUMPY
 _DEEPEST_WRITTEN = 200
-_TEXTUAL = (Decimal, Fraction, PurePath, AnyUrl, SecretStr, SecretBytes, Secret, complex)
+_MASK = "**********"
+_TEXTUAL = (
+    Decimal,
+    *(IPv4Address, IPv4Network, IPv6Address, IPv6Network),
+    Fraction,
+    complex,
+    PurePath,
+    UUID,
+    UserString,
+    tzinfo,
+    AnyUrl,
+    SecretStr,
+    SecretBytes,
+)
+_TEXTUAL_MODULES = ("dateutil.", "pydantic.networks", "pydantic.color")
+_FORMS: tuple[tuple[Any, Callable[[Any], Any]], ...] = (
+    (Mapping, dict),
+    (tuple | Set | deque | UserList, list),
+    (bytes | bytearray | memoryview, lambda data: b64encode(bytes(data)).decode()),
+    (BaseException, lambda error: {"type": type(error).__name__, "message": str(error)}),
+    (date | time, lambda moment: moment.isoformat()),
+    (timedelta, timedelta.total_seconds),
+    (float, float),
+    (_TEXTUAL, str),
+    (SimpleNamespace, vars),
+    (re.Pattern, lambda pattern: pattern.pattern),
+    (range | slice, lambda span: {"start": span.start, "stop": span.stop, "step": span.step}),
+)
 
 
 def dumps(value: Any) -> bytes:
-    """Any value as JSON. The HTTP reference lists the form of each that JSON can't carry."""
+    """Any value as JSON. docs/values.md lists the form of each that JSON can't carry."""
     try:
         return orjson.dumps(value, _simpler, _OPTIONS)
     except orjson.JSONEncodeError:
@@ -94,28 +126,35 @@ def _encodable(text: str) -> bool:
 
 def _simpler(value: Any) -> Any:
     """One step toward JSON's own types."""
+    if registration := registration_of(type(value)):
+        return registration.to_json(value)
     if isinstance(value, BaseModel):
         # A LangChain message's fields are already its wire form, and dumping them is slow.
-        is_message = type(value).__module__.startswith("langchain_core.messages")
-        return vars(value) if is_message else value.model_dump(warnings=False)
+        if type(value).__module__.startswith("langchain_core.messages"):
+            return vars(value) | extra if (extra := value.model_extra) else vars(value)
+        return value.model_dump(warnings=False)
     if isinstance(value, Interrupt):
         schema = {} if value.response_schema is None else {"response_schema": value.response_schema}
         return {"id": value.id, "value": value.value, **schema}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, tuple | Set | deque):
-        return list(value)
-    if isinstance(value, bytes | bytearray | memoryview):
-        return b64encode(value).decode()
-    if isinstance(value, BaseException):
-        return {"type": type(value).__name__, "message": str(value)}
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    if isinstance(value, float):
-        return float(value)
-    return str(value) if isinstance(value, _TEXTUAL) else _placeholder(value)
+    for classes, simplify in _FORMS:
+        if isinstance(value, classes):
+            return simplify(value)
+    return _as_data(value)
+
+
+def _as_data(value: Any) -> Any:
+    """The form of an object that is known only by its class's methods, or by its library."""
+    cls = type(value)
+    if hasattr(cls, "get_secret_value"):
+        return _MASK
+    for method in ("model_dump", "dict", "_asdict"):
+        if callable(getattr(cls, method, None)):
+            return getattr(value, method)()
+    if cls.__module__ == "langgraph.types" and cls.__name__ == "Send":
+        return {"node": value.node, "arg": value.arg}
+    return str(value) if cls.__module__.startswith(_TEXTUAL_MODULES) else _placeholder(value)
 
 
 def _placeholder(value: Any) -> str:
