@@ -19,7 +19,7 @@ import pydantic
 import pydantic.v1
 from dateutil import parser, relativedelta, rrule, tz
 
-from stepwire import InMemoryStore
+from stepwire import SearchItem
 
 MOMENT = dt.datetime(2021, 11, 7, 1, 30, fold=1, tzinfo=ZoneInfo("America/New_York"))
 
@@ -73,12 +73,6 @@ class Refused(Exception):
         self.code = code
 
 
-def stored_items():
-    store = InMemoryStore()
-    store.put(("a",), "b", {"c": 1})
-    return [store.get(("a",), "b"), *store.search(("a",))]
-
-
 slotted = Slotted("text")
 slotted.language = None
 
@@ -102,7 +96,7 @@ PYTHON = [
     *(FileNotFoundError(2, "No such file", "a.txt"), OSError("plain")),
     *(json.JSONDecodeError("Expecting value", "{", 1), UnicodeDecodeError("a", b"b", 0, 1, "c")),
     *(ExceptionGroup("several", [ValueError(1)]), SyntaxError("bad", ("a.py", 1, 2, "x y"))),
-    *stored_items(),
+    SearchItem(namespace=("a",), key="b", value={"c": 1}, created_at=MOMENT, updated_at=MOMENT),
     Legacy(name="a", url="https://example.com/a", secret="s"),
     *(pydantic.Secret[int](1), pydantic.NameEmail("A", "a@example.com"), pydantic.ByteSize(5)),
 ]
