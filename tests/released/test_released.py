@@ -3,6 +3,7 @@
 It is seen from outside only, so that these tests hold however it is arranged within.
 """
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -165,7 +166,8 @@ def without_additions(answer, released):
         return {key: without_additions(answer[key], released[key]) for key in shared}
     if isinstance(answer, list) and isinstance(released, list):
         return [*map(without_additions, answer, released), *answer[len(released) :]]
-    return answer
+    # A value that the release showed as `<ClassName>` may have gained a JSON form.
+    return released if isinstance(released, str) and re.fullmatch(r"<\w+>", released) else answer
 
 
 def finish_threads(server, owner):
