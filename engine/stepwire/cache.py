@@ -86,5 +86,5 @@ def _canonical(value: Any) -> Any:
     if cls is dict or (isinstance(value, Mapping) and not is_storable_class(cls)):
         keys = sorted(value, key=None if set(map(type, value)) == {str} else encode)
         return ["mapping", cls.__qualname__, keys, *(_canonical(value[key]) for key in keys)]
-    marker, *items = tagged_array(value, {})
+    marker, *items = tagged_array(value)
     return ["tagged", marker.data, *map(_canonical, items)]

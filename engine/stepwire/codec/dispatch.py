@@ -14,11 +14,10 @@ from stepwire.codec.declared import successors_of
 from stepwire.codec.exceptions import exception_reader, exception_writer, read_as_recorded
 from stepwire.codec.names import classes_named, kind_of
 from stepwire.codec.records import dropped_fields, lost_fields, record_reader, record_writer
-from stepwire.codec.registry import BY_CLASS, registered_reader, registration_of
+from stepwire.codec.registry import AFTER_REGISTERING, registered_reader, registration_of
 from stepwire.codec.shapes import (
     CACHED,
     Shape,
-    Shapes,
     TaggedArray,
     ValueReader,
     ValueWriter,
@@ -34,28 +33,9 @@ class _Cycle(Exception):
     """Ends the trial of the part with this id, and those within it."""
 
 
-def tagged_array(value: Any, shapes: Shapes) -> TaggedArray:
-    """Return the tagged array of a value that msgpack has no type for, and note its shape."""
-    cls: type = type(value)
-    if cls in BY_CLASS:
-        return BY_CLASS[cls].write(value, shapes)
-    if write := _writer_for(cls):
-        return write(value, shapes)
-    raise CodecError(
-        f"A value of type {cls.__module__}.{cls.__qualname__} can't be stored. Convert it to "
-        "built-in types, a dataclass or a pydantic model, or call register_type for its class. Or "
-        "keep it out of the stored state: pass it in the run's context, or mark its key with "
-        "UntrackedValue."
-    )
-
-
-def is_storable_class(cls: type) -> bool:
-    """Tell whether `tagged_array` takes instances of `cls`."""
-    return cls in BY_CLASS or _writer_for(cls) is not None
-
-
 @lru_cache(CACHED)
-def _writer_for(cls: type) -> ValueWriter | None:
+def writer_for(cls: type) -> ValueWriter:
+    """Return the function that makes a tagged array of an instance of exactly `cls`."""
     # The standard library's types, which these two modules list, take long to import.
     from stepwire.codec.standard import SPLITS
 
@@ -70,7 +50,32 @@ def _writer_for(cls: type) -> ValueWriter | None:
         return exception_writer(cls, _is_storable)
     from stepwire.codec.objects import object_writer
 
-    return object_writer(cls)
+    if write := object_writer(cls):
+        return write
+    raise CodecError(
+        f"A value of type {cls.__module__}.{cls.__qualname__} can't be stored. Convert it to "
+        "built-in types, a dataclass or a pydantic model, or call register_type for its class. Or "
+        "keep it out of the stored state: pass it in the run's context, or mark its key with "
+        "UntrackedValue."
+    )
+
+
+AFTER_REGISTERING.append(writer_for.cache_clear)
+
+
+def tagged_array(value: Any) -> TaggedArray:
+    """Return the tagged array of a value that msgpack has no type for, without its shape."""
+    cls: type = type(value)
+    return writer_for(cls)(value, {})
+
+
+def is_storable_class(cls: type) -> bool:
+    """Tell whether `cls` has a writer."""
+    try:
+        writer_for(cls)
+    except CodecError:
+        return False
+    return True
 
 
 def _is_storable(part: Any) -> bool:
@@ -79,11 +84,7 @@ def _is_storable(part: Any) -> bool:
         return True
     if id(part) in (outer := _being_tried.get()):
         raise _Cycle(id(part))
-    packer = Packer(
-        default=lambda item: tagged_array(item, {}),
-        strict_types=True,
-        unicode_errors="surrogatepass",
-    )
+    packer = Packer(default=tagged_array, strict_types=True, unicode_errors="surrogatepass")
     token = _being_tried.set((*outer, id(part)))
     try:
         packer.pack(part)

@@ -22,7 +22,10 @@ class Registration(NamedTuple):
     write: ValueWriter
 
 
-BY_CLASS: dict[type, Registration] = {}
+AFTER_REGISTERING: list[Callable[[], None]] = []
+"""Clears the caches that a registration makes stale."""
+
+_by_class: dict[type, Registration] = {}
 _by_name: dict[str, Registration] = {}
 
 
@@ -64,7 +67,9 @@ def register_type(
 
     write = fixed_writer(Shape("registered", ClassName("", name, 0)), split)
     registration = Registration(cls, encode, decode, to_json or encode, copy, write)
-    _by_name[name] = BY_CLASS[cls] = registration
+    _by_name[name] = _by_class[cls] = registration
+    for clear in AFTER_REGISTERING:
+        clear()
 
 
 def _check(cls: type, **functions: object) -> None:
@@ -85,9 +90,9 @@ def _full_name(cls: type) -> str:
 
 def registration_of(cls: type) -> Registration | None:
     """Return how `cls` is registered, by a user or as one of a known library's types."""
-    if cls not in BY_CLASS:
+    if cls not in _by_class:
         load_registrations(cls.__module__)
-    return BY_CLASS.get(cls)
+    return _by_class.get(cls)
 
 
 def registered_reader(name: str) -> ValueReader:

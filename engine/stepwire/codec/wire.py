@@ -12,7 +12,7 @@ from typing import Any
 
 from msgpack import ExtType, Packer, unpackb
 
-from stepwire.codec.dispatch import reader_for, tagged_array
+from stepwire.codec.dispatch import reader_for, writer_for
 from stepwire.codec.salvage import Salvage
 from stepwire.codec.shapes import MARKER_CODE, Shapes, TaggedArray, ValueReader
 from stepwire.errors import CodecError
@@ -43,7 +43,8 @@ class _Encoder:
         self.pack = Packer(default=self.to_tagged, strict_types=True).pack
 
     def to_tagged(self, value: Any) -> TaggedArray:
-        tagged = tagged_array(value, self.shapes)
+        cls: type = type(value)
+        tagged = writer_for(cls)(value, self.shapes)
         self.tagged.append(tagged)
         return tagged
 
