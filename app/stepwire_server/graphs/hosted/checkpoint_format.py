@@ -12,6 +12,7 @@ from typing import Any, TypeAlias, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint import base as lg
+from langgraph.checkpoint.serde.types import ERROR
 from langgraph.constants import TASKS
 from langgraph.types import Send as LangGraphSend
 
@@ -165,6 +166,11 @@ def _our_send(send: LangGraphSend, prepare: Prepare) -> Send:
 
 
 def _ours(writes: Iterable[Write], prepare: Prepare) -> list[Write]:
+    # LangGraph reads a task's error back as its `repr`, which is what a task's state shows.
+    writes = [
+        (name, repr(value) if name == ERROR and isinstance(value, BaseException) else value)
+        for name, value in writes
+    ]
     return [
         (SENDS, _our_send(value, prepare))
         if name == TASKS and isinstance(value, LangGraphSend)
