@@ -95,6 +95,14 @@ if TYPE_CHECKING:
         tool_schema,
         tools_condition,
     )
+    from stepwire.ui import (
+        AnyUIMessage,
+        RemoveUIMessage,
+        UIMessage,
+        delete_ui_message,
+        push_ui_message,
+        ui_message_reducer,
+    )
 
 MemorySaver = InMemorySaver
 
@@ -103,6 +111,7 @@ __all__ = [
     "MISSING",
     "REMOVE_ALL_MESSAGES",
     "START",
+    "AnyUIMessage",
     "AnyValue",
     "AsyncGraphRunStream",
     "BaseCache",
@@ -165,6 +174,7 @@ __all__ = [
     "Record",
     "RecordedError",
     "RemainingSteps",
+    "RemoveUIMessage",
     "RetryPolicy",
     "RunControl",
     "RunResult",
@@ -192,10 +202,12 @@ __all__ = [
     "ToolRuntime",
     "Topic",
     "TracePolicy",
+    "UIMessage",
     "UnknownInterruptError",
     "UntrackedValue",
     "UpdatesTransformer",
     "add_messages",
+    "delete_ui_message",
     "entrypoint",
     "failed_node",
     "get_config",
@@ -208,11 +220,13 @@ __all__ = [
     "message_to_openai",
     "message_to_wire",
     "omit_payload",
+    "push_ui_message",
     "register_type",
     "stream_message",
     "task",
     "tool_schema",
     "tools_condition",
+    "ui_message_reducer",
 ]
 
 _LOADED_ON_USE = {
@@ -225,6 +239,8 @@ _LOADED_ON_USE = {
     "TasksTransformer ToolCallStream ToolCallTransformer UpdatesTransformer",
     "tools": "InjectedState InjectedStore InjectedToolCallId ToolCallRequest ToolInvocationError "
     "ToolNode ToolRuntime tool_schema tools_condition",
+    "ui": "AnyUIMessage RemoveUIMessage UIMessage delete_ui_message push_ui_message "
+    "ui_message_reducer",
 }
 """The names that a plain `StateGraph` does without, by module."""
 

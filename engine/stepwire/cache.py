@@ -13,8 +13,8 @@ from time import monotonic
 from typing import Any
 
 from stepwire.codec import encode
-from stepwire.sized_cache import SizedCache
 from stepwire.codec.dispatch import is_storable_class, tagged_array
+from stepwire.sized_cache import SizedCache
 
 CACHE_SCOPE: ContextVar[str | None] = ContextVar("cache_scope", default=None)
 """Set by a host that runs graphs for several owners. Runs share results only within a scope."""

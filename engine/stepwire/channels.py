@@ -30,6 +30,7 @@ from stepwire.annotations import Default, optional_of
 from stepwire.constants import MISSING
 from stepwire.control import Overwrite
 from stepwire.copying import copy_containers
+from stepwire.equality import are_equal
 from stepwire.errors import EmptyChannelError, InvalidUpdateError
 
 Value = TypeVar("Value")
@@ -462,7 +463,7 @@ def _overwritten(write: Any) -> Any:
         return write.value
     if type(write) is dict and len(write) == 1:
         return write.get("__overwrite__", MISSING)
-    if type(write) is dict and len(write) == 2 and write.get("type") == "__overwrite__":
+    if type(write) is dict and len(write) == 2 and are_equal(write.get("type"), "__overwrite__"):
         return write.get("value", MISSING)
     return MISSING
 

@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_origin
 from stepwire.annotations import signature_hints
 from stepwire.cache import BaseCache
 from stepwire.channels import EphemeralValue, LastValue
-from stepwire.codec import register_types
+from stepwire.codec import declare_types
 from stepwire.constants import END, PREVIOUS, RETURN, START, Write
 from stepwire.current import current_attempt
 from stepwire.graph.nodes import RunnableNode
 from stepwire.graph.pregel import Pregel
+from stepwire.messages.forms import MessageForm, callers_form
 from stepwire.policies import CachePolicy, Retries, Timeout, retry_policies, timeout_policy
 from stepwire.pregel.calls import Calls
 from stepwire.scheduling import Promise
@@ -79,7 +80,7 @@ def task(
     def decorate(function: Callable[..., Any]) -> TaskFunction:
         action = action_for(function, skip=0)
         spread = _spreader(function, action.needs)
-        register_types(signature_hints(function)[1])
+        declare_types(signature_hints(function)[1])
         forms = [form and spread for form in (action.sync, action.coroutine)]
         node = PregelNode(
             name or name_of(function) or name_of(getattr(function, "func", None)) or "task",
@@ -120,6 +121,7 @@ class entrypoint:
     cache_policy: CachePolicy | None = None
     retry_policy: Retries | None = None
     timeout: Timeout | None = None
+    message_form: MessageForm | None = None
 
     @dataclass(frozen=True, kw_only=True)
     class final(Generic[Returned, Saved]):
@@ -136,7 +138,7 @@ class entrypoint:
         if not inspect.signature(function).parameters:
             raise ValueError("Entrypoint function must have at least one parameter: its input.")
         takes, returns = signature_hints(function)
-        register_types(takes, returns)
+        declare_types(takes, returns)
         returned, saved = get_args(returns) if get_origin(returns) is self.final else [returns] * 2
         name = name_of(function) or "entrypoint"
         node = RunnableNode(
@@ -166,6 +168,7 @@ class entrypoint:
             cache_policy=self.cache_policy,
             retry_policy=self.retry_policy or (),
             context_schema=self.context_schema,
+            message_form=self.message_form or callers_form(),
         )
 
 

@@ -1,4 +1,4 @@
-"""The form a chat message takes in a program that doesn't use LangChain."""
+"""The form a chat message takes in a graph that doesn't use LangChain."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class PlainMessage(dict[str, Any]):
             return []
         raise AttributeError(
             f"This message has no {name!r}: it is a plain dict. "
-            "Import langchain_core to have add_messages return LangChain's message objects."
+            "For LangChain's message objects, compile the graph with message_form='langchain'."
         )
 
     def __setattr__(self, name: str, value: Any) -> None:

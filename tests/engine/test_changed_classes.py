@@ -8,7 +8,7 @@ import pytest
 
 from stepwire import CodecError, RecordedError, register_type
 from stepwire.cache import default_cache_key
-from stepwire.codec import decode, encode, register_types
+from stepwire.codec import declare_types, decode, encode
 from stepwire.copying import copy_containers
 
 PRELUDE = """
@@ -79,7 +79,7 @@ def test_a_moved_class_is_found_through_the_schema(deploy, head, hint):
     new = deploy(new=f"{head} name: str; n: int = 0\nclass State(typing.TypedDict): all: {hint}")
     with pytest.raises(CodecError, match="can't be found"):
         decode(data)
-    register_types(new.State)
+    declare_types(new.State)
     assert decode(data) == new.User(name="a")
 
 
@@ -94,7 +94,7 @@ def test_a_moved_class_is_found_through_the_schema(deploy, head, hint):
 def test_a_namesake_that_may_be_another_class_is_not_taken(deploy, sources):
     data = encode(deploy(old="class User(V2): name: str").User(name="a"))
     deploy(**sources)
-    register_types(*(sys.modules[name].User for name in sources))
+    declare_types(*(sys.modules[name].User for name in sources))
     with pytest.raises(CodecError, match="can't be found"):
         decode(data)
 
@@ -103,7 +103,7 @@ def test_a_module_that_is_only_not_imported_has_not_lost_its_class(deploy, tmp_p
     data = encode(deploy(lazy="class User(V2): name: str").User(name="a"))
     (tmp_path / "lazy.py").touch()
     monkeypatch.syspath_prepend(tmp_path)
-    register_types(deploy(new="class User(V2): name: str").User)
+    declare_types(deploy(new="class User(V2): name: str").User)
     with pytest.raises(CodecError, match="Import its module"):
         decode(data)
 

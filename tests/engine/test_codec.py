@@ -250,7 +250,7 @@ def test_a_stored_name_imports_nothing_and_calls_nothing(name):
 
 RESTART = """
 import dataclasses, sys, typing
-from stepwire.codec import decode, encode, register_types
+from stepwire.codec import decode, encode, declare_types
 
 def schema():
     @dataclasses.dataclass
@@ -262,7 +262,7 @@ def schema():
 
 State, Local = schema()
 if stored := sys.stdin.buffer.read():
-    register_types(State)
+    declare_types(State)
     assert decode(stored) == Local(1)
     assert not {"pydantic", "langchain_core"} & sys.modules.keys()
 sys.stdout.buffer.write(encode(Local(1)))

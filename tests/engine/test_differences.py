@@ -3,6 +3,7 @@
 import asyncio
 import operator
 import traceback
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Annotated, TypedDict
@@ -498,3 +499,26 @@ def test_an_edit_that_plans_a_finished_task_again_has_its_result_once():
     graph = beside_a_question(lambda _: [Send("quote", {}), "ask"])
     graph.update_state(THREAD, {"x": 1})
     assert graph.invoke(Command(resume="y"), THREAD)["log"] == ["first", "y", "quote", "ship"]
+
+
+class ModelWithClient(BaseModel):
+    client: Annotated[str, UntrackedValue] = "none"
+    x: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class RecordWithClient:
+    client: Annotated[str, UntrackedValue] = "none"
+    x: int = 0
+
+
+@pytest.mark.parametrize("schema", [ModelWithClient, RecordWithClient])
+def test_an_untracked_key_is_not_stored_with_a_state_that_is_sent(schema):
+    seen, saver = [], RecordingSaver()
+    builder = StateGraph(schema).add_node("node", lambda sent: seen.append(sent.client) or ask())
+    ask = partial(interrupt, "?")
+    graph = builder.add_conditional_edges(START, lambda state: Send("node", state)).compile(saver)
+    graph.invoke({"client": "s3cret", "x": 1}, THREAD)
+    graph.invoke(Command(resume={}), THREAD)
+    assert seen == ["s3cret", "none"]
+    assert not any(b"s3cret" in record.data for records in saver.saves for record in records)

@@ -2,6 +2,7 @@ import asyncio
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from typing import Annotated, Any
 
 import pytest
@@ -23,6 +24,9 @@ from stepwire import (
     tools_condition,
 )
 from tests.engine.chat_models import THREAD, both_engines, chain, model, streamed
+
+with suppress(ImportError):
+    import langchain_core  # noqa: F401  Graphs built here then have its messages, as on LangGraph.
 
 
 @pytest.fixture(params=["plain", "langchain"])

@@ -81,7 +81,6 @@ async def test_new_input_at_an_approval_leaves_no_call_unanswered(llm, graph):
     [
         (Reply("Bad key mock-secret", status=401), r"HTTP 401.*Bad key \[key\]"),
         (Reply("one two three", cut_after=2), "ended early"),
-        (Reply(calls=[("send_message", '{"to": ')]), "not valid JSON"),
     ],
 )
 async def test_a_bad_reply_fails_the_run_and_is_not_kept(llm, graph, reply, cause):

@@ -86,7 +86,7 @@ def test_a_tool_call_and_its_approval(talk):
     assert [{**data, "index": None} for data in data_of(events, "messages")[1:-1]] == [
         {"index": None, "event": f"content-block-{event}", key: value}
         for event, key, value in (
-            ("start", "content", {"type": "tool_call_chunk", **call, "args": ""}),
+            ("start", "content", {"type": "tool_call_chunk", "index": 0, **call, "args": ""}),
             ("delta", "delta", {"type": "tool-call-delta", "args": '{"order":'}),
             ("delta", "delta", {"type": "tool-call-delta", "args": '"A1"}'}),
             ("finish", "content", {"type": "tool_call", **call, "args": {"order": "A1"}}),

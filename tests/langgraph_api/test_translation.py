@@ -5,13 +5,12 @@ from types import SimpleNamespace
 import pytest
 
 from stepwire import message_to_wire
-from stepwire.messages import CHUNK
+from stepwire.messages import CHUNK, Reply
 from stepwire_server.json_text import dumps, loads
 from stepwire_server.langgraph_api.bodies import SubscriptionQuery
 from stepwire_server.langgraph_api.messages import wire_json, wire_message
 from stepwire_server.langgraph_api.streams.classic import RunFrames
 from stepwire_server.langgraph_api.streams.protocol_event import ProtocolEvent
-from stepwire_server.langgraph_api.streams.replies import Reply
 from stepwire_server.langgraph_api.streams.subgraphs import Subgraphs
 from stepwire_server.langgraph_api.streams.subscribers import Subscriber
 from stepwire_server.storage.events import RESTART, Event
@@ -52,7 +51,7 @@ def test_a_replys_usage_is_the_sum_of_its_chunks():
     chunks = [wire_message(TOKEN | {"usage_metadata": usage}) for usage in usages]
     reply = Reply(chunks[0])
     for chunk in chunks:
-        list(reply.add(chunk))
+        reply.add(chunk)
     assert reply.message()["usage_metadata"] == usages[0] | {"output_tokens": 5}
 
 

@@ -54,8 +54,6 @@ async def agent(state: MessagesState) -> dict[str, Any]:
     request = {"messages": messages, "tools": _tool_schemas()}
     async with aclosing(_complete(request)) as chunks:
         reply = await stream_message(chunks)
-    for call in reply.invalid_tool_calls:
-        raise ModelError(f"The model's call of {call['name']} is unusable. {call['error']}")
     return {"messages": [reply]}
 
 

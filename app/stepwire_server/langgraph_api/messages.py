@@ -7,11 +7,14 @@ that is the value of a key of the state or an item of such a list. Nothing deepe
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 from stepwire import is_message, message_to_wire
 from stepwire.messages import CHUNK
 from stepwire_server.json_text import dumps, loads
+
+Message: TypeAlias = Mapping[str, Any]
+"""In its flat form."""
 
 _CORE_FIELDS = {"role", "type", "content", "id"}
 _BLANKS = {role: message_to_wire((role, "")) for role in ("user", "assistant", "human", "ai")}

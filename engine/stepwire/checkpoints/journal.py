@@ -10,11 +10,14 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from copy import copy
 from dataclasses import replace
+from functools import partial
 from itertools import repeat
 from threading import Lock
 from typing import Any
 
+from stepwire.annotations import field_defaults, is_dataclass_or_model
 from stepwire.checkpoints.format import (
     BORROWED,
     PENDING_INPUT,
@@ -228,8 +231,19 @@ class Journal:
     def _tracked(self, writes: Iterable[Write]) -> Iterator[Write]:
         untracked = self._untracked
         for name, value in writes:
-            if name == SENDS and untracked and isinstance(value.arg, dict):
-                arg = {key: item for key, item in value.arg.items() if key not in untracked}
-                yield name, Send(value.node, arg, timeout=value.timeout)
+            if name == SENDS and untracked:
+                yield name, Send(value.node, _without(value.arg, untracked), timeout=value.timeout)
             elif name not in untracked:
                 yield name, value
+
+
+def _without(state: Any, keys: Collection[str]) -> Any:
+    """A state that a `Send` passes on, less these keys. An object's fields get their defaults."""
+    if isinstance(state, dict):
+        return {key: item for key, item in state.items() if key not in keys}
+    if not is_dataclass_or_model(type(state)):
+        return state
+    stored, defaults = copy(state), field_defaults(type(state))
+    for key in filter(partial(hasattr, state), keys):
+        object.__setattr__(stored, key, defaults[key].make() if key in defaults else None)
+    return stored

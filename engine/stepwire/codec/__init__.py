@@ -19,9 +19,9 @@ place nor on its neighbours. That keeps the deltas between two encodings small.
     objects      subclasses of built-in types, and other objects that are only data
 """
 
-from stepwire.codec.declared import register_types
+from stepwire.codec.declared import declare_types
 from stepwire.codec.histories import encode_after
 from stepwire.codec.registry import register_type, registration_of
 from stepwire.codec.wire import decode, encode
 
-__all__ = ["decode", "encode", "encode_after", "register_type", "register_types", "registration_of"]
+__all__ = ["declare_types", "decode", "encode", "encode_after", "register_type", "registration_of"]

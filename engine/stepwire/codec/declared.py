@@ -26,7 +26,7 @@ _declared: WeakSet[type] = WeakSet()
 _lock = threading.Lock()
 
 
-def register_types(*annotations: Any) -> None:
+def declare_types(*annotations: Any) -> None:
     """Make every class that these annotations reach readable, even a local or a moved one."""
     for cls in _classes_reached(annotations, _written_hints):
         if not _is_typed_dict(cls):

@@ -9,6 +9,7 @@ from stepwire.channels import BinaryOperatorAggregate, Channel, LastValue
 from stepwire.constants import END
 from stepwire.errors import InvalidGraphError
 from stepwire.graph.schemas import Schema
+from stepwire.messages.detection import called_with_langchain
 from stepwire.policies import CachePolicy, Retries, TimeoutPolicy, TracePolicy
 from stepwire.spec.actions import Action
 from stepwire.spec.outline import Outline
@@ -69,6 +70,8 @@ class Blueprint:
         self.channels: dict[str, Channel] = {}
         self.schemas: dict[Any, Schema] = {}
         self.defaults = Policies()
+        self.begun_with_langchain = called_with_langchain()
+        """Noted now, since a server or a library may be the one that compiles."""
         for schema in (state_schema, self.input_schema, self.output_schema):
             self.schema(schema)
 

@@ -12,9 +12,11 @@ from stepwire.constants import END, ID_SEPARATOR, NS_SEPARATOR, ROOT, START
 from stepwire.control import Command
 from stepwire.errors import InvalidGraphError
 from stepwire.graph.blueprint import Blueprint, Branch, NodeSpec, Policies
+from stepwire.graph.message_form import inferred_form
 from stepwire.graph.pregel import Pregel
 from stepwire.graph.schemas import Schema
 from stepwire.graph.wiring import compile_blueprint
+from stepwire.messages.forms import MessageForm
 from stepwire.policies import CachePolicy, Retries, Timeout, TracePolicy, timeout_policy
 from stepwire.spec.actions import action_for, name_of
 from stepwire.spec.generators import as_node, as_router
@@ -153,11 +155,13 @@ class StateGraph(Blueprint):
         debug: bool = False,
         name: str | None = None,
         transformers: Sequence[Callable[[tuple[str, ...]], Any]] | None = None,
+        message_form: MessageForm | None = None,
     ) -> CompiledStateGraph:
         """A graph to run.
 
         A subgraph uses its parent's checkpointer. With `checkpointer=True` it also keeps its
-        state from call to call, and with `False` it stores nothing.
+        state from call to call, and with `False` it stores nothing. By default its messages are
+        LangChain's objects if its own code imports LangChain, and otherwise plain.
         """
         self.validate()
         return CompiledStateGraph(
@@ -170,6 +174,7 @@ class StateGraph(Blueprint):
             debug=debug,
             name=name or "LangGraph",
             stream_transformers=tuple(transformers or ()),
+            message_form=message_form or inferred_form(self),
         )
 
     def validate(self) -> Self:

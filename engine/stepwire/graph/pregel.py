@@ -22,6 +22,7 @@ from stepwire.constants import Config, StreamMode
 from stepwire.graph import calling
 from stepwire.graph.calling import Configs
 from stepwire.graph.nodes import NodeBuilder, named
+from stepwire.messages.forms import MessageForm
 from stepwire.policies import CachePolicy, Retries
 from stepwire.pregel.driver import RunResult
 from stepwire.pregel.edits import StateUpdate, edit_state
@@ -92,6 +93,10 @@ class Pregel:
     context_schema = _SpecField[Any]()
     config = _SpecField[Config | None]()
     debug = _SpecField[bool | None]()
+
+    @property
+    def message_form(self) -> MessageForm:
+        return self.spec.message_form
 
     def __init__(
         self,

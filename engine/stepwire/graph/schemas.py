@@ -17,7 +17,7 @@ from stepwire.annotations import (
     required_keys,
 )
 from stepwire.channels import BaseChannel, BinaryOperatorAggregate, Channel, DeltaChannel, LastValue
-from stepwire.codec import register_types
+from stepwire.codec import declare_types
 from stepwire.constants import ROOT, VALIDATED
 from stepwire.errors import InvalidGraphError
 from stepwire.spec.nodes import Reader, select
@@ -55,7 +55,7 @@ class Schema:
         self.is_model = hasattr(declared, "model_fields")
         self._builds = is_dataclass_or_model(declared)
         self._select = select(tuple(types) if keyed else ROOT)
-        register_types(declared)
+        declare_types(declared)
 
     @property
     def reader(self) -> Reader:

@@ -24,16 +24,19 @@ from stepwire.constants import END, ROOT, START, Write
 from stepwire.control import Command, Overwrite, Send
 from stepwire.errors import InvalidUpdateError
 from stepwire.graph.blueprint import Blueprint, Branch, NodeSpec, Policies
+from stepwire.graph.message_form import bound_to, holds_messages
 from stepwire.graph.mistakes import Join, Lookout, uneven_fan_ins
 from stepwire.graph.nodes import RunnableNode
 from stepwire.graph.schemas import Schema
-from stepwire.messages import add_messages, with_ids
+from stepwire.messages import with_ids
+from stepwire.messages.forms import MessageForm
 from stepwire.policies import retry_policies
 from stepwire.spec.actions import INJECTED, Action, action_for, cannot_block
 from stepwire.spec.generators import as_node
 from stepwire.spec.graph import GraphSpec
 from stepwire.spec.nodes import PregelNode, Reader, ResultWriter, Router, select
 from stepwire.spec.tables import Tables
+from stepwire.spec.triggers import edge_trigger, join_trigger
 from stepwire.spec.writes import WriteMapper
 
 
@@ -41,7 +44,8 @@ def compile_blueprint(blueprint: Blueprint, **settings: Any) -> GraphSpec:
     lookout = Lookout(blueprint, settings["name"])
     for mistake in uneven_fan_ins(blueprint):
         lookout.report(mistake)
-    wiring, state = _Wiring(blueprint, lookout), blueprint.schema(blueprint.state_schema)
+    form = settings["message_form"]
+    wiring, state = _Wiring(blueprint, lookout, form), blueprint.schema(blueprint.state_schema)
     output, keys = blueprint.schema(blueprint.output_schema), list(blueprint.channels)
     nodes = {START: wiring.start_node()}
     nodes |= {name: wiring.node(name, spec) for name, spec in blueprint.nodes.items()}
@@ -49,7 +53,7 @@ def compile_blueprint(blueprint: Blueprint, **settings: Any) -> GraphSpec:
         nodes,
         {
             START: GraphInput(blueprint.input_schema, wiring.stored_input),
-            **blueprint.channels,
+            **{key: bound_to(form, channel) for key, channel in blueprint.channels.items()},
             **wiring.joins,
         },
         wiring.writer(wiring.mapper, []),
@@ -88,12 +92,13 @@ class _Opening(NamedTuple):
 class _Wiring:
     """Works out, for each node, what triggers it and what it writes when it ends."""
 
-    def __init__(self, blueprint: Blueprint, lookout: Lookout) -> None:
+    def __init__(self, blueprint: Blueprint, lookout: Lookout, form: MessageForm) -> None:
         self._blueprint = blueprint
         self._lookout = lookout
         self.waits: dict[str, Join] = {}
+        self._form = form
         self.trigger_writes: dict[str, Write] = {
-            name: (f"branch:to:{name}", None) for name in blueprint.nodes
+            name: (edge_trigger(name), None) for name in blueprint.nodes
         }
         self.joins: dict[str, Channel] = {
             self.trigger_writes[name][0]: Deferred({None})
@@ -119,7 +124,7 @@ class _Wiring:
         self._triggers = {name: [trigger] for name, (trigger, _) in self.trigger_writes.items()}
         self._edge_writes: dict[str, list[Write]] = {name: [] for name in (START, *blueprint.nodes)}
         self._message_keys = frozenset(
-            key for key, channel in blueprint.channels.items() if _holds_messages(channel)
+            key for key, channel in blueprint.channels.items() if holds_messages(channel)
         )
         for source, end in sorted(blueprint.edges):
             if end != END:
@@ -174,7 +179,9 @@ class _Wiring:
         channel = self._with_defaults[key]
         inputs = [value for name, value in writes if name == key]
         if not inputs and key in self._message_keys:
-            inputs = [with_ids(channel.first_value([]))]  # The reducer makes messages of them.
+            inputs = [
+                with_ids(channel.first_value([]), self._form)
+            ]  # The reducer makes messages of them.
         return channel.first_value(inputs)
 
     def node(self, name: str, spec: NodeSpec) -> PregelNode:
@@ -197,7 +204,7 @@ class _Wiring:
         )
 
     def _add_join(self, sources: tuple[str, ...], end: str) -> None:
-        name = f"join:{'+'.join(sources)}:{end}"
+        name = join_trigger(sources, end)
         deferred = self._blueprint.nodes[end].defer
         self.joins[name] = Deferred({*sources}) if deferred else NamedBarrierValue(str, {*sources})
         self.waits[name] = sources, end
@@ -226,7 +233,8 @@ class _Wiring:
                     check(result)
             # Ids are given before the write is stored, so that its replay gives the same ones.
             return [
-                (key, with_ids(value) if key in message_keys else value) for key, value in found
+                (key, with_ids(value, self._form) if key in message_keys else value)
+                for key, value in found
             ] + edge_writes
 
         return write
@@ -281,8 +289,3 @@ class _Wiring:
 
 class _UnmappedRouteError(InvalidUpdateError, KeyError):
     __str__ = Exception.__str__
-
-
-def _holds_messages(channel: Channel) -> bool:
-    reducer = getattr(channel, "operator", None)
-    return getattr(reducer, "func", reducer) is add_messages

@@ -1,5 +1,6 @@
 """Chat messages: as they are given, as a history in a state, and as they leave a graph."""
 
+from stepwire.messages.assembly import Reply
 from stepwire.messages.history import (
     REMOVE_ALL_MESSAGES,
     MessagesState,
@@ -17,6 +18,7 @@ __all__ = [
     "CHUNK",
     "REMOVE_ALL_MESSAGES",
     "MessagesState",
+    "Reply",
     "add_messages",
     "as_message",
     "closed_histories",

@@ -1,108 +1,31 @@
-"""A chat history as a key of the state.
-
-Messages are LangChain's objects in a program that has imported LangChain, and otherwise dicts
-whose keys can also be read as attributes.
-"""
+"""A chat history as a key of the state. Its messages have the form of the graph that holds it."""
 
 from __future__ import annotations
 
 import os
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
-from functools import cache, partial
-from importlib import import_module
-from itertools import repeat
-from operator import attrgetter
+from functools import partial
 from typing import Annotated, Any, Literal, TypedDict, overload
 
-from stepwire.messages.recognition import ROLES, as_dict, is_langchain_message, is_message
-from stepwire.messages.wire import tool_calls_of
+from stepwire.messages.broken_calls import with_broken_calls_answered
+from stepwire.messages.forms import (
+    CURRENT_FORM,
+    MessageForm,
+    PlainForm,
+    callers_form,
+    form_named,
+    form_of,
+    is_removal,
+    langchain_form,
+)
+from stepwire.messages.recognition import as_dict, is_langchain_message, is_message
 from stepwire.plain_message import PlainMessage
 
 REMOVE_ALL_MESSAGES = "__remove_all__"
 """As the id of a removal, it drops every message before that removal."""
 
 Format = Literal["langchain-openai"]
-
-_BASIC_KEYS = frozenset({"role", "content", "id"})
-_id_attribute = attrgetter("id")
-
-
-class _PlainForm:
-    """How messages are made and read without LangChain."""
-
-    def ids_of(self, messages: Iterable[Any]) -> Iterator[Any]:
-        return map(dict.get, messages, repeat("id"))
-
-    def is_final(self, cls: type) -> bool:
-        """Tell whether a history can hold instances of `cls` as they are."""
-        return cls is PlainMessage
-
-    def convert(self, message: Any) -> Any:
-        fields = as_dict(message)
-        if fields is None:
-            raise NotImplementedError(
-                f"Unsupported message type: {type(message)}. "
-                "A message is a string, a (role, content) pair or a dict."
-            )
-        role = fields.get("role", fields.get("type"))
-        if role is None or ("content" not in fields and role != "remove"):
-            raise ValueError(
-                f"A message dict must have 'role' and 'content' keys, got {message!r}."
-            )
-        if role not in ROLES:
-            raise ValueError(f"Unexpected message type: {role!r}. Use one of {ROLES}.")
-        return PlainMessage(fields)
-
-    def to_openai(self, messages: list[Any]) -> list[Any]:
-        raise ValueError("format='langchain-openai' needs LangChain: import langchain_core first.")
-
-
-class _LangChainForm(_PlainForm):
-    """How messages are made and read with LangChain."""
-
-    def __init__(self) -> None:
-        self.library = import_module("langchain_core.messages")
-        self._whole, self._chunk = self.library.BaseMessage, self.library.BaseMessageChunk
-        human, ai = self.library.HumanMessage, self.library.AIMessage
-        self._classes = {"user": human, "human": human, "assistant": ai, "ai": ai}
-
-    def ids_of(self, messages: Iterable[Any]) -> Iterator[Any]:
-        return map(_id_attribute, messages)
-
-    def is_final(self, cls: type) -> bool:
-        bases = cls.__mro__
-        return self._whole in bases and self._chunk not in bases
-
-    def convert(self, message: Any) -> Any:
-        if self.is_final(type(message)):
-            return message
-        fields = as_dict(message)
-        if fields and _BASIC_KEYS.issuperset(fields):
-            role, content = fields.get("role"), fields.get("content")
-            if type(role) is type(content) is str and role in self._classes:
-                # What LangChain would come to, in half the time.
-                return self._classes[role](content=content, id=fields.get("id"))
-        if isinstance(message, dict) and _is_removal(message):
-            message = {"content": "", **message}
-        elif isinstance(message, dict) and message.get("tool_calls"):
-            message = {**message, **tool_calls_of(message)}  # LangChain raises on broken JSON.
-        [message] = self.library.convert_to_messages([message])
-        is_chunk = self._chunk in type(message).__mro__
-        return self.library.message_chunk_to_message(message) if is_chunk else message
-
-    def to_openai(self, messages: list[Any]) -> list[Any]:
-        converted = self.library.convert_to_openai_messages(messages)
-        return list(self.library.convert_to_messages(converted))
-
-
-_PLAIN_FORM = _PlainForm()
-_langchain_form = cache(_LangChainForm)
-
-
-def _current_form() -> _PlainForm:
-    return _langchain_form() if "langchain_core" in sys.modules else _PLAIN_FORM
 
 
 @overload
@@ -124,28 +47,34 @@ def add_messages(left: Any = None, right: Any = None, *, format: Format | None =
         )
     if format not in (None, "langchain-openai"):
         raise ValueError(f"Unrecognized format={format!r}. Expected 'langchain-openai' or None.")
-    form = _current_form()
-    updates = [form.convert(message) for message in _as_list(right)]
+    left, right = _as_list(left), _as_list(right)
+    form = form_named("langchain" if format else CURRENT_FORM.get() or _outside_form(left + right))
+    updates = [form.convert(message) for message in right]
     start = 0
     for position, message in enumerate(updates):
         if message.id is None:
             message.id = new_id()
-        elif message.id == REMOVE_ALL_MESSAGES and _is_removal(message):
+        elif message.id == REMOVE_ALL_MESSAGES and is_removal(message):
             start = position + 1
-    merged = _merge([] if start else _as_list(left), updates[start:], form)
-    return form.to_openai(merged) if format else merged
+    merged = _merge([] if start else left, updates[start:], form)
+    merged = with_broken_calls_answered(merged, len(updates), form)
+    if format:
+        return [part for message in merged for part in langchain_form().to_openai(message)]
+    return merged
 
 
-def _merge(left: list[Any], updates: list[Any], form: _PlainForm) -> list[Any]:
+def _outside_form(messages: Iterable[Any]) -> MessageForm:
+    """Outside a graph, LangChain's objects stay what they are, and otherwise the caller decides."""
+    return "langchain" if any(map(is_langchain_message, messages)) else callers_form()
+
+
+def _merge(left: list[Any], updates: list[Any], form: PlainForm) -> list[Any]:
     # A long history is checked and indexed with no Python code run per message.
-    if all(map(form.is_final, set(map(type, left)))):
-        merged = left.copy()
-    else:
-        merged = list(map(form.convert, left))
+    merged = left.copy() if form.holds(left) else list(map(form.convert, left))
     clashing = {None, *form.ids_of(updates)}
     if (
         len(clashing) > len(updates)
-        and not any(map(_is_removal, updates))
+        and not any(map(is_removal, updates))
         and clashing.isdisjoint(form.ids_of(merged))
     ):
         merged += updates
@@ -153,14 +82,14 @@ def _merge(left: list[Any], updates: list[Any], form: _PlainForm) -> list[Any]:
     return _edit(merged, updates, form)
 
 
-def _edit(merged: list[Any], updates: list[Any], form: _PlainForm) -> list[Any]:
+def _edit(merged: list[Any], updates: list[Any], form: PlainForm) -> list[Any]:
     positions = dict(zip(form.ids_of(merged), range(len(merged)), strict=True))
     if None in positions:
         identified = [_copy_with_id(old) if old.id is None else old for old in merged]
         return _edit(identified, updates, form)
     removed = set()
     for message in updates:
-        if _is_removal(message):
+        if is_removal(message):
             if message.id not in positions:
                 raise ValueError(
                     f"Attempting to delete a message with an ID that doesn't exist ({message.id!r})"
@@ -183,32 +112,42 @@ class MessagesState(TypedDict):
 
 def message_ids(items: Sequence[Any]) -> Iterable[Any]:
     """Return the ids of those items that are messages."""
-    form = _current_form()
-    if all(map(form.is_final, set(map(type, items)))):  # A history, read with no Python code.
-        return form.ids_of(items)
+    if items and (form := form_named(form_of(items[0]))).holds(items):
+        return form.ids_of(items)  # A history, read with no Python code.
     messages = filter(is_message, items)
     return (item.get("id") if isinstance(item, dict) else item.id for item in messages)
 
 
-def as_message(message: Any) -> Any:
-    """Return a message as a history would hold it, with an id."""
-    return _with_id(_current_form().convert(message))
+def as_message(message: Any, form: MessageForm | None = None) -> Any:
+    """Return a message as a history would hold it, with an id: by default, the current graph's."""
+    form = form or CURRENT_FORM.get() or _outside_form([message])
+    return _with_id(form_named(form).convert(message), form)
 
 
-def with_ids(update: Any) -> Any:
+def in_form(history: Any, form: PlainForm) -> Any:
+    """Return a history with those messages converted that have the other form."""
+    if type(history) is not list or form.holds(history):
+        return history
+    return [
+        form.convert(item) if type(item) is PlainMessage or is_langchain_message(item) else item
+        for item in history
+    ]
+
+
+def with_ids(update: Any, form: MessageForm = "plain") -> Any:
     """Return a write to a history with an id on each message, so that a replay gives the same.
 
     A LangChain message gets its id in place, a dict is replaced by a new one, and a string or a
-    pair becomes a message. What is none of these is left for the reducer to refuse.
+    pair becomes a message of `form`. What is none of these is left for the reducer to refuse.
     """
     if isinstance(update, list):
-        return [_with_id(message) for message in update]
-    return _with_id(update)
+        return [_with_id(message, form) for message in update]
+    return _with_id(update, form)
 
 
-def _with_id(message: Any) -> Any:
+def _with_id(message: Any, form: MessageForm) -> Any:
     if isinstance(message, (str, tuple)):
-        message = _current_form().convert(message)
+        message = form_named(form).convert(message)
     if type(message) is not dict and is_langchain_message(message):
         if message.id is None:
             message.id = new_id()
@@ -218,11 +157,6 @@ def _with_id(message: Any) -> Any:
         return message
     identified = {**fields, "id": new_id()}
     return PlainMessage(identified) if type(message) is PlainMessage else identified
-
-
-def _is_removal(message: Any) -> bool:
-    role = message.get("role", message.get("type")) if isinstance(message, dict) else message.type
-    return bool(role == "remove")
 
 
 def _as_list(messages: Any) -> list[Any]:

@@ -7,10 +7,10 @@ shape of its call: LangChain's, that of either of OpenAI's APIs, or Anthropic's.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from importlib import import_module
 from typing import Any
-from uuid import NAMESPACE_OID, uuid5
 
+from stepwire.messages.broken_calls import result_id
+from stepwire.messages.forms import form_of
 from stepwire.messages.history import as_message, new_id
 from stepwire.messages.recognition import CHUNK, is_langchain_message, is_message
 from stepwire.plain_message import PlainMessage
@@ -112,10 +112,7 @@ def _names(calls: Iterable[Any], id_field: str) -> dict[str, str]:
 
 
 def _listed_calls(message: Any) -> list[Any]:
-    """LangChain's models send a broken call back to their provider. `message_to_openai` doesn't."""
-    sends_broken = _get(_get(message, "response_metadata"), "model_provider")
-    broken = _items(message, "invalid_tool_calls") if sends_broken else ()
-    return [*_items(message, "tool_calls"), *broken]
+    return [*_items(message, "tool_calls"), *_items(message, "invalid_tool_calls")]
 
 
 def _answers(message: Any) -> list[str]:
@@ -140,7 +137,7 @@ def _results(asker: Any, calls: Mapping[str, str], finished: Mapping[Any, Any]) 
     else:
         for call_id, name in calls.items():
             if call_id in finished:
-                yield as_message(finished[call_id])
+                yield as_message(finished[call_id], form_of(asker))
             else:
                 result = {"role": "tool", "tool_call_id": call_id, "content": NO_RESULT}
                 yield _like(asker, result, name=name or None, status="error")
@@ -148,12 +145,9 @@ def _results(asker: Any, calls: Mapping[str, str], finished: Mapping[Any, Any]) 
 
 def _like(asker: Any, fields: dict[str, Any], **details: Any) -> Any:
     """A message of the asker's kind. A bare dict may go to a provider as it is, so stays bare."""
-    # A graph and its subgraph may both hold the call. With one id, their results merge into one.
-    named = ascii((_text(asker, "id") or new_id(), fields.get("tool_call_id")))
-    message_id = str(uuid5(NAMESPACE_OID, named))
+    message_id = result_id(_text(asker, "id") or new_id(), fields.get("tool_call_id"))
     if is_langchain_message(asker):
-        convert = import_module("langchain_core.messages").convert_to_messages
-        return convert([{**fields, **details, "id": message_id}])[0]
+        return as_message({**fields, **details, "id": message_id}, "langchain")
     if isinstance(asker, PlainMessage):
         return PlainMessage(fields, **details, id=message_id)
     if not _text(asker, "role"):

@@ -15,7 +15,8 @@ ROLES = ("user", "assistant", "system", "developer", "tool", "function", "human"
 def is_message(value: Any) -> bool:
     """Tell a LangChain message, or a dict with content and the role or type of a message."""
     if isinstance(value, dict):
-        return "content" in value and value.get("role", value.get("type")) in ROLES
+        role = "content" in value and value.get("role", value.get("type"))
+        return isinstance(role, str) and role in ROLES
     return is_langchain_message(value)
 
 

@@ -7,8 +7,23 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from stepwire.messages.recognition import CHUNK, as_dict, is_langchain_message
-from stepwire.plain_message import MESSAGE_TYPES
+from stepwire.plain_message import MESSAGE_TYPES, PlainMessage
 
+REASONING_FIELDS = {
+    "reasoning_content": str,
+    "reasoning": str,
+    "reasoning_details": list,
+    "thinking_blocks": list,
+    "extra_content": dict,
+}
+"""Where OpenAI-compatible providers put a reply's reasoning and signatures, and want them back."""
+CALL_EXTRAS = "tool_call_extras"
+"""A reply's key for the other fields of its calls, such as thought signatures, by the calls' ids.
+
+They can't stay in the calls, since LangChain refuses a call that has an unknown field.
+"""
+
+_CALL_FIELDS = frozenset({"id", "type", "index", "function", "name", "args", "error", "extras"})
 _OPENAI_ROLES = {"human": "user", "ai": "assistant", CHUNK: "assistant"}
 _AI_FIELDS: dict[str, Any] = {
     "tool_calls": None,
@@ -21,6 +36,10 @@ _WIRE_FIELDS = {
     "tool": {"tool_call_id": None, "artifact": None, "status": "success"},
 }
 """What a message of each type has besides the common fields, and the default of each."""
+_NOT_PLAIN_FIELDS = ("type", "additional_kwargs", "tool_call_chunks", "chunk_position")
+_RESERVED_KEYS = frozenset({"role", "type", "content", "id", "name", "response_metadata"}).union(
+    *_WIRE_FIELDS.values()
+)
 
 
 def message_to_wire(message: Any) -> dict[str, Any]:
@@ -48,7 +67,8 @@ def message_to_wire(message: Any) -> dict[str, Any]:
     for key, default in _WIRE_FIELDS.get(kind, {}).items():
         wire[key] = fields.get(key, default)
     if "tool_calls" in wire:
-        wire |= tool_calls_of(fields)
+        fields = {**fields, **tool_calls_of(fields)}
+        wire |= {key: fields[key] for key in ("tool_calls", "invalid_tool_calls")}
     if kind == CHUNK:
         wire["tool_call_chunks"] = wire["tool_call_chunks"] or []
     others = {key: value for key, value in fields.items() if key not in wire and key != "role"}
@@ -56,20 +76,64 @@ def message_to_wire(message: Any) -> dict[str, Any]:
     return wire
 
 
+def wire_to_plain(wire: Mapping[str, Any]) -> PlainMessage:
+    """Return a flat message as a plain one, which has only the fields that say something."""
+    kind = wire["type"]
+    extras = dict(wire["additional_kwargs"])
+    role = extras.pop("__openai_role__", None) or _OPENAI_ROLES.get(kind, kind)
+    message = PlainMessage(role=role, content=wire["content"])
+    if kind == "chat":  # LangChain's message of any role.
+        message["type"] = kind
+    for key, value in wire.items():
+        is_empty = value is None or (key != "artifact" and value in ([], {}))
+        if not is_empty and key not in _NOT_PLAIN_FIELDS:
+            message[key] = value
+    reserved = {key: extras.pop(key) for key in _RESERVED_KEYS.intersection(extras)}
+    message.update(extras, **({"additional_kwargs": reserved} if reserved else {}))
+    return message
+
+
 def message_to_openai(message: Any) -> dict[str, Any]:
-    """Return any message as an item of `messages` in a request to OpenAI's chat completions."""
+    """Return any message as an item of `messages` in a request to OpenAI's chat completions.
+
+    A reply keeps its reasoning and its signatures. Other fields stay out: providers refuse them.
+    """
     wire = message_to_wire(message)
     item = {"role": _OPENAI_ROLES.get(wire["type"], wire["type"]), "content": wire["content"]}
     if wire["type"] == "tool":
         return item | {"tool_call_id": wire["tool_call_id"]}
     if wire["name"]:
         item["name"] = wire["name"]
-    for call in wire.get("tool_calls", ()):
-        function = {"name": call["name"], "arguments": json.dumps(call["args"], ensure_ascii=False)}
+    if item["role"] != "assistant":
+        return item
+    extras = wire["additional_kwargs"]
+    for key, kind in REASONING_FIELDS.items():
+        if isinstance(extras.get(key), kind):
+            item[key] = extras[key]
+    for call in calls_to_answer(wire):
+        # Some providers parse the arguments of old calls too. A broken call's result quotes them.
+        args = call["args"] if isinstance(call.get("args"), dict) else {}
+        function = {"name": call["name"], "arguments": json.dumps(args, ensure_ascii=False)}
         item.setdefault("tool_calls", []).append(
             {"id": call["id"], "type": "function", "function": function}
+            | extras.get(CALL_EXTRAS, {}).get(call["id"], {})
         )
     return item
+
+
+def calls_to_answer(wire: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Return the calls of a flat message that need a result, those with broken arguments too."""
+    broken = [
+        call | {"type": "invalid_tool_call", "name": call.get("name") or "unknown"}
+        for call in wire.get("invalid_tool_calls", ())
+        if call.get("id")
+    ]
+    return [*wire.get("tool_calls", ()), *broken]
+
+
+def call_extras(call: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fields that a provider has added to a call, or to a fragment of one."""
+    return {key: call[key] for key in call if key not in _CALL_FIELDS and call[key] is not None}
 
 
 def parse_tool_calls(calls: Iterable[Mapping[str, Any]]) -> dict[str, list[dict[str, Any]]]:
@@ -91,7 +155,11 @@ def parse_tool_calls(calls: Iterable[Mapping[str, Any]]) -> dict[str, list[dict[
     return {"tool_calls": valid, "invalid_tool_calls": invalid}
 
 
-def tool_calls_of(fields: Mapping[str, Any]) -> dict[str, list[dict[str, Any]]]:
-    calls = parse_tool_calls(fields.get("tool_calls") or ())
+def tool_calls_of(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fields that a dict's calls amount to."""
+    given = fields.get("tool_calls") or ()
+    calls: dict[str, Any] = parse_tool_calls(given)
     calls["invalid_tool_calls"] += fields.get("invalid_tool_calls") or ()
+    if extras := {call.get("id"): found for call in given if (found := call_extras(call))}:
+        calls[CALL_EXTRAS] = extras
     return calls

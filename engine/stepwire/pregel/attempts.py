@@ -15,11 +15,12 @@ from stepwire.checkpoints.format import decode_writes, encode_writes
 from stepwire.constants import Write
 from stepwire.copying import copy_containers
 from stepwire.errors import GraphChangedError, NodeTimeoutError
+from stepwire.messages.forms import CURRENT_FORM
 from stepwire.policies import CachePolicy, TimeoutPolicy
 from stepwire.pregel.caching import cache_key
 from stepwire.pregel.calls import TaskRunner
 from stepwire.pregel.context import RunContext
-from stepwire.pregel.messages_mode import input_values, send_new_messages
+from stepwire.pregel.messages_mode import note_input, send_new_messages
 from stepwire.pregel.task_attempt import CURRENT, TaskAttempt
 from stepwire.pregel.tasks import Task
 from stepwire.scheduling import BoundedTaskGroup
@@ -98,6 +99,7 @@ def langchain_bridge() -> Any:
 
 def _run_attempt(attempt: TaskAttempt) -> Awaitable[list[Write]]:
     CURRENT.set(attempt)
+    CURRENT_FORM.set(attempt.run.graph.message_form)
     if "langchain_core" not in sys.modules:
         return _perform(attempt)
     attended: Awaitable[list[Write]] = langchain_bridge().attend(attempt, _perform)
@@ -109,7 +111,7 @@ async def _perform(attempt: TaskAttempt) -> list[Write]:
     node = task.node
     try:
         value = task.read()
-        given = input_values(value) if "messages" in run.modes and not node.hidden else None
+        given = note_input(run, value) if "messages" in run.modes and not node.hidden else None
         if node.retry:
             value = copy_containers(value)
         try:
@@ -128,6 +130,8 @@ async def _perform(attempt: TaskAttempt) -> list[Write]:
         if attempt.trace:
             attempt.trace.output = value
         writes = node.write(value)
+        if attempt.extra_writes:
+            writes = attempt.extra_writes + writes
         if node.routers:
             writes = await route(attempt, writes)
         if given is not None:

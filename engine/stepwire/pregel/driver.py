@@ -27,6 +27,7 @@ from stepwire.pregel import claims
 from stepwire.pregel.context import RunContext
 from stepwire.pregel.entry import enter
 from stepwire.pregel.loop import PregelLoop
+from stepwire.pregel.messages_mode import note_old_messages
 from stepwire.pregel.reporter import Reporter
 from stepwire.pregel.runner import PregelRunner
 from stepwire.pregel.stream_queue import StreamQueue
@@ -168,6 +169,8 @@ class Driver:
         loop_state, has_input, resumption = await enter(context, self._input)
         context.begin(loop_state.journal, resumption)
         self._input = None
+        if "messages" in context.modes:
+            note_old_messages(context, loop_state.channels.values.values())
         has_forked = loop_state.checkpoint.source == "fork" and loop_state.stored is None
         first_step = loop_state.checkpoint.step + (0 if has_input or has_forked else 1)
         self._loop = loop = PregelLoop(

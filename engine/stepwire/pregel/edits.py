@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 from stepwire.checkpoints.model import Outcome
 from stepwire.constants import END, SENDS, START, Config, Write
 from stepwire.copying import copy_containers
+from stepwire.equality import are_equal
 from stepwire.errors import InvalidUpdateError
 from stepwire.pregel.algo import apply_writes, writes_of
 from stepwire.pregel.attempts import route
@@ -254,11 +255,7 @@ def _same_job(old: Task, new: Task) -> bool:
     """Whether two `Send`s agree, apart from the keys in which they just pass the state on."""
     before, after, state = old.arg, new.arg, new.channels.values
     if isinstance(before, dict) and isinstance(after, dict):
-        passed_on = {key for key in after.keys() & state if _equal(after[key], state[key])}
+        passed_on = {key for key in after.keys() & state if are_equal(after[key], state[key])}
         job_keys = (before.keys() | after.keys()) - passed_on
-        return all(_equal(before.get(key), after.get(key)) for key in job_keys)
-    return _equal(before, after)
-
-
-def _equal(left: Any, right: Any) -> bool:
-    return left is right or (left == right) is True
+        return all(are_equal(before.get(key), after.get(key)) for key in job_keys)
+    return are_equal(before, after)

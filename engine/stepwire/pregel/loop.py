@@ -23,6 +23,7 @@ from stepwire.pregel import breakpoints
 from stepwire.pregel.algo import apply_writes, prepare_next_tasks, writes_of
 from stepwire.pregel.context import RunContext
 from stepwire.pregel.loop_state import LoopState
+from stepwire.pregel.messages_mode import note_old_messages
 from stepwire.pregel.reporter import Reporter
 from stepwire.pregel.tasks import Task
 from stepwire.signals import GraphBubbleUp, GraphInterrupt
@@ -201,6 +202,8 @@ class PregelLoop:
             signal.checkpoints |= stored.paused_at or {}
         if self._run.modes:
             self.report.restored(task)
+        if task.writes and "messages" in self._run.modes and not task.node.hidden:
+            note_old_messages(self._run, [value for _, value in task.writes])
 
     def _still_waits(self, paused: Outcome) -> bool:
         """A pause at a subgraph's breakpoint has no interrupts, and the subgraph decides."""

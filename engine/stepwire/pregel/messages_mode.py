@@ -1,10 +1,19 @@
-"""The `messages` mode. Each message is sent once: as its chunks arrive, or else whole."""
+"""The `messages` mode. Each message is sent once: as its chunks arrive, or else whole.
+
+Invariants:
+- A stream has one set of ids that it won't send, which the subgraphs that write into it share.
+- A message joins the set when it is sent, and when it turns out to be old: it is in a task's
+  input, in the state from which a run starts, or in a stored outcome that a resume reuses.
+
+Say a subgraph's node returns a reply, which is sent, and the next node pauses. The resume has a
+new stream. It finds the reply in the subgraph's state, so when the subgraph hands its history to
+the parent, only what came after the pause is sent.
+"""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from dataclasses import fields, is_dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -29,43 +38,68 @@ def sent_ids(run: RunContext) -> set[str]:
     return _SENT.setdefault(run, set())
 
 
-def input_values(input: Any) -> list[Sequence[Any]]:
-    """Where a node's input may hold messages, copied before the node can edit it in place."""
-    if is_message(input) or isinstance(input, list | tuple):
-        values: Iterable[Any] = [input]
-    else:
-        values = (input if isinstance(input, dict) else getattr(input, "__dict__", {})).values()
-    return [tuple(_items(value)) for value in values]
+def note_old_messages(run: RunContext, values: Iterable[Any]) -> list[Any]:
+    """Keep the messages among these values from being sent, and return those that have no id."""
+    sent = sent_ids(run)
+    unnamed: list[Any] = []
+    for items in map(_items, values):
+        ids = set(message_ids(items))
+        if None in ids:
+            ids.remove(None)
+            unnamed += filter(is_message, items)
+        sent |= ids
+    return unnamed
+
+
+def note_input(run: RunContext, input: Any) -> list[Any]:
+    """As `note_old_messages`, for a task's input, before the node can edit it in place."""
+    return note_old_messages(run, _values_in(input))
 
 
 def send_new_messages(
-    attempt: TaskAttempt, given: list[Sequence[Any]], result: Any, writes: Sequence[Write]
+    attempt: TaskAttempt, unnamed: Sequence[Any], result: Any, writes: Sequence[Write]
 ) -> None:
-    """Send the messages that a task returned, unless it was given them or they have been sent."""
+    """Send the messages that a task returned, unless it was given them or they have been sent.
+
+    `unnamed` are the messages that it was given without an id. They get one by being written.
+    """
     if type(result) is dict:
         written = dict(writes)  # A message under a key that the state lacks is sent all the same.
         writes = [*writes, *(item for item in result.items() if item[0] not in written)]
     sent = sent_ids(attempt.run)
-    unsent = [message for message in _messages_in(writes) if message.id not in sent]
-    if not unsent:
+    returned = list(_messages_in(writes, sent, plain=attempt.run.graph.message_form == "plain"))
+    if not returned:
         return
-    known = set(chain.from_iterable(map(message_ids, given)))
+    sent.update(filter(None, message_ids(unnamed)))
     send = attempt.sender("messages")
-    for message in unsent:
-        if message.id not in known and message.id not in sent:
+    for message in returned:
+        if message.id not in sent:
             sent.add(message.id)
             send((message, attempt.metadata))
 
 
-def _messages_in(writes: Sequence[Write]) -> Iterator[Any]:
-    """A bare dict counts as a message only without LangChain, and only once it has an id."""
-    dicts_count = "langchain_core" not in sys.modules
+def _messages_in(writes: Sequence[Write], sent: set[str], *, plain: bool) -> Iterator[Any]:
+    """A bare dict counts only in a graph of plain messages, and only once it has an id."""
     for _, value in writes:
         for item in filter(is_message, _items(value)):
             if not isinstance(item, dict):
                 yield with_ids(item)
-            elif item.get("id") and (dicts_count or type(item) is PlainMessage):
+            elif (
+                item.get("id") and item["id"] not in sent and (plain or type(item) is PlainMessage)
+            ):
                 yield PlainMessage(item)
+
+
+def _values_in(input: Any) -> Iterable[Any]:
+    if is_message(input):
+        return [input]
+    if isinstance(input, list | tuple):
+        # A `@task` is given its arguments and its keywords as a pair.
+        is_call = type(input) is tuple and list(map(type, input)) == [tuple, dict]
+        return [*input[0], *input[1].values()] if is_call else [input]
+    if is_dataclass(input):
+        return [getattr(input, field.name, None) for field in fields(input)]
+    return (input if isinstance(input, dict) else getattr(input, "__dict__", {})).values()
 
 
 def _items(value: Any) -> Sequence[Any]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from stepwire.answers import published, validated
 from stepwire.checkpoints import ids
-from stepwire.constants import NS_SEPARATOR, PREVIOUS, Config
+from stepwire.constants import NS_SEPARATOR, PREVIOUS, Config, Write
 from stepwire.control import Interrupt
 from stepwire.errors import NodeError
 from stepwire.pregel.calls import Calls, TaskRunner
@@ -72,6 +72,8 @@ class TaskAttempt:
         self.abandoned = False
         self.calls: Calls | None = None
         """The `@task` calls that it has made."""
+        self.extra_writes: list[Write] = []
+        """What code inside the task writes, ahead of the node's result. A failure drops it."""
         self.events_are_progress = False
 
     def next_attempt(self) -> TaskAttempt:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from stepwire.cache import BaseCache
@@ -11,6 +11,7 @@ from stepwire.channels import Channel
 from stepwire.checkpoints.saver import BaseCheckpointSaver
 from stepwire.constants import END, ID_SEPARATOR, NS_SEPARATOR, START, Config, StreamMode
 from stepwire.errors import InvalidGraphError
+from stepwire.messages.forms import MessageForm, callers_form, form_named
 from stepwire.spec.nodes import PregelNode, key_list
 from stepwire.spec.outline import Outline
 from stepwire.spec.tables import Tables
@@ -42,6 +43,7 @@ class GraphSpec:
     config: Config | None = None
     debug: bool | None = None
     stream_transformers: Sequence[Callable[[tuple[str, ...]], Any]] = ()
+    message_form: MessageForm = field(default_factory=callers_form)
     context_schema: Any = None
     input_schema: Any = None
     """The class that describes the input. Without one, the input channels' types do."""
@@ -97,6 +99,7 @@ class GraphSpec:
                     yield f"{name}{NS_SEPARATOR}{path}", graph
 
     def validate(self) -> None:
+        form_named(self.message_form)
         if not isinstance(self.checkpointer, Checkpointer):
             raise TypeError(
                 f"Invalid checkpointer {type(self.checkpointer)}: pass one of Stepwire's savers, "

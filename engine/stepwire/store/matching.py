@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from stepwire.equality import are_equal
 from stepwire.store.ops import ListNamespacesOp, MatchCondition, Namespace
 
 _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
@@ -37,12 +38,12 @@ def _fits(actual: Any, wanted: Any) -> bool:
             and len(actual) == len(wanted)
             and all(map(_fits, actual, wanted))
         )
-    return bool(actual == wanted)
+    return are_equal(actual, wanted)
 
 
 def _compare(actual: Any, name: str, operand: Any) -> bool:
     if name in ("$eq", "$ne"):
-        return bool(actual == operand) == (name == "$eq")
+        return are_equal(actual, operand) == (name == "$eq")
     if name not in _ORDERINGS:
         raise ValueError(f"Unsupported operator: {name}. Use $eq, $ne, $gt, $gte, $lt or $lte.")
     if isinstance(actual, str) or isinstance(operand, str):

@@ -6,7 +6,8 @@ import asyncio
 from collections.abc import AsyncIterable, Callable, Coroutine, Iterable, Mapping
 from typing import Any, overload
 
-from stepwire.messages import CHUNK, new_id, parse_tool_calls
+from stepwire.messages import CHUNK, Reply, new_id
+from stepwire.messages.wire import CALL_EXTRAS, REASONING_FIELDS, call_extras, wire_to_plain
 from stepwire.plain_message import PlainMessage
 from stepwire.pregel.messages_mode import NOSTREAM, sent_ids
 from stepwire.pregel.task_attempt import CURRENT
@@ -38,27 +39,11 @@ async def _read_async(pieces: AsyncIterable[Any], reply: _Reply) -> PlainMessage
     return reply.finish()
 
 
-def join_chunks(chunks: list[PlainMessage]) -> PlainMessage:
-    """The message that a reply's chunks add up to."""
-    message = PlainMessage(chunks[-1], content="".join(chunk["content"] for chunk in chunks))
-    for key in ("type", "tool_call_chunks", "chunk_position"):
-        del message[key]
-    by_index: dict[int, list[dict[str, Any]]] = {}
-    for chunk in chunks:
-        for fragment in chunk["tool_call_chunks"]:
-            by_index.setdefault(fragment["index"], []).append(fragment)
-    calls = parse_tool_calls(
-        {key: "".join(part[key] or "" for part in parts) for key in ("name", "args", "id")}
-        for parts in by_index.values()
-    )
-    message.update({key: found for key, found in calls.items() if found})
-    return message
-
-
 class _Reply:
     def __init__(self, fields: Mapping[str, Any]) -> None:
         self._fields = {"role": "assistant", **fields, "id": fields.get("id") or new_id()}
-        self._chunks: list[PlainMessage] = []
+        self._reply = Reply(self._fields)
+        self._text: list[str] = []
         self._calls: list[dict[str, Any]] = []
         self._call_at: dict[int | None, dict[str, Any]] = {}
         """The tool call that a fragment with each of the provider's indexes continues."""
@@ -80,31 +65,55 @@ class _Reply:
                 raise asyncio.CancelledError  # A sync node stops reading a reply nobody wants.
             if attempt.events_are_progress:
                 attempt.heartbeat()
-        if isinstance(piece, str | None):
-            text, fragments = piece, []
-        else:
-            delta = self._delta(piece)
-            text = delta.get("content") or delta.get("refusal")
-            fragments = [self._fragment(call) for call in delta.get("tool_calls") or ()]
-        if text or fragments:
-            self._send(text or "", fragments, None)
+        if isinstance(piece, str):
+            if piece:
+                self._send(piece, [])
+        elif piece is not None:
+            self._add_delta(self._delta(piece))
 
     def finish(self) -> PlainMessage:
-        self._fields |= self._ending
-        self._send("", [], "last")
-        return join_chunks(self._chunks)
+        self._send("", [], self._ending | {"chunk_position": "last"})
+        message = wire_to_plain(self._reply.message())
+        message.update(self._fields | self._ending)
+        return message
 
-    def _send(self, text: str, fragments: list[dict[str, Any]], position: str | None) -> None:
+    def _add_delta(self, delta: Mapping[str, Any]) -> None:
+        text = delta.get("content") or delta.get("refusal") or ""
+        extras = {key: delta[key] for key in delta if key not in _READ_KEYS and delta[key]}
+        fragments = []
+        for call in delta.get("tool_calls") or ():
+            fragments.append(self._fragment(call))
+            if others := call_extras(call):
+                call_id = self._call_at[call.get("index")]["id"]
+                extras.setdefault(CALL_EXTRAS, {})[call_id] = others
+        if text or fragments or extras:
+            self._send(text, fragments, {"additional_kwargs": extras} if extras else None)
+
+    def _send(
+        self, content: Any, fragments: list[dict[str, Any]], more: Mapping[str, Any] | None = None
+    ) -> None:
         chunk = PlainMessage(
             self._fields,
             type=CHUNK,
-            content=text,
+            content=content,
             tool_call_chunks=fragments,
-            chunk_position=position,
+            chunk_position=None,
         )
-        self._chunks.append(chunk)
+        if more:
+            chunk.update(more)
+        if more or fragments or type(content) is not str:
+            self._assemble(chunk)
+        else:
+            self._text.append(content)
         if self._emit:
             self._emit(chunk)
+
+    def _assemble(self, chunk: PlainMessage) -> None:
+        """A run of tokens that are only text is added as one, which spares each of them a call."""
+        if self._text:
+            self._reply.add({"type": CHUNK, "content": "".join(self._text)})
+            self._text.clear()
+        self._reply.add(chunk)
 
     def _delta(self, piece: Any) -> Mapping[str, Any]:
         fields = piece.model_dump() if hasattr(piece, "model_dump") else piece
@@ -122,7 +131,7 @@ class _Reply:
                 if reason := choice.get("finish_reason"):
                     self._ending["response_metadata"] = {"finish_reason": reason}
                 return choice.get("delta") or {}
-        return fields
+        return {} if "choices" in fields else fields
 
     def _fragment(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Clients join fragments by index, so each call gets one index, and its id and name once.
@@ -147,9 +156,9 @@ class _Reply:
         }
 
 
-_DELTA_KEYS = frozenset(
-    {"choices", "usage", "role", "content", "refusal", "tool_calls", "reasoning_content"}
-)
+_READ_KEYS = frozenset({"choices", "usage", "role", "content", "refusal", "tool_calls"})
+"""A delta's other keys, its reasoning among them, become fields of the message."""
+_DELTA_KEYS = _READ_KEYS.union(REASONING_FIELDS)
 _USAGE_NAMES = {
     "input_tokens": "prompt_tokens",
     "output_tokens": "completion_tokens",

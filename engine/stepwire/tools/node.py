@@ -7,11 +7,9 @@ only the call that asked, and a call that has finished is not repeated by a resu
 from __future__ import annotations
 
 import asyncio
-from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from hashlib import blake2b
 from importlib import import_module
 from typing import Any, Literal, Self
 
@@ -19,7 +17,9 @@ from stepwire.constants import END, RETURN, Config
 from stepwire.current import current_attempt
 from stepwire.errors import GraphChangedError, InvalidGraphError
 from stepwire.graph.nodes import NodeBuilder, RunnableNode
-from stepwire.messages import CHUNK, is_message, message_to_wire
+from stepwire.messages import CHUNK, as_message, is_message, message_to_wire
+from stepwire.messages.broken_calls import broken_call_result
+from stepwire.messages.wire import calls_to_answer
 from stepwire.pregel.task_attempt import TaskAttempt, calling_attempt
 from stepwire.pregel.tasks import Task
 from stepwire.pregel.tools_mode import ToolReport
@@ -53,11 +53,11 @@ class ToolCallRequest:
 
 
 def tools_condition(state: Any, messages_key: str = "messages") -> Literal["tools", "__end__"]:
-    """A router: to the node "tools" if the last message has tool calls, and else to the end."""
+    """A router: to "tools" if the last message has calls, even broken ones, and else to the end."""
     messages = _history(state, messages_key)
     if not messages:
         raise ValueError(f"No messages found in input state under {messages_key!r}.")
-    return "tools" if message_to_wire(messages[-1]).get("tool_calls") else END
+    return "tools" if calls_to_answer(message_to_wire(messages[-1])) else END
 
 
 class ToolNode:
@@ -65,6 +65,8 @@ class ToolNode:
 
     By default the model is told of arguments that don't fit, and any other error fails the node.
     """
+
+    __stepwire_kind__ = "tools"
 
     def __init__(
         self,
@@ -133,7 +135,9 @@ class ToolNode:
             hidden=True,
         )
         attempt.tool_rounds += 1
-        numbered = zip(calls, _numbers(calls, attempt.tool_rounds), strict=True)
+        # A call's number outlasts an edit to the calls around it.
+        identities = (ascii((attempt.tool_rounds, call["id"], call["name"])) for call in calls)
+        numbered = zip(calls, map(attempt.numbering.of, identities), strict=True)
         tasks = [attempt.task.child(node, call, number) for call, number in numbered]
         await _run_together(tasks, attempt, waiter)
         return as_update([answer for task in tasks for answer in _result(task)], key)
@@ -148,10 +152,12 @@ class ToolNode:
             return list(messages), {} if state is None else state, self._key
         for message in filter(is_message, reversed(messages)):
             if (wire := message_to_wire(message))["type"] in ("ai", CHUNK):
-                return wire["tool_calls"], input, None if messages is input else self._key
+                return calls_to_answer(wire), input, None if messages is input else self._key
         raise ValueError("No AIMessage found in input, so there are no tool calls to run.")
 
     async def _run_call(self, caller: TaskAttempt, state: Any, call: ToolCall) -> list[Any]:
+        if call.get("type") == "invalid_tool_call":
+            return [as_message(broken_call_result(call))]
         attempt = current_attempt("a tool")
         attempt.part_of, attempt.events_are_progress = caller, caller.events_are_progress
         scheduler = attempt.run.scheduler
@@ -233,16 +239,6 @@ async def _run_together(tasks: Sequence[Task], attempt: TaskAttempt, waiter: Sch
     if errors:
         failures = [error for error in errors if not isinstance(error, GraphBubbleUp)]
         raise failures[0] if failures else combined_signal(errors) or errors[0]
-
-
-def _numbers(calls: Sequence[ToolCall], round: int) -> Iterator[int]:
-    """For each call, a task index that outlasts an edit to the calls around it."""
-    seen: Counter[str] = Counter()
-    for call in calls:
-        identity = ascii((round, call["id"], call["name"]))
-        seen[identity] += 1
-        digest = blake2b(f"{identity}{seen[identity]}".encode(), digest_size=6).digest()
-        yield int.from_bytes(digest)
 
 
 def _result(task: Task) -> list[Any]:

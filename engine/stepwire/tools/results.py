@@ -8,6 +8,8 @@ from typing import Any, get_args
 from stepwire.annotations import signature_hints
 from stepwire.control import Command, Send
 from stepwire.messages import as_message, is_message, message_to_wire
+from stepwire.messages.forms import CURRENT_FORM
+from stepwire.messages.recognition import is_langchain_message
 from stepwire.tools.tool import ToolCall, ToolInvocationError, as_content
 
 ErrorPolicy = bool | str | Callable[..., str] | type[Exception] | tuple[type[Exception], ...]
@@ -61,7 +63,12 @@ def as_answers(result: Any, call: ToolCall, key: str) -> list[Any]:
             f"Expected to have a matching ToolMessage in Command.update for tool {call['name']!r}. "
             f"Add a tool message whose tool_call_id is that of the call to the update's {key!r}."
         )
-    return items
+    return [as_message(item) if _has_other_form(item) else item for item in items]
+
+
+def _has_other_form(answer: Any) -> bool:
+    """A LangChain tool answers with LangChain's message, even in a graph of plain ones."""
+    return is_langchain_message(answer) and CURRENT_FORM.get() == "plain"
 
 
 def as_update(answers: Sequence[Any], key: str | None) -> Any:

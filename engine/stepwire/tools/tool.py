@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import inspect
 import json
-import sys
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from importlib import import_module
 from typing import Any, get_type_hints
 
 from stepwire.errors import InvalidGraphError, StepwireError
+from stepwire.messages.detection import called_with_langchain, defined_with_langchain
 from stepwire.scheduling import Scheduler
 from stepwire.tools.injection import Supplier, ToolRuntime, show_to_langchain, supplier_for
 
@@ -22,13 +22,13 @@ class ToolInvocationError(StepwireError):
 
 
 def tool_for(source: Any) -> Tool:
-    """With LangChain imported, a function becomes one of its tools, so that tracers see it."""
+    """In code that uses LangChain, a function becomes one of its tools, so that tracers see it."""
     show_to_langchain()
     if hasattr(type(source), "tool_call_schema"):
         return _LangChainTool(source)
     if not callable(source) or not hasattr(source, "__name__"):
         raise InvalidGraphError(f"A tool is a named function or a LangChain tool, not {source!r}.")
-    if "langchain_core" not in sys.modules:
+    if not (defined_with_langchain([source]) or called_with_langchain()):
         return _FunctionTool(source)
     description = None if source.__doc__ else source.__name__
     return _LangChainTool(

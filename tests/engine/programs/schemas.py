@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Generic, NotRequired, TypeVar
 
@@ -23,6 +24,9 @@ from stepwire import (
     interrupt,
 )
 from tests.engine.programs._kit import THREAD, Log, attempt, chain, history, logs
+
+with suppress(ImportError):
+    import langchain_core  # noqa: F401  Graphs built here then have its messages, as on LangGraph.
 
 T = TypeVar("T")
 

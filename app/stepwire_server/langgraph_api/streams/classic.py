@@ -8,15 +8,14 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from stepwire.messages import CHUNK
+from stepwire.messages import CHUNK, Reply
 from stepwire_server.errors import Gone
 from stepwire_server.events.follower import EventFilter
 from stepwire_server.events.sharing import Chunk, as_chunk
 from stepwire_server.json_text import Fragment, dumps, loads
-from stepwire_server.langgraph_api.messages import wire_json, wire_message
+from stepwire_server.langgraph_api.messages import Message, wire_json, wire_message
 from stepwire_server.langgraph_api.modes import recorded_as
 from stepwire_server.langgraph_api.objects import failure_of
-from stepwire_server.langgraph_api.streams.replies import Message, Reply
 from stepwire_server.model import RETURNED, Caller, Run
 from stepwire_server.service import Service
 from stepwire_server.storage.events import END, IDS_PER_ATTEMPT, RESTART, Event
@@ -163,8 +162,7 @@ class _Assembled:
             yield from self._whole(chunk, "messages/complete", ns)
             return
         reply = self._replies.get(message_id) or self._replies.setdefault(message_id, Reply(chunk))
-        for _ in reply.add(chunk):
-            pass
+        reply.add(chunk)
         if reply.finished:
             yield from self._whole(self._replies.pop(message_id).message(), "messages/partial", ns)
         elif self._messages and not goes_on:

@@ -2,59 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from stepwire import is_message
+from stepwire import BlockEvents, is_message
+from stepwire.messages import Reply
 from stepwire_server.json_text import loads
-from stepwire_server.langgraph_api.messages import read_wired, wire_message
+from stepwire_server.langgraph_api.messages import Message, read_wired, wire_message
 from stepwire_server.langgraph_api.streams.protocol_event import Namespace, ProtocolEvent
-from stepwire_server.langgraph_api.streams.replies import Message, Reply
 from stepwire_server.storage.events import Event
-
-_ROLES = ("ai", "human", "system")
 
 
 class _OpenMessage:
     """A reply, with those of its protocol events that have not been sent."""
 
-    def __init__(self, first: Message, event: Event) -> None:
-        self.reply = Reply(first)
+    def __init__(self, event: Event) -> None:
+        self.blocks = BlockEvents()
         self.ns = event.ns
         self.node = loads(event.metadata.data).get("langgraph_node") if event.metadata else None
         self.unsent: list[ProtocolEvent] = []
-        role = first["type"] if first["type"] in _ROLES else "ai"
-        self._add_event("message-start", role=role, id=first.get("id"))
+        self.finished = False
 
     def add(self, chunk: Message) -> None:
-        for block, text in self.reply.add(chunk):
-            if text is None:
-                self._add_event("content-block-start", index=block.index, content=block.start)
-            else:
-                self._add_event("content-block-delta", index=block.index, delta=block.delta(text))
-        if self.reply.finished:
-            self.finish()
+        self._queue(self.blocks.feed(chunk))
 
     def finish(self) -> None:
-        self.reply.finished = True
-        wholes = [block.whole() for block in self.reply.blocks.values()]
-        for index, whole in enumerate(wholes):
-            self._add_event("content-block-finish", index=index, content=whole)
-        usage = self.reply.fields["usage_metadata"]
-        self._add_event("message-finish", **({"usage": usage} if usage else {}))
-        calls = (call for call in wholes if call["type"] == "tool_call")
-        self.unsent += [
-            ProtocolEvent("tools", self.ns, _tool_start(call), self.node) for call in calls
-        ]
+        self._queue(self.blocks.finish())
 
     def fail(self, reason: str) -> None:
-        self.reply.finished = True
-        self._add_event("error", message=reason)
+        self._queue([{"event": "error", "message": reason}])
+        self.finished = True
 
-    def _add_event(self, event: str, **fields: Any) -> None:
-        self.unsent.append(
-            ProtocolEvent("messages", self.ns, {"event": event, **fields}, self.node)
-        )
+    def _queue(self, events: Iterable[dict[str, Any]]) -> None:
+        """Once the reply is whole, its tool calls start."""
+        for data in events:
+            self.unsent.append(ProtocolEvent("messages", self.ns, data, self.node))
+        if self.blocks.done:
+            self.finished = True
+            self.unsent += [
+                ProtocolEvent("tools", self.ns, _tool_start(call), self.node)
+                for call in self.blocks.reply.message()["tool_calls"]
+            ]
 
 
 class MessageChannel:
@@ -77,17 +65,18 @@ class MessageChannel:
             yield ProtocolEvent("tools", ns, _tool_outcome(chunk))
         elif chunk["type"] != "remove":
             queue, message_id = self._queues.setdefault(ns, {}), chunk.get("id")
-            if message_id not in queue:
-                queue[message_id] = _OpenMessage(chunk, event)
-                self.unsaved += () if ns else [queue[message_id].reply]
+            if is_new := message_id not in queue:
+                queue[message_id] = _OpenMessage(event)
             queue[message_id].add(chunk)
+            if is_new and not ns:
+                self.unsaved.append(queue[message_id].blocks.reply)
             yield from self._flush(ns)
 
     def close(self, failure: str | None, only: Namespace | None = None) -> Iterator[ProtocolEvent]:
         """End the replies that are open, since their step or their run has."""
         for ns in list(self._queues) if only is None else [only]:
             for message in self._queues.get(ns, {}).values():
-                if not message.reply.finished:
+                if not message.finished:
                     message.finish() if failure is None else message.fail(failure)
             yield from self._flush(ns)
 
@@ -104,7 +93,7 @@ class MessageChannel:
             message_id, message = next(iter(queue.items()))
             unsent, message.unsent = message.unsent, []
             yield from unsent
-            if not message.reply.finished:
+            if not message.finished:
                 return
             self._started_calls.update(
                 event.data["tool_call_id"] for event in unsent if event.method == "tools"

@@ -11,13 +11,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from stepwire import Command
+from stepwire.messages import Reply
 from stepwire_server.json_text import loads
 from stepwire_server.langgraph_api.bodies import SubscriptionQuery
 from stepwire_server.langgraph_api.messages import read_wired
 from stepwire_server.langgraph_api.objects import failure_of
 from stepwire_server.langgraph_api.streams.message_channel import MessageChannel
 from stepwire_server.langgraph_api.streams.protocol_event import ProtocolEvent
-from stepwire_server.langgraph_api.streams.replies import Reply
 from stepwire_server.langgraph_api.streams.subgraphs import Subgraphs
 from stepwire_server.langgraph_api.streams.subscribers import Subscriber
 from stepwire_server.model import Run
@@ -152,7 +152,7 @@ class RunEvents:
         state = read_wired("values", values.data) if orphans else None
         if isinstance(state, dict) and isinstance(messages := state.get("messages"), list):
             kept = {item.get("id") for item in messages if isinstance(item, dict)}
-            messages += [reply.message() for reply in orphans if reply.fields["id"] not in kept]
+            messages += [reply.message() for reply in orphans if reply.id not in kept]
             yield ProtocolEvent("values", (), state)
         else:
             self._seq += 1  # Streams differ in what they know of orphans, but not in numbers.

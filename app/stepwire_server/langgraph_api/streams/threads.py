@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
+from stepwire.messages import Reply
 from stepwire_server.events.follower import EventFilter
 from stepwire_server.events.sharing import Chunk, as_chunk
 from stepwire_server.langgraph_api.bodies import SubscriptionQuery
 from stepwire_server.langgraph_api.modes import requested_modes
 from stepwire_server.langgraph_api.streams.classic import BEFORE_START, RunFrames, ended_run
 from stepwire_server.langgraph_api.streams.protocol import SEQS_PER_EPOCH, RunEvents, last_epoch
-from stepwire_server.langgraph_api.streams.replies import Reply
 from stepwire_server.model import Caller, Run, RunOptions, Thread
 from stepwire_server.service import Service
 from stepwire_server.storage.events import END

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from stepwire.messages import CHUNK, as_message
-from stepwire.streams.tokens import join_chunks
+from stepwire.messages.wire import wire_to_plain
 from stepwire.streams.v3.blocks import BlockEvents, Event
 from stepwire.streams.v3.pump import Pump, Recording
 
@@ -75,7 +75,7 @@ class MessageStream(Recording[Event]):
 
     def _finished_calls(self, _: list[Event]) -> list[Event]:
         blocks = [event["content"] for event in self.items if "content" in event]
-        return [block for block in blocks if block["type"] == "tool_call"]
+        return [block for block in blocks if block.get("type") == "tool_call"]
 
     def _message(self, _: list[Event]) -> Any:
         """Text that a transformer has edited, as by redacting it, is edited here too."""
@@ -91,5 +91,5 @@ class MessageStream(Recording[Event]):
         if first.type != CHUNK:
             return first
         if isinstance(first, dict):
-            return join_chunks(self._pieces)
-        return as_message(first + rest if rest else first)
+            return wire_to_plain(self._blocks.reply.message())
+        return as_message(first + rest if rest else first, "langchain")
