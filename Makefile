@@ -5,13 +5,17 @@ ARGS ?=
 RUN := .venv
 DEV := .venv-dev
 
-.PHONY: run test check openapi benchmark
+.PHONY: run test coverage check openapi benchmark
 
 run: $(RUN)/installed
 	$(RUN)/bin/stepwire serve $(ARGS)
 
 test: $(DEV)/installed
 	$(DEV)/bin/pytest -n 2 --dist loadfile $(ARGS)
+
+# A few seeds are enough to reach the engine's branches.
+coverage: $(DEV)/installed
+	STEPWIRE_SEEDS=0:60 $(DEV)/bin/pytest -n 2 --quiet --cov tests/engine
 
 check: $(DEV)/installed
 	$(DEV)/bin/ruff format --check

@@ -521,4 +521,4 @@ def test_an_untracked_key_is_not_stored_with_a_state_that_is_sent(schema):
     graph.invoke({"client": "s3cret", "x": 1}, THREAD)
     graph.invoke(Command(resume={}), THREAD)
     assert seen == ["s3cret", "none"]
-    assert not any(b"s3cret" in record.data for records in saver.saves for record in records)
+    assert not any(b"s3cret" in record.data for _, records in saver.saves for record in records)

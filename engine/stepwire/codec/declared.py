@@ -17,7 +17,7 @@ from importlib.machinery import PathFinder
 from typing import Any
 from weakref import WeakSet
 
-from stepwire.codec.libraries import modules_of
+from stepwire.codec.known_libraries import modules_of
 from stepwire.codec.names import ClassName, held_by_module, is_model_class, name_of
 
 Hints = Callable[[type], Iterable[Any]]

@@ -10,7 +10,7 @@ from enum import Enum, Flag
 from types import ModuleType
 from typing import Any, Literal, NamedTuple
 
-from stepwire.codec.libraries import modules_of
+from stepwire.codec.known_libraries import modules_of
 
 Kind = Literal[
     "dataclass",

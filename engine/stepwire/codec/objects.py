@@ -21,7 +21,7 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from stepwire.codec.attributes import attributes_getter, set_attributes, slots_of
-from stepwire.codec.libraries import is_library_data
+from stepwire.codec.known_libraries import is_library_data
 from stepwire.codec.names import name_of
 from stepwire.codec.shapes import (
     Shape,

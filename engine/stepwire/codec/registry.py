@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from stepwire.codec.libraries import load_registrations
+from stepwire.codec.known_libraries import load_registrations
 from stepwire.codec.names import ClassName
 from stepwire.codec.shapes import Shape, ValueReader, ValueWriter, fixed_writer
 from stepwire.errors import CodecError
