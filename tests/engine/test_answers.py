@@ -196,20 +196,22 @@ async def test_concurrent_calls_of_one_task_keep_their_results():
 
 
 class FormatOneSaver(InMemorySaver):
-    """Stores checkpoints without the field that came after format 1."""
+    """Stores checkpoints without the mark that came after format 1."""
 
     def save(self, thread_id, records):
         super().save(
             thread_id,
             [
-                item if item.task_id else item._replace(data=_without_last(item.data))
+                item if item.task_id else item._replace(data=_unmarked(item.data))
                 for item in records
             ],
         )
 
 
-def _without_last(data):
-    return msgpack.packb(msgpack.unpackb(data)[:-1])
+def _unmarked(data):
+    *fields, changes = msgpack.unpackb(data)
+    changes.pop("__by_content__", None)
+    return msgpack.packb([*fields, changes])
 
 
 async def test_a_step_of_format_1_still_finds_its_concurrent_calls():

@@ -30,7 +30,9 @@ PENDING_INPUT = "steering"
 """The task id of the record of a step's `PendingInput`. It is stored, so it can't change."""
 PROVENANCE = "__provenance__"
 BORROWED = "__borrowed__"
-NOT_CHANNELS = frozenset({SENDS, PROVENANCE, BORROWED})
+BY_CONTENT = "__by_content__"
+"""In the state of every checkpoint but those with `counts_all_calls`. Format 1 overlooks it."""
+NOT_CHANNELS = frozenset({SENDS, PROVENANCE, BORROWED, BY_CONTENT})
 
 WORTH_A_DELTA = 256
 _ALWAYS_WORTH_A_SEARCH = 2048
@@ -70,25 +72,14 @@ def encode_link(
             weight,
             lender,
             changes,
-            point.counts_all_calls,
         ]
     )
 
 
 def decode_link(checkpoint_id: str, data: bytes) -> Link:
-    fields = decode(data)
-    parent, step, source, unseen, ran, seed, since, base, weight, lender, changes, *more = fields
-    counts_all_calls = more[0] if more else True
+    parent, step, source, unseen, ran, seed, since, base, weight, lender, changes = decode(data)
     point = Checkpoint(
-        checkpoint_id,
-        parent,
-        step,
-        source,
-        unseen,
-        ran,
-        seed,
-        since or checkpoint_id,
-        counts_all_calls,
+        checkpoint_id, parent, step, source, unseen, ran, seed, since or checkpoint_id
     )
     return Link(point, base or checkpoint_id, weight, lender, changes)
 

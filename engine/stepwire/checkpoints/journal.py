@@ -20,6 +20,7 @@ from typing import Any
 from stepwire.annotations import field_defaults, is_dataclass_or_model
 from stepwire.checkpoints.format import (
     BORROWED,
+    BY_CONTENT,
     PENDING_INPUT,
     PROVENANCE,
     WORTH_A_DELTA,
@@ -204,6 +205,7 @@ class Journal:
             self._state[name] = data
 
     def _link(self, point: Checkpoint) -> Record:
+        self._stage(BY_CONTENT, None if point.counts_all_calls else b"")
         replaced = self._replaced
         if self._weight > self._weight_limit:  # The state may have grown since it was measured.
             size = sum(map(len, self._state.values()))

@@ -8,6 +8,7 @@ from typing import Any
 
 from stepwire.checkpoints.format import (
     BORROWED,
+    BY_CONTENT,
     NOT_CHANNELS,
     PENDING_INPUT,
     Link,
@@ -36,6 +37,9 @@ class StoredCheckpoint:
     link: Link
     state: State
     step_records: dict[str, bytes]
+
+    def __post_init__(self) -> None:
+        self.checkpoint.counts_all_calls = BY_CONTENT not in self.state
 
     @property
     def checkpoint(self) -> Checkpoint:
