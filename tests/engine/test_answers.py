@@ -11,7 +11,7 @@ import pytest
 from langchain_core.runnables import RunnableLambda, RunnableParallel
 from langchain_core.tools import tool
 
-from stepwire import Command, InMemorySaver, StateGraph, entrypoint, interrupt, task
+from stepwire import Command, InMemorySaver, RecentStates, StateGraph, entrypoint, interrupt, task
 from tests.engine.programs._kit import THREAD, Log, chain
 
 ACTIONS = ["refund", "delete", "archive"]
@@ -197,6 +197,8 @@ async def test_concurrent_calls_of_one_task_keep_their_results():
 
 class FormatOneSaver(InMemorySaver):
     """Stores checkpoints without the mark that came after format 1."""
+
+    recent = RecentStates(capacity=0)
 
     def save(self, thread_id, records):
         super().save(
