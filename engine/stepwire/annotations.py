@@ -28,7 +28,7 @@ def field_types(declared: Any) -> dict[str, Any]:
             f"Can't read the annotations of {cls.__name__}: {error}. Define what they name at the "
             "top level of its module."
         ) from None
-    return {key: _bare(hint) for key, hint in hints.items() if get_origin(hint) is not ClassVar}
+    return {key: bare(hint) for key, hint in hints.items() if get_origin(hint) is not ClassVar}
 
 
 def required_keys(declared: Any) -> list[str]:
@@ -125,14 +125,14 @@ def is_dataclass_or_model(declared: Any) -> bool:
     return dataclasses.is_dataclass(declared) or hasattr(declared, "model_fields")
 
 
-def _bare(hint: Any) -> Any:
+def bare(hint: Any) -> Any:
     """An annotation without `Required`, `NotRequired` or `ReadOnly`, wherever they stand in it."""
     origin = get_origin(hint)
     if origin in (Required, NotRequired) or getattr(origin, "_name", None) == "ReadOnly":
-        return _bare(get_args(hint)[0])
+        return bare(get_args(hint)[0])
     if origin is Annotated:
         inner, *extras = get_args(hint)
-        return Annotated[(_bare(inner), *extras)]
+        return Annotated[(bare(inner), *extras)]
     return hint
 
 

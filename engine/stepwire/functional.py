@@ -6,7 +6,6 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import update_wrapper
-from threading import Lock
 from types import MethodType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_origin
 
@@ -20,7 +19,6 @@ from stepwire.graph.nodes import RunnableNode
 from stepwire.graph.pregel import Pregel
 from stepwire.messages.forms import MessageForm, callers_form
 from stepwire.policies import CachePolicy, Retries, Timeout, retry_policies, timeout_policy
-from stepwire.pregel.calls import Calls
 from stepwire.scheduling import Promise
 from stepwire.spec.actions import INJECTED, Action, action_for, name_of
 from stepwire.spec.graph import Checkpointer
@@ -31,10 +29,6 @@ if TYPE_CHECKING:
 
 Returned = TypeVar("Returned")
 Saved = TypeVar("Saved")
-
-
-_FIRST_CALL = Lock()
-"""Two threads of a node may each make its first call."""
 
 
 class TaskFunction:
@@ -49,12 +43,7 @@ class TaskFunction:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Promise:
         attempt = current_attempt(f"the task {self._node.name!r}")
-        if attempt.runner is None:
-            raise RuntimeError("A task can't be called while the state is being edited.")
-        number = attempt.number_call("task", self._node.name, args, kwargs)
-        with _FIRST_CALL:
-            attempt.calls = attempt.calls or Calls(attempt, attempt.runner)
-        return attempt.calls.start(self._node, (args, kwargs), number)
+        return attempt.call_task(self._node, args, kwargs)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

@@ -96,6 +96,8 @@ class CachePolicy:
 
     key_func: Callable[..., str | bytes] = default_cache_key
     ttl: float | None = None
+    name: str | None = None
+    """Under which the cache keeps and clears the entries. By default, the node's."""
 
 
 Timeout: TypeAlias = float | timedelta | TimeoutPolicy

@@ -14,6 +14,6 @@ def keep_caches_to(owner: str) -> None:
         return
     HAS_SCOPES.set()
     if "langgraph.cache.base" in sys.modules:
-        from stepwire_server.graphs.hosted.cache import scope_caches
+        from stepwire_langgraph.owners_caches import scope_caches
 
         scope_caches()

@@ -12,10 +12,13 @@ from typing import Any
 from stepwire import Config, Pregel, RunResult, StateGraph, StateSnapshot, StateUpdate
 from stepwire_server.errors import StartupError
 from stepwire_server.graphs.context import is_required
+from stepwire_server.graphs.converted import ConvertedGraph
 from stepwire_server.graphs.native import NativeGraph
 from stepwire_server.graphs.served import GraphStorage, Invocation, ServedGraph
 
 INSTALL_EXTRA = "To serve LangGraph's graphs, run: pip install 'stepwire[langgraph]'"
+
+_LANGGRAPHS = frozenset({"langgraph.graph.state.StateGraph", "langgraph.pregel.main.Pregel"})
 
 
 async def from_source(name: str, source: Any) -> ServedGraph:
@@ -32,7 +35,7 @@ async def from_source(name: str, source: Any) -> ServedGraph:
             )
         raise
     # LangGraph's own server calls every factory for every run, and its projects count on that.
-    once = isinstance(graph, NativeGraph) and not factory.takes_config and not factory.manages
+    once = not (isinstance(graph, ConvertedGraph) or factory.takes_config or factory.manages)
     return graph if once else RebuiltGraph(graph, factory)
 
 
@@ -41,17 +44,20 @@ def _adopt(name: str, source: Any) -> ServedGraph:
         source = source.compile()
     if isinstance(source, Pregel):
         return NativeGraph(name, source)
-    if any(base.__module__.startswith("langgraph.") for base in type(source).__mro__):
+    if _LANGGRAPHS.intersection(map(_full_name, type(source).__mro__)):
         try:
-            from stepwire_server.graphs.hosted.graph import host
+            from stepwire_langgraph import convert
         except ImportError as error:
-            raise StartupError(f"LangGraph 1.3 is needed ({error}). {INSTALL_EXTRA}") from error
-        if graph := host(name, source):
-            return graph
+            raise StartupError(f"{error} {INSTALL_EXTRA}") from error
+        return ConvertedGraph(name, convert(source, checkpointer=None))
     raise StartupError(
         f"It is a {type(source).__module__}.{type(source).__name__}, not a compiled graph, a "
         "StateGraph or a function that returns one."
     )
+
+
+def _full_name(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__name__}"
 
 
 class _Factory:
@@ -142,4 +148,4 @@ class RebuiltGraph(ServedGraph):
 
 def _outline(graph: ServedGraph) -> str:
     keys = sorted(graph.state_shape.keys or ())
-    return f"the nodes {sorted(graph.node_names)} and the keys {keys} on {graph.engine}"
+    return f"the nodes {sorted(graph.node_names)} and the keys {keys}"

@@ -78,7 +78,7 @@ class Blueprint:
     def schema(self, declared: Any) -> Schema:
         """A class that the state, or a part of it, is read as. Its keys join the state."""
         if declared not in self.schemas:
-            self.schemas[declared] = schema = Schema(declared)
+            self.schemas[declared] = schema = self.read_schema(declared)
             for key, channel in schema.channels.items():
                 known = self.channels.setdefault(key, channel)
                 if type(channel) is not LastValue and not _alike(known, channel):
@@ -87,6 +87,9 @@ class Blueprint:
                         "reducer in every schema, starting with the state's."
                     )
         return self.schemas[declared]
+
+    def read_schema(self, declared: Any) -> Schema:
+        return Schema(declared)
 
     @property
     def keys(self) -> frozenset[str]:

@@ -24,27 +24,32 @@ from stepwire.spec.nodes import Reader, select
 
 
 class Managed(NamedTuple):
-    """Marks a key that the engine computes, from the number of steps left."""
+    """Marks a key that the engine computes, from the step's number and the last that may run."""
 
-    compute: Callable[[int], Any]
+    compute: Callable[[int, int], Any]
 
 
-IsLastStep = Annotated[bool, Managed(lambda steps_left: steps_left == 1)]
-RemainingSteps = Annotated[int, Managed(lambda steps_left: steps_left)]
+IsLastStep = Annotated[bool, Managed(lambda step, last: last - step == 1)]
+RemainingSteps = Annotated[int, Managed(lambda step, last: last - step)]
 
 
 class Schema:
     """A TypedDict, dataclass or pydantic model. Any other type is a state with one value."""
 
-    def __init__(self, declared: Any) -> None:
+    def __init__(
+        self, declared: Any, markers: Mapping[str, Channel | Managed] | None = None
+    ) -> None:
+        """`markers` has each key's channel, if another library has read the class already."""
         self.declared = declared
         self.channels: dict[str, Channel] = {}
-        self.managed: dict[str, Callable[[int], Any]] = {}
+        self.managed: dict[str, Callable[[int, int], Any]] = {}
         types, defaults = field_types(declared), field_defaults(declared)
         self.aliases = field_aliases(declared, types)
         keyed = bool(types) or is_typed_dict(declared) or is_dataclass_or_model(declared)
-        for key, annotation in types.items() if keyed else [(ROOT, declared)]:
-            marker = _marker(key, annotation)
+        if markers is None:
+            annotated = types if keyed else {ROOT: declared}
+            markers = {key: _marker(key, annotation) for key, annotation in annotated.items()}
+        for key, marker in markers.items():
             if isinstance(marker, Managed):
                 self.managed[key] = marker.compute
             elif isinstance(marker, BinaryOperatorAggregate) and key in defaults:
@@ -54,7 +59,7 @@ class Schema:
         self.keys: str | tuple[str, ...] = tuple(self.channels) if keyed else ROOT
         self.is_model = hasattr(declared, "model_fields")
         self._builds = is_dataclass_or_model(declared)
-        self._select = select(tuple(types) if keyed else ROOT)
+        self._select = select(tuple(markers) if keyed else ROOT)
         declare_types(declared)
 
     @property

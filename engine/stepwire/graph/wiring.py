@@ -259,6 +259,7 @@ class _Wiring:
                 (branch.schema or schema).reader,
                 replace(branch.action, run_inline=self._is_quick(branch.action)),
                 self._router_writer(source, branch),
+                sees_result=branch.schema is None,
             )
             for branch in self._blueprint.branches.get(source, {}).values()
         )

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from functools import cache
 from math import inf
 from time import monotonic
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from stepwire.answers import is_invalid_resume
 from stepwire.cache import HAS_SCOPES, BaseCache
@@ -25,6 +25,8 @@ from stepwire.pregel.task_attempt import CURRENT, TaskAttempt
 from stepwire.pregel.tasks import Task
 from stepwire.scheduling import BoundedTaskGroup
 from stepwire.signals import GraphBubbleUp, ParentCommand
+
+T = TypeVar("T")
 
 
 def run_with_retry(task: Task, run: RunContext, runner: TaskRunner) -> Awaitable[list[Write]]:
@@ -61,22 +63,24 @@ async def run_cached(
 ) -> list[Write]:
     if run.resources.cache_scope is None and HAS_SCOPES.is_set():
         return await run_with_retry(task, run, runner)
-    key = cache_key(task, run, policy)
-    if (hit := results.get(task.node.name, key)) is not None:
+    name, key = policy.name or task.node.name, cache_key(task, run, policy)
+    if (hit := results.get(name, key)) is not None:
         task.cached = True
         return decode_writes(hit, {})
     writes = await run_with_retry(task, run, runner)
-    results.set(task.node.name, key, encode_writes(writes, {}), policy.ttl)
+    results.set(name, key, encode_writes(writes, {}), policy.ttl)
     return writes
 
 
-async def route(attempt: TaskAttempt, writes: list[Write]) -> list[Write]:
+async def route(attempt: TaskAttempt, result: Any, writes: list[Write]) -> list[Write]:
     """The writes, and after them those of the node's routers."""
     task, node = attempt.task, attempt.task.node
     final = task.alone and not node.retry and not node.handler
     values = task.channels.preview(writes, final=final)
     for router in node.routers:
         state, action = router.read(values), router.action
+        if type(result) is dict and router.sees_result and type(state) is dict:
+            state = state if state.keys() >= result.keys() else result | state
         if attempt.trace:
             writes += router.write(await attempt.trace.route(action, state))
             continue
@@ -87,6 +91,20 @@ async def route(attempt: TaskAttempt, writes: list[Write]) -> list[Write]:
             direct_call(state) if direct_call else await attempt.call(action, state)
         )
     return writes
+
+
+def call_in_order(function: Callable[[], T]) -> T:
+    """Call code that is in its node's program order, though a library has moved it to a thread."""
+    return function()
+
+
+async def await_in_order(attempt: TaskAttempt, coroutine: Awaitable[T]) -> T:
+    """`call_in_order`, for code that a library has moved to an asyncio task."""
+    outer, attempt.coroutine = attempt.coroutine, coroutine
+    try:
+        return await coroutine
+    finally:
+        attempt.coroutine = outer
 
 
 @cache
@@ -133,7 +151,7 @@ async def _perform(attempt: TaskAttempt) -> list[Write]:
         if attempt.extra_writes:
             writes = attempt.extra_writes + writes
         if node.routers:
-            writes = await route(attempt, writes)
+            writes = await route(attempt, value, writes)
         if given is not None:
             send_new_messages(attempt, given, value, writes)
         return writes

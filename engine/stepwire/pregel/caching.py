@@ -6,6 +6,7 @@ import weakref
 from contextlib import suppress
 from enum import Enum
 from functools import partial
+from inspect import unwrap
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 from uuid import uuid4
@@ -29,7 +30,7 @@ def cache_key(task: Task, run: RunContext, policy: CachePolicy) -> bytes:
     """A `key_func` of the user's own is taken to cover the run's context and config too."""
     args, kwargs = task.arg if task.is_call else ((task.read(),), {})
     key = policy.key_func(*args, **kwargs)
-    settings = _settings(run) if policy.key_func is default_cache_key else None
+    settings = _settings(run) if unwrap(policy.key_func) is default_cache_key else None
     return ascii((run.resources.cache_scope, _node_identity(task, run), settings, key)).encode()
 
 

@@ -124,7 +124,8 @@ class Driver:
             if self._queue and self._queue.events:
                 await yield_to_reader()
             if stop is not None:
-                raise stop
+                dialect = self.context.graph.dialect
+                raise dialect.adapt_error(stop) if dialect else stop
         except BaseException as error:
             await self._close()
             trim_traceback(error)

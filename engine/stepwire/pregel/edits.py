@@ -152,7 +152,7 @@ async def _as_task(
     CURRENT.set(attempt)
     try:
         writes = task.node.write(update.values)
-        task.writes = await route(attempt, writes) if task.node.routers else writes
+        task.writes = await route(attempt, update.values, writes) if task.node.routers else writes
     except Exception as error:
         refusal(error)
         raise

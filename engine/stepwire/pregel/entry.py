@@ -45,6 +45,8 @@ class Entry(NamedTuple):
 
 
 async def enter(run: RunContext, input: Any) -> Entry:
+    if run.graph.dialect:
+        input = run.graph.dialect.adapt_input(input)
     if run.caller:
         return Entry(*await _enter_subgraph(run, run.caller, input), run.resumption)
     input, thread = copy_containers(input), run.place.thread

@@ -68,15 +68,15 @@ class PregelLoop:
         """Plan the next step, and say whether there is one to run."""
         loop_state, run = self.state, self._run
         pause = loop_state.breakpoint
-        steps_left = self._last_step - loop_state.checkpoint.step - 1
+        step = loop_state.checkpoint.step + 1
         if managed := loop_state.channels.tables.managed:
             loop_state.channels.values.update(
-                {name: how(steps_left) for name, how in managed.items()}
+                {name: how(step, self._last_step) for name, how in managed.items()}
             )
         self.tasks = tasks = prepare_next_tasks(loop_state.checkpoint, loop_state.channels)
         if self.report.shows_checkpoints:
             self.report.checkpoint(loop_state, tasks)
-        if steps_left < 0 and pause != "due":
+        if step > self._last_step and pause != "due":
             return self._stop("out_of_steps")
         if pause == "due" or pause == "reported":
             return self._stop("interrupt_after" if pause == "due" else "interrupt_before")
@@ -193,6 +193,7 @@ class PregelLoop:
         stored = self.state.outcomes.get(task.slot) if self.state.outcomes else None
         if stored is None:
             return
+        task.asked = stored.interrupts
         if stored.status == "done":
             task.writes, task.cached = list(stored.writes), True
         elif stored.status == "failed" and task.node.handler:

@@ -24,6 +24,7 @@ from typing import Any
 
 _CALLS_NODES = frozenset({"stepwire.pregel.attempts", "stepwire.scheduling.schedulers"})
 _RUNS_TASKS = frozenset({"asyncio.base_events", "asyncio.events", "asyncio.runners"})
+_LIBRARIES = ("asyncio.", "langchain_core.", "langgraph.")
 _TO_A_THREAD = frozenset({"to_thread", "run_in_executor"})
 _BY_COMPLETION = frozenset(
     {
@@ -57,9 +58,11 @@ def in_program_order(node: object) -> bool:
 
 
 def asking_function() -> str:
-    """The name of the innermost function on the stack that is not the engine's."""
+    """The name of the function that has called `interrupt`, the engine's or another library's."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("stepwire."):
+    while frame.f_back and frame.f_code.co_name != "interrupt":
+        frame = frame.f_back
+    while frame.f_back and frame.f_code.co_name == "interrupt":
         frame = frame.f_back
     return frame.f_code.co_qualname
 
@@ -93,7 +96,7 @@ def _waits(coroutine: object) -> Iterator[tuple[FrameType, object]]:
 
 def _hands_over(frame: FrameType) -> bool:
     """Where these libraries await a task or a thread, they have just made it."""
-    return str(frame.f_globals.get("__name__")).startswith(("asyncio.", "langchain_core."))
+    return str(frame.f_globals.get("__name__")).startswith(_LIBRARIES)
 
 
 def _handed_over(frame: FrameType, waiter: object) -> object:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from functools import cached_property, partial
+from threading import Lock
 from time import monotonic, time
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
@@ -12,6 +13,7 @@ from stepwire.answers import published, validated
 from stepwire.checkpoints import ids
 from stepwire.constants import NS_SEPARATOR, PREVIOUS, Config, Write
 from stepwire.control import Interrupt
+from stepwire.equality import are_equal
 from stepwire.errors import NodeError
 from stepwire.pregel.calls import Calls, TaskRunner
 from stepwire.pregel.context import RunContext
@@ -19,14 +21,20 @@ from stepwire.pregel.numbering import Numbering, fingerprint
 from stepwire.pregel.options import lasting_ns
 from stepwire.pregel.strands import asking_function, in_program_order
 from stepwire.pregel.tasks import Task
+from stepwire.scheduling import Promise
 from stepwire.signals import GraphInterrupt
 from stepwire.spec.actions import Action
 from stepwire.spec.graph import GraphSpec
+from stepwire.spec.nodes import PregelNode
 
 if TYPE_CHECKING:
     from stepwire.runtime import Runtime
 
 CURRENT: ContextVar[TaskAttempt | None] = ContextVar("stepwire_attempt", default=None)
+
+
+_FIRST_CALL = Lock()
+"""Two threads of a node may each make its first call of a task."""
 
 
 class TaskConfig(dict[str, Any]):
@@ -59,7 +67,7 @@ class TaskAttempt:
     tool_rounds = 0
     """How many times it has called a `ToolNode`."""
     progress_at = 0.0
-    _coroutine: object = None
+    coroutine: object = None
     """The user's coroutine that the engine is awaiting, or last did."""
 
     def __init__(self, task: Task, run: RunContext, runner: TaskRunner | None) -> None:
@@ -91,7 +99,7 @@ class TaskAttempt:
         supplied = {name: _SUPPLIERS[name](self) for name in action.needs} if action.needs else {}
         if action.coroutine and (action.scheduler_aware or not scheduler.blocking):
             pending: Awaitable[Any] = action.coroutine(arg, **supplied)
-            self._coroutine = pending
+            self.coroutine = pending
             return pending
         if action.sync is None:
             raise TypeError(
@@ -125,22 +133,47 @@ class TaskAttempt:
             self.heartbeat()
 
     def interrupt(self, value: Any, response_schema: Any = None) -> Any:
-        """The answer to the task's next question, or a pause if it has none yet."""
-        if in_program_order(self._coroutine):
-            number = self.numbering.next("question")
-        else:
-            number = self.numbering.of(fingerprint(("question", asking_function(), value)))
-        interrupt_id = ids.interrupt_id(self.task.id, number)
-        answers = self.run.resumption.answers
+        interrupt_id, answer = self.answer_to(value, response_schema)
+        return validated(answer, response_schema, interrupt_id)
+
+    def answer_to(self, value: Any, response_schema: Any) -> tuple[str, Any]:
+        """The id and the answer of the task's next question, or a pause if it has none yet."""
+        interrupt_id, answers = self._question_id(value), self.run.resumption.answers
         if interrupt_id in answers:
-            return validated(answers[interrupt_id], response_schema, interrupt_id)
+            return interrupt_id, answers[interrupt_id]
         raise GraphInterrupt(
             (Interrupt(value, interrupt_id, response_schema=published(response_schema)),)
         )
 
+    def _question_id(self, value: Any) -> str:
+        task = self.task
+        if self.in_program_order():
+            return ids.interrupt_id(task.id, self.numbering.next("question"))
+        # A step that counted its concurrent questions has stored those that it showed.
+        for shown in task.asked if task.checkpoint.counts_all_calls else ():
+            if are_equal(shown.value, value) and not self.numbering.next(shown.id):
+                return shown.id
+        number = self.numbering.of(fingerprint(("question", asking_function(), value)))
+        return ids.interrupt_id(task.id, number)
+
+    def in_program_order(self) -> bool:
+        return in_program_order(self.coroutine)
+
+    def call_task(self, node: PregelNode, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Promise:
+        return self.start_task(
+            node, (args, kwargs), self.number_call("task", node.name, args, kwargs)
+        )
+
+    def start_task(self, node: PregelNode, arg: Any, number: int) -> Promise:
+        if self.runner is None:
+            raise RuntimeError("A task can't be called while the state is being edited.")
+        with _FIRST_CALL:
+            self.calls = self.calls or Calls(self, self.runner)
+        return self.calls.start(node, arg, number)
+
     def number_call(self, kind: Literal["task", "subgraph"], *content: Any) -> int:
         runs_once = self.run.place.saver is None and not self.task.node.retry
-        if runs_once or self.task.checkpoint.counts_all_calls or in_program_order(self._coroutine):
+        if runs_once or self.task.checkpoint.counts_all_calls or self.in_program_order():
             return self.numbering.next(kind)
         return self.numbering.of(fingerprint((kind, *content)))
 
@@ -202,6 +235,8 @@ class TaskAttempt:
             "checkpoint_id": None,
             "checkpoint_map": {**run.place.parents, run.place.ns: task.checkpoint.id},
         }
+        if run.graph.dialect:
+            run.graph.dialect.complete_config(self, config)
         return config
 
     @cached_property

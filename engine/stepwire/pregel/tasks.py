@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from stepwire.checkpoints import ids
 from stepwire.checkpoints.model import Checkpoint
 from stepwire.constants import ID_SEPARATOR, MISSING, NS_SEPARATOR, PULL, PUSH, Write
+from stepwire.control import Interrupt
 from stepwire.pregel.channel_set import ChannelSet
 from stepwire.spec.nodes import PregelNode
 
@@ -16,6 +18,9 @@ class Task:
 
     A task has ended once it has `writes` or an `error`; a pause is an error of the signal kind.
     """
+
+    asked: Sequence[Interrupt] = ()
+    """The questions at which it paused before."""
 
     def __init__(self, node: PregelNode, checkpoint: Checkpoint, channels: ChannelSet) -> None:
         self.node = node

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from stepwire.cache import BaseCache
 from stepwire.channels import Channel
@@ -24,6 +24,17 @@ Checkpointer: TypeAlias = BaseCheckpointSaver | bool | None
 
 def _unchanged(values: Any) -> Any:
     return values
+
+
+class Dialect(NamedTuple):
+    """How the engine speaks with the code of a graph that another library built."""
+
+    adapt_input: Callable[[Any], Any]
+    """Makes that library's `Command` the engine's."""
+    adapt_error: Callable[[Exception], Exception]
+    """Makes what a run raises something that the library's users can catch."""
+    complete_config: Callable[[Any, Config], None]
+    """Adds to an attempt's config what the library's functions look for."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -51,6 +62,7 @@ class GraphSpec:
     as_state: Callable[[Any], Any] = _unchanged
     """Makes values an instance of the state's class, for `version="v2"`."""
     as_output: Callable[[Any], Any] = _unchanged
+    dialect: Dialect | None = None
     declared_outline: Callable[[], Outline] | None = None
     """The edges as they were added. Without it, they follow from who writes which channel."""
 

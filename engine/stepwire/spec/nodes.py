@@ -23,6 +23,8 @@ class Router(NamedTuple):
     read: Reader
     action: Action
     write: ResultWriter
+    sees_result: bool
+    """Whether it is also shown the keys of its node's result that it would not read."""
 
 
 @dataclass(eq=False)

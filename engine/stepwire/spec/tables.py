@@ -22,8 +22,8 @@ class Tables:
     """Triggers that carry no value: a write only raises their version."""
     joins: Collection[str] = ()
     """Channels that hold how far a run has come. New input clears them."""
-    managed: Mapping[str, Callable[[int], Any]] = field(default_factory=dict)
-    """Values that are computed from the number of steps left."""
+    managed: Mapping[str, Callable[[int, int], Any]] = field(default_factory=dict)
+    """Values that are computed from the step's number and the last that may run."""
     validate: Callable[[dict[str, Any]], None] | None = None
     """Raises if the channels' values are not a valid state."""
     at_end: Callable[[Callable[[str], Any]], None] | None = None

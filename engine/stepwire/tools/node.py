@@ -120,20 +120,9 @@ class ToolNode:
 
     async def _answer(self, input: Any, attempt: TaskAttempt, waiter: Scheduler) -> Any:
         calls, state, key = self._read(input, attempt)
-        node = PregelNode(
-            attempt.task.node.name,
-            triggers=(),
-            read=select([]),
-            actions=(
-                Action(
-                    self, coroutine=partial(self._run_call, attempt, state), scheduler_aware=True
-                ),
-            ),
-            write=lambda answers: [(RETURN, answers)],
-            metadata=attempt.task.node.metadata,
-            tags=(*attempt.task.node.tags, *self.tags),
-            hidden=True,
-        )
+        run_call = partial(self._run_call, attempt, state)
+        action = Action(self, coroutine=run_call, scheduler_aware=True)
+        node = tool_call_node(attempt, action, self.tags)
         attempt.tool_rounds += 1
         # A call's number outlasts an edit to the calls around it.
         identities = (ascii((attempt.tool_rounds, call["id"], call["name"])) for call in calls)
@@ -216,6 +205,21 @@ class ToolNode:
     async def _answered(self, pending: Awaitable[Any], call: ToolCall) -> Any:
         answers = as_answers(await pending, call, self._key)
         return answers[0] if len(answers) == 1 else answers
+
+
+def tool_call_node(attempt: TaskAttempt, action: Action, tags: Sequence[str] = ()) -> PregelNode:
+    """The node of a task that runs one call. To streams and tracers, it is part of its caller."""
+    caller = attempt.task.node
+    return PregelNode(
+        caller.name,
+        triggers=(),
+        read=select([]),
+        actions=(action,),
+        write=lambda answers: [(RETURN, answers)],
+        metadata=caller.metadata,
+        tags=(*caller.tags, *tags),
+        hidden=True,
+    )
 
 
 async def _run_together(tasks: Sequence[Task], attempt: TaskAttempt, waiter: Scheduler) -> None:

@@ -1,7 +1,8 @@
 """Keeps owners apart in the caches of LangGraph's graphs.
 
-Each graph uses the cache that it was compiled with, and one that a node or a tool calls can't be
-found beforehand. So it is the attribute `cache` of their class that hands out an owner's share.
+A graph that a node calls as a run apart stays on LangGraph's loop, with the cache that it was
+compiled with, and can't be found beforehand. So it is the attribute `cache` of their class that
+hands out an owner's share.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from langgraph.cache.base import BaseCache, FullKey, Namespace
 from langgraph.pregel import Pregel
 
 from stepwire.hosting import CACHE_SCOPE
-from stepwire_server.graphs.hosted.breakpoints import AnyGraph
+from stepwire_langgraph.nodes import AnyGraph
 
 
 def scope_caches() -> None:

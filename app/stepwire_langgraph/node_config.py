@@ -1,0 +1,163 @@
+"""Puts into a node's config what LangGraph's functions look for there.
+
+`interrupt()`, `get_store()`, `get_stream_writer()` and a `@task` call each fetch a key of
+`configurable`, where LangGraph's loop would have left it. Here each key leads to the engine's
+attempt instead:
+
+    interrupt("ok?")  ->  configurable["__pregel_scratchpad"].interrupt_counter()
+                      ->  attempt.answer_to("ok?"), which returns the answer or raises the pause
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
+from functools import partial
+from operator import attrgetter
+from threading import Lock
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import CallbackManager
+from langgraph import runtime as lg
+from langgraph.errors import NodeError
+from langgraph.pregel.protocol import StreamProtocol
+from langgraph.store.base import BaseStore
+
+from stepwire import InvalidUpdateError
+from stepwire.answers import validated
+from stepwire.constants import SENDS, Config, Write
+from stepwire.pregel.task_attempt import TaskAttempt
+from stepwire.scheduling import Promise
+from stepwire.spec.nodes import select
+from stepwire_langgraph import private
+from stepwire_langgraph.actions import task_node
+from stepwire_langgraph.errors import for_langgraph, raising_for_langgraph
+from stepwire_langgraph.store import Store
+from stepwire_langgraph.values import our_writes
+
+_facts = attrgetter(*(field.name for field in fields(lg.ExecutionInfo)))
+
+
+def complete_config(attempt: TaskAttempt, config: Config) -> None:
+    task, run, pad = attempt.task, attempt.run, Scratchpad(attempt)
+    # A custom event, as CopilotKit sends, is refused without a run for it to belong to.
+    relays = config.get("callbacks") or []
+    config["callbacks"] = CallbackManager(relays, list(relays), UUID(task.id))
+    keys = config["configurable"]
+    keys[private.SCRATCHPAD] = pad
+    keys[private.TASK_ID] = task.id
+    keys[private.RUNTIME] = _runtime(attempt, keys.get("langgraph_auth_user"))
+    keys[private.SEND] = pad.send
+    keys[private.CALL] = pad.call
+    # An older `ToolNode` takes the names of the channels from the second argument.
+    keys[private.READ] = partial(_read, attempt, run.graph.channels)
+    keys[private.READ_STATE] = pad.read_state
+    if modes := {mode for item in run.listeners if item.subgraphs for mode in item.modes}:
+        keys[private.STREAM] = StreamProtocol(pad.relay, modes - {"lifecycle"})  # type: ignore[arg-type]
+    if task.parent and task.parent.error and not task.is_call:
+        keys[private.NODE_ERROR] = NodeError(
+            task.parent.node.name, for_langgraph(task.parent.error)
+        )
+
+
+def attempt_of(config: Mapping[str, Any] | None) -> TaskAttempt | None:
+    """The attempt that a config belongs to, if that is one of a converted graph and is running."""
+    pad = (config or {}).get("configurable", {}).get(private.SCRATCHPAD)
+    return pad.attempt if isinstance(pad, Scratchpad) and not pad.attempt.task.ended else None
+
+
+class Scratchpad:
+    """What one attempt offers to LangGraph's functions."""
+
+    def __init__(self, attempt: TaskAttempt) -> None:
+        self.attempt = attempt
+        self.resume = _Answers()
+
+    def interrupt_counter(self) -> int:
+        """Where in `resume` the answer is. LangGraph calls this first thing in `interrupt()`.
+
+        It doesn't pass the question, by which a concurrent one is known, so that is read from the
+        caller's parameters.
+        """
+        asked = sys._getframe(1).f_locals
+        schema = asked.get("response_schema")
+        with raising_for_langgraph():
+            interrupt_id, answer = self.attempt.answer_to(asked["value"], schema)
+            validated(answer, schema, interrupt_id)
+        return self.resume.add(answer)
+
+    def send(self, writes: Sequence[Write]) -> None:
+        tables = self.attempt.run.graph.tables
+        for name, value in our_writes(writes):
+            if name == SENDS and value.node not in tables.nodes:
+                raise InvalidUpdateError(f"Can't Send to {value.node!r}: there is no such node.")
+            if name == SENDS or name in tables.channels or name in tables.signals:
+                self.attempt.extra_writes.append((name, value))
+
+    def call(
+        self, function: Callable[..., Any], arguments: Any, *, callbacks: Any, **policies: Any
+    ) -> Promise:
+        return self.attempt.call_task(task_node(function, **policies), *arguments)
+
+    def read_state(self) -> Any:
+        """The state as the task's node would be given it, had it not been sent something else."""
+        task = self.attempt.task
+        while task.parent:
+            task = task.parent
+        return task.node.read(task.channels.values)
+
+    def relay(self, event: tuple[tuple[str, ...], str, Any]) -> None:
+        """Pass on an event of a `RemoteGraph`."""
+        ns, mode, payload = event
+        for listener in self.attempt.run.listeners:
+            if listener.subgraphs and mode in listener.modes and self.attempt.alive:
+                listener.put(ns, mode, payload)
+
+
+class _Answers(list[Any]):
+    _lock = Lock()
+
+    def add(self, answer: Any) -> int:
+        with self._lock:
+            self.append(answer)
+            return len(self) - 1
+
+
+def _read(attempt: TaskAttempt, _: object, keys: str | Sequence[str], fresh: bool = False) -> Any:
+    """The channels' values. `fresh` ones include what the task has written so far."""
+    channels = attempt.task.channels
+    writes = attempt.extra_writes if fresh else ()
+    return select(keys)(channels.preview(writes, final=False) if writes else channels.values)
+
+
+class _Control(lg.RunControl):
+    def __init__(self, attempt: TaskAttempt) -> None:
+        self._ours = attempt.run.resources.control
+
+    def request_drain(self, reason: str = "shutdown") -> None:
+        self._ours.request_drain(reason)
+
+    @property
+    def drain_requested(self) -> bool:
+        return self._ours.drain_requested
+
+    @property
+    def drain_reason(self) -> str | None:
+        return self._ours.drain_reason
+
+
+def _runtime(attempt: TaskAttempt, user: Any) -> lg.Runtime[Any]:
+    ours = attempt.runtime
+    store, server, info = ours.store, ours.server_info, _facts(ours.execution_info)
+    return lg.Runtime(
+        context=ours.context,
+        store=store if store is None or isinstance(store, BaseStore) else Store(store),
+        stream_writer=ours.stream_writer,
+        heartbeat=ours.heartbeat,
+        previous=ours.previous,
+        execution_info=lg.ExecutionInfo(*info),
+        server_info=lg.ServerInfo(server.assistant_id, server.graph_id, user) if server else None,
+        control=_Control(attempt),
+    )

@@ -1,0 +1,48 @@
+"""A graph that LangGraph built, with what LangGraph's own server gives to its nodes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from stepwire import Config, RunResult, ServerInfo
+from stepwire_server.graphs.native import NativeGraph
+from stepwire_server.graphs.served import GraphStorage, Invocation
+
+
+class ConvertedGraph(NativeGraph):
+    async def run(self, storage: GraphStorage, invocation: Invocation) -> RunResult:
+        if invocation.context is None:
+            invocation = replace(invocation, context=self.context_shape.context_keys.fitted({}))
+        config = _with_server_keys(storage.config, invocation.server_info)
+        return await super().run(replace(storage, config=config), invocation)
+
+
+class User(dict[str, Any]):
+    """The caller as LangGraph's `BaseUser`, with the claims of their token as items."""
+
+    is_authenticated = True
+
+    @property
+    def identity(self) -> str:
+        return str(self["identity"])
+
+    @property
+    def display_name(self) -> str:
+        return str(self.get("name", self.identity))
+
+    @property
+    def permissions(self) -> list[str]:
+        return list(self.get("permissions", ()))
+
+
+def _with_server_keys(config: Config, server: ServerInfo) -> Config:
+    names = {"assistant_id": server.assistant_id, "graph_id": server.graph_id}
+    keys: Config = {**names, "run_id": config.get("run_id")}
+    if server.user and (identity := server.user.identity):
+        keys["langgraph_auth_user"] = User(server.user.claims, identity=identity)
+        keys["langgraph_auth_user_id"] = identity
+    return config | {
+        "configurable": config["configurable"] | keys,
+        "metadata": names | config.get("metadata", {}),
+    }
