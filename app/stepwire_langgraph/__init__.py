@@ -4,6 +4,6 @@ This is the only package that imports LangGraph, and `private` the only module t
 private names.
 """
 
-from stepwire_langgraph.graphs import convert
+from stepwire_langgraph.graphs import compiled, convert
 
-__all__ = ["convert"]
+__all__ = ["compiled", "convert"]

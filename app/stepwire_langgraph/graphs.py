@@ -39,13 +39,18 @@ def convert(graph: Any, *, checkpointer: Any = MISSING) -> Pregel:
     `checkpointer` is one of Stepwire's savers. Without it, LangGraph's `InMemorySaver` is replaced
     by a new one of Stepwire's, and any other saver is refused.
     """
-    graph = graph.compile() if isinstance(graph, StateGraph) else graph
-    if not isinstance(graph, TheirPregel):
-        raise InvalidGraphError(f"Expected a graph that LangGraph built, not {type(graph)}.")
+    graph = compiled(graph)
     if checkpointer is MISSING:
         checkpointer = _our_checkpointer(graph.checkpointer)
     _intercept()
     return as_subgraph(graph).copy({"checkpointer": checkpointer}).validate()
+
+
+def compiled(source: Any) -> AnyGraph:
+    graph = source.compile() if isinstance(source, StateGraph) else source
+    if not isinstance(graph, TheirPregel):
+        raise InvalidGraphError(f"Expected a graph that LangGraph built, not {type(graph)}.")
+    return graph
 
 
 def as_subgraph(graph: AnyGraph) -> Pregel:

@@ -11,6 +11,13 @@ from stepwire_server.graphs.served import GraphStorage, Invocation
 
 
 class ConvertedGraph(NativeGraph):
+    def __init__(self, name: str, source: Any) -> None:
+        from stepwire_langgraph import compiled, convert
+
+        self.source = compiled(source)
+        """The graph as LangGraph compiled it."""
+        super().__init__(name, convert(self.source, checkpointer=None))
+
     async def run(self, storage: GraphStorage, invocation: Invocation) -> RunResult:
         if invocation.context is None:
             invocation = replace(invocation, context=self.context_shape.context_keys.fitted({}))

@@ -46,10 +46,9 @@ def _adopt(name: str, source: Any) -> ServedGraph:
         return NativeGraph(name, source)
     if _LANGGRAPHS.intersection(map(_full_name, type(source).__mro__)):
         try:
-            from stepwire_langgraph import convert
+            return ConvertedGraph(name, source)
         except ImportError as error:
             raise StartupError(f"{error} {INSTALL_EXTRA}") from error
-        return ConvertedGraph(name, convert(source, checkpointer=None))
     raise StartupError(
         f"It is a {type(source).__module__}.{type(source).__name__}, not a compiled graph, a "
         "StateGraph or a function that returns one."
