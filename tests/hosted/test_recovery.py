@@ -1,7 +1,5 @@
 """What a hosted graph keeps across `kill -9` and a shutdown."""
 
-import asyncio
-
 import pytest
 
 from stepwire import Command, GraphDrained, InMemorySaver, RunControl
@@ -116,16 +114,6 @@ async def test_an_answer_outlasts_a_drain_that_came_before_its_node_ran():
         await run(graph, saver, command, control=control)
     assert (await graph.state(place(saver), subgraphs=True)).interrupts == ()
     assert (await crashing_everywhere(graph, saver, None)).values == {"log": ["first yes", "work"]}
-
-
-async def test_a_clock_that_is_far_behind_loses_no_checkpoint():
-    graph, saver = await serve_graph("graph", hosted_graphs.steps), Forgetful()
-    await run(graph, saver, EMPTY, durability="exit")
-    [[record]] = saver.writes
-    year = (await graph.state(place(saver))).created_at[:5].encode()
-    future = Forgetful([[record._replace(data=record.data.replace(year, b"9999-"))]])
-    with pytest.raises(RuntimeError, match="Check the clocks"):
-        await asyncio.wait_for(run(graph, future, EMPTY), 30)
 
 
 def test_a_killed_server_repeats_only_the_node_that_was_running(own_server, gates):

@@ -29,8 +29,7 @@ def gated(gates):
 
 def test_each_graph_is_listed_with_its_engine(server):
     graphs = {graph["name"]: graph for graph in server.get("/graphs", subgraphs=True)["graphs"]}
-    assert (graphs["steps"]["engine"], graphs["native"]["engine"]) == ("langgraph", "stepwire")
-    assert "steps (langgraph)" in server.log
+    assert (graphs["steps"]["engine"], graphs["native"]["engine"]) == ("stepwire", "stepwire")
     assert "a --> b" in graphs["steps"]["mermaid"]
     for name in ("steps", "native"):
         assert graphs[name]["schemas"]["state"]["properties"]["log"]["x-reducer"]
@@ -50,11 +49,12 @@ def test_input_is_checked(server, input):
     assert server.http.post("/runs", json={"graph": "steps", "input": input}).status_code == 422
 
 
-def test_a_thread_stays_with_its_engine(server):
+def test_a_thread_goes_on_after_its_graph_is_ported(server):
     for first, second in (("steps", "native"), ("native", "steps")):
-        thread_id = server.run(first, EMPTY)["thread_id"]
-        body = {"graph": second, "input": EMPTY, "thread_id": thread_id}
-        assert server.http.post("/runs", json=body).json()["code"] == "engine_mismatch"
+        before = server.run(first, EMPTY)
+        after = server.run(second, EMPTY, thread_id=before["thread_id"])
+        expected = before["output"]["log"] + server.run(second, EMPTY)["output"]["log"]
+        assert after["output"]["log"] == expected
 
 
 @pytest.mark.parametrize("durability", ["async", "exit"])
@@ -111,11 +111,12 @@ def test_a_fork_is_answered_afresh_and_leaves_the_past_alone(server):
     assert "__interrupt__" not in json.dumps([frame.data for frame in server.follow(fork)])
 
 
-def test_a_forks_answer_goes_to_no_other_question(server):
+def test_a_forks_answer_goes_to_the_question_last_shown_there(server):
     run = server.resume(server.run("questions", EMPTY), resume="y")
     paused = state(server, run)["checkpoint_id"]
     assert server.resume(run, resume="n", checkpoint_id=paused)["status"] == "success"
-    assert asked(server.resume(run, resume="y", checkpoint_id=paused)) == ["read?"]
+    fork = server.resume(run, resume="maybe", checkpoint_id=paused)
+    assert fork["output"]["log"] == ["read y", "delete maybe", "end"]
 
 
 def test_history_edits_and_forks(server):
@@ -208,8 +209,8 @@ def test_an_answer_to_a_later_question_does_not_reach_the_first_after_an_edit(se
     run = server.resume(server.run("questions", EMPTY), resume="yes")
     path = f"/threads/{run['thread_id']}"
     server.post(f"{path}/state", {"values": {"log": ["e"]}})
-    assert server.http.post(f"{path}/resume", json={"resume": "no"}).status_code == 409
-    assert asked(server.resume(run)) == ["read?"]
+    log = server.resume(run, resume="no")["output"]["log"]
+    assert log == ["e", "read yes", "delete no", "end"]
 
 
 def test_a_subgraph_is_read_and_edited_by_its_namespace(server):
