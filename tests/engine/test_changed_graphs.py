@@ -152,12 +152,33 @@ def test_new_input_gives_up_a_lost_join(renamed):
     assert renamed.invoke(Command(resume="yes"), THREAD)["log"][-1] == "shipped"
 
 
-def test_an_edit_gives_it_up_only_as_one_of_its_sources(renamed):
+def test_an_edit_gives_it_up_only_as_the_sources_that_had_arrived(renamed):
     renamed.update_state(THREAD, {"x": 1}, "draft")
     with pytest.raises(GraphChangedError):
         renamed.invoke(None, THREAD)
     renamed.bulk_update_state(THREAD, [[(None, "quote"), (None, "draft")]])
     assert renamed.invoke(Command(resume="yes"), THREAD)["log"][-1] == "shipped"
+
+
+@pytest.mark.parametrize(("link", "defer"), [(BOTH, False), (BOTH, True), (edge, True)])
+def test_an_edit_in_place_of_the_answer_does_not_skip_what_is_lost(link, defer):
+    saver = InMemorySaver()
+    old, new = (shop(link, last=last, defer=defer).compile(saver) for last in ("ship", "send"))
+    old.invoke({}, THREAD)
+    new.update_state(THREAD, {"log": ["yes"]}, "approve")
+    with pytest.raises(GraphChangedError, match="'ship'"):
+        new.invoke(None, THREAD)
+
+
+def test_a_join_that_an_ended_run_left_unmet_is_no_loss():
+    def build(last):
+        builder = StateGraph(Log).add_node("a", logs("a")).add_node("b", logs("b"))
+        builder.add_node(last, logs(last)).add_edge(START, "a").add_edge(["a", "b"], last)
+        return builder.compile(saver)
+
+    saver = InMemorySaver()
+    build("ship").invoke({}, THREAD)
+    assert build("send").invoke(Command(goto="send"), THREAD)["log"] == ["a", "send"]
 
 
 def test_ending_the_thread_gives_it_up(renamed):

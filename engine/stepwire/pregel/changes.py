@@ -7,11 +7,12 @@ task that paused, and the same in the writes of tasks that finished beside it.
 Take a thread that stored `join:quote+approve:ship`, with `quote` arrived. If the sources are now
 listed the other way round, it is the same join, and its progress moves to the new name. If `ship`
 is now `ship_order`, the join is lost. The thread can still be read and edited, but not resumed.
+It goes on after new input, an edit as END, or an edit as `quote`, which arrives at the new join.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Set
 from typing import Any
 
 from stepwire.checkpoints.model import Outcome
@@ -30,8 +31,8 @@ class Changes:
         self._channels = channels
         self._tables = channels.tables
         self._lost_nodes: set[str] = set()
-        self._lost_barriers: set[str] = set()
-        """Stored joins and deferred nodes' triggers. They stay stored until they are given up."""
+        self._lost_barriers: dict[str, list[Any]] = {}
+        """Joins and deferred nodes' triggers, with who had arrived. They stay until given up."""
 
     def restore(self, stored: StoredCheckpoint) -> None:
         channels, tables = self._channels, self._tables
@@ -44,6 +45,9 @@ class Changes:
             self._lost_nodes.add(target_of(name))
         for name, progress in barriers.items():
             self._restore_barrier(name, progress)
+        point = stored.checkpoint
+        if point.source == "loop" and not (point.unseen or channels.sends):
+            self.give_up()  # The run that left these has ended, and nothing waits for them.
 
     def writes(self, stored: Iterable[Write]) -> list[Write]:
         """Stored writes, as today's graph can take them. One to a key that is gone is dropped."""
@@ -66,8 +70,6 @@ class Changes:
 
     def check(self) -> None:
         """Raise if the thread can't go on without skipping work."""
-        if not (self._lost_nodes or self._channels.unseen or self._channels.sends):
-            self.give_up()  # The run that left these has ended, and nothing waits for them.
         lost = [*map(repr, sorted(self._lost_nodes)), *map(_described, sorted(self._lost_barriers))]
         if lost:
             raise GraphChangedError(
@@ -76,22 +78,22 @@ class Changes:
                 "with update_state or new input."
             )
 
-    def give_up(self, joined_by: Collection[str] | None = None) -> None:
-        """Forget the lost barriers: all, or the joins that wait for one of these nodes."""
-        for name in list(self._lost_barriers):
-            if joined_by is None or not set(sources_of(name)).isdisjoint(joined_by):
-                self._lost_barriers.remove(name)
+    def give_up(self, redone: Set[str] | None = None) -> None:
+        """Forget the lost barriers: all, or the joins whose every arrival an edit has redone."""
+        for name, arrived in list(self._lost_barriers.items()):
+            if redone is None or redone >= set(arrived):
+                del self._lost_barriers[name]
                 self._channels.forget(name)
 
     def _restore_barrier(self, name: str, progress: list[Any]) -> None:
         """A join stores who has arrived. A deferred one adds whether it has been released."""
         channels, today = self._channels, self._name_today(name)
         was_due = name in channels.unseen
+        arrived = progress[0] if isinstance(progress[0], list) else progress
         if today is None:
-            self._lost_barriers.add(name)
+            self._lost_barriers[name] = arrived
             return
         channels.forget(name)
-        arrived = progress[0] if isinstance(progress[0], list) else progress
         channels.write([(today, source) for source in arrived], ends_step=False)
         if was_due:
             channels.finish({}, [today])

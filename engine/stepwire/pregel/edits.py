@@ -123,7 +123,7 @@ async def _edit(
         if is_latest:
             writes = _keep_results(loop_state, planned, replaced, writes) + writes
         _apply(loop_state, writes)
-        loop_state.changes.give_up(joined_by=acted)
+        loop_state.changes.give_up(redone=acted)
         edited = loop_state.branch("update")
         edited.step = max(edited.step, 0)
     still_reported = False
@@ -151,7 +151,10 @@ async def _as_task(
     attempt = TaskAttempt(task, run, None)
     CURRENT.set(attempt)
     try:
-        writes = task.node.write(update.values)
+        result = update.values
+        if name == START:  # It passes on what it reads, and the edit is the thread's input.
+            result = task.node.read({**loop_state.channels.values, START: result})
+        writes = task.node.write(result)
         task.writes = await route(attempt, writes) if task.node.routers else writes
     except Exception as error:
         refusal(error)
