@@ -116,6 +116,12 @@ def test_a_command_that_starts_a_thread_updates_the_default():
     assert graph_of(Wallet, spend).invoke(Command(update={"credits": 1}), THREAD) == {"credits": 91}
 
 
+def test_an_edit_that_starts_a_thread_is_its_input():
+    graph = graph_of(Wallet, spend)
+    graph.update_state(THREAD, {"credits": 50})
+    assert graph.invoke(None, THREAD) == {"credits": 40}
+
+
 def test_default_messages_get_ids_and_an_empty_default_keeps_the_type():
     class Chat(BaseModel):
         messages: Annotated[list, add_messages] = [("system", "Be brief")]

@@ -179,9 +179,8 @@ class _Wiring:
         channel = self._with_defaults[key]
         inputs = [value for name, value in writes if name == key]
         if not inputs and key in self._message_keys:
-            inputs = [
-                with_ids(channel.first_value([]), self._form)
-            ]  # The reducer makes messages of them.
+            # A default history goes through the reducer, which makes messages of its items.
+            inputs = [with_ids(channel.first_value([]), self._form)]
         return channel.first_value(inputs)
 
     def node(self, name: str, spec: NodeSpec) -> PregelNode:
