@@ -52,3 +52,11 @@ def combined_signal(errors: Iterable[BaseException | None]) -> GraphBubbleUp | N
     if handoffs := [signal for signal in signals if isinstance(signal, ParentCommand)]:
         return ParentCommand(*(command for signal in handoffs for command in signal.commands))
     return signals[0] if signals else None
+
+
+def signal_in(error: BaseException) -> GraphBubbleUp | None:
+    """The signal that an error is, or that a task group has wrapped with no failure beside it."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error if isinstance(error, GraphBubbleUp) else None
+    signals = [signal_in(member) for member in error.exceptions]
+    return combined_signal(signals) if all(signals) else None

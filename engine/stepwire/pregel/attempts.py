@@ -24,7 +24,7 @@ from stepwire.pregel.messages_mode import note_input, send_new_messages
 from stepwire.pregel.task_attempt import CURRENT, TaskAttempt
 from stepwire.pregel.tasks import Task
 from stepwire.scheduling import BoundedTaskGroup
-from stepwire.signals import GraphBubbleUp, ParentCommand
+from stepwire.signals import GraphBubbleUp, ParentCommand, signal_in
 
 
 def run_with_retry(task: Task, run: RunContext, runner: TaskRunner) -> Awaitable[list[Write]]:
@@ -121,9 +121,11 @@ async def _perform(attempt: TaskAttempt) -> list[Write]:
                     value = direct_call(value)
                 else:
                     value = await (attempt.trace or attempt).call(action, value)
-        except ParentCommand as signal:
-            if signal.command.graph is not None:
+        except (ParentCommand, ExceptionGroup) as error:
+            if (signal := signal_in(error)) is None:
                 raise
+            if not isinstance(signal, ParentCommand) or signal.command.graph is not None:
+                raise signal from None
             value = list(signal.commands) if signal.commands[1:] else signal.command
         if attempt.calls:
             await attempt.calls.wait()
