@@ -24,7 +24,7 @@ from stepwire.pregel.task_attempt import TaskAttempt, calling_attempt
 from stepwire.pregel.tasks import Task
 from stepwire.pregel.tools_mode import ToolReport
 from stepwire.scheduling import BLOCKING, BoundedTaskGroup, Scheduler, run_without_loop
-from stepwire.signals import GraphBubbleUp, combined_signal
+from stepwire.signals import GraphBubbleUp, combined_signal, signal_in
 from stepwire.spec.actions import Action
 from stepwire.spec.nodes import PregelNode, select
 from stepwire.tools.injection import ToolRuntime
@@ -208,9 +208,9 @@ class ToolNode:
         """A call's answer, which for an error that the node handles is its explanation."""
         try:
             return await self._answered(pending, call)
-        except (GraphBubbleUp, GraphChangedError):
-            raise
         except self._handled as error:
+            if signal_in(error) or isinstance(error, GraphChangedError):
+                raise
             return tool_message(call, self._explain(error), "error")
 
     async def _answered(self, pending: Awaitable[Any], call: ToolCall) -> Any:
