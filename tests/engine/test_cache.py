@@ -100,6 +100,19 @@ def test_a_result_belongs_to_its_context_and_config_but_not_to_its_thread():
     assert run("a", "large", "1") == ["a", "large", 2]
 
 
+def test_a_context_that_cannot_be_stored_counts_by_its_labels():
+    class Session:
+        def __init__(self, user):
+            self.user, self.lock = user, Lock()
+
+    def node(state, runtime):
+        return {"log": [runtime.context.user, next(runs)]}
+
+    cache, runs = InMemoryCache(), count()
+    results = [cached_result(cache, node, context=Session(user)) for user in "aba"]
+    assert results == [["a", 0], ["b", 1], ["a", 0]]
+
+
 def test_clearing_by_node():
     cache = InMemoryCache()
     for node in "ab":

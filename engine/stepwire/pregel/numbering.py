@@ -16,16 +16,24 @@ first. It has another digest, for which there is no answer, so it is shown in it
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from enum import Enum
+from functools import partial
 from hashlib import blake2b
-from itertools import count
+from itertools import chain, count
+from pathlib import PurePath
+from types import FunctionType, MethodType
 from typing import Any
+from uuid import UUID
 
 from stepwire.annotations import is_dataclass_or_model
 from stepwire.cache import default_cache_key
 from stepwire.errors import CodecError
+from stepwire.messages.recognition import is_langchain_message
 
 _DEEPEST = 4
+_LABELS = (str, int, Enum, PurePath, UUID)
+"""The attributes by which an object of any other class is known."""
 
 
 class Numbering:
@@ -44,13 +52,37 @@ class Numbering:
 
 
 def fingerprint(value: Any, depth: int = _DEEPEST) -> str:
-    """Stands for a value's content. A part that can't be stored counts by its type alone."""
+    """Stands for a value's content. What can't be stored counts by its type and its parts."""
     try:
         return default_cache_key(value).hex()
     except (CodecError, RecursionError):
-        parts: Any = ()
-        if depth and isinstance(value, Mapping | list | tuple):
-            parts = value.items() if isinstance(value, Mapping) else value
-        elif depth and is_dataclass_or_model(type(value)):
-            parts = getattr(value, "__dict__", {}).items()
+        parts = _parts(value) if depth else ()
         return ascii([type(value).__qualname__, *(fingerprint(part, depth - 1) for part in parts)])
+
+
+def without_message_ids(value: Any, depth: int = _DEEPEST) -> Any:
+    """A graph gives a LangChain message a random id in place, which the next call would see."""
+    if depth and type(value) is dict:
+        return {key: without_message_ids(item, depth - 1) for key, item in value.items()}
+    if depth and type(value) in (list, tuple):
+        return [without_message_ids(item, depth - 1) for item in value]
+    return value.model_copy(update={"id": None}) if is_langchain_message(value) else value
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    if isinstance(value, Mapping):
+        return chain.from_iterable(value.items())
+    if isinstance(value, list | tuple):
+        return value
+    if isinstance(value, FunctionType | type):
+        return [value.__qualname__]
+    if isinstance(value, MethodType):
+        return value.__func__, value.__self__
+    if isinstance(value, partial):
+        return value.func, *value.args, value.keywords
+    names = [*getattr(value, "__dict__", ()), *getattr(type(value), "__slots__", ())]
+    fields = [(name, getattr(value, name, None)) for name in names]
+    if not is_dataclass_or_model(type(value)):
+        # It may be a client, whose pools and buffers differ from one run to the next.
+        fields = [(k, v) for k, v in fields if not k.startswith("_") and isinstance(v, _LABELS)]
+    return chain.from_iterable(fields)

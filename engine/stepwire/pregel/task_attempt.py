@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from functools import cached_property, partial
+from itertools import islice
 from time import monotonic, time
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
@@ -15,7 +16,7 @@ from stepwire.control import Interrupt
 from stepwire.errors import NodeError
 from stepwire.pregel.calls import Calls, TaskRunner
 from stepwire.pregel.context import RunContext
-from stepwire.pregel.numbering import Numbering, fingerprint
+from stepwire.pregel.numbering import Numbering, fingerprint, without_message_ids
 from stepwire.pregel.options import lasting_ns
 from stepwire.pregel.strands import asking_function, in_program_order
 from stepwire.pregel.tasks import Task
@@ -142,14 +143,17 @@ class TaskAttempt:
         runs_once = self.run.place.saver is None and not self.task.node.retry
         if runs_once or self.task.checkpoint.counts_all_calls or in_program_order(self._coroutine):
             return self.numbering.next(kind)
-        return self.numbering.of(fingerprint((kind, *content)))
+        return self.numbering.of(fingerprint(without_message_ids((kind, *content))))
 
     def subgraph_ns(self, graph: GraphSpec, input: Any) -> str:
         """The namespace of the next call. One that keeps its state can't depend on its input."""
         if graph.checkpointer is True:
             ns, number = lasting_ns(self.ns), self.numbering.next("subgraph")
         else:
-            ns, number = self.ns, self.number_call("subgraph", graph.name, input)
+            # Most graphs have the default name. Their first nodes differ, and a deploy seldom
+            # changes those. A `StateGraph`'s very first is START.
+            first_nodes = [*islice(graph.nodes, 2)]
+            ns, number = self.ns, self.number_call("subgraph", graph.name, first_nodes, input)
         return f"{ns}{NS_SEPARATOR}{number}" if number else ns
 
     @property
