@@ -6,12 +6,24 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextvars import copy_context
 from itertools import count
 
+import anyio
 import msgpack
 import pytest
+from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableLambda, RunnableParallel
 from langchain_core.tools import tool
 
-from stepwire import Command, InMemorySaver, RecentStates, StateGraph, entrypoint, interrupt, task
+from stepwire import (
+    Command,
+    InMemorySaver,
+    MessagesState,
+    RecentStates,
+    StateGraph,
+    ToolNode,
+    entrypoint,
+    interrupt,
+    task,
+)
 from tests.engine.programs._kit import THREAD, Log, chain
 
 ACTIONS = ["refund", "delete", "archive"]
@@ -126,7 +138,45 @@ def by_a_loop_of_its_own(order, act):
     return asyncio.run(by_gather(order, act))
 
 
-WAYS = [by_gather, by_tasks_awaited_in_turn, by_completion, by_to_thread]
+async def by_a_pool_on_a_thread(order, act):
+    return await asyncio.to_thread(by_pool, order, act)
+
+
+async def by_runnables_in_a_runnable(order, act):
+    return await RunnableLambda(lambda _: by_runnables(order, act)).ainvoke(None)
+
+
+async def by_a_task_group(order, act):
+    async def call(action):
+        return act(action)
+
+    async with asyncio.TaskGroup() as group:
+        started = [group.create_task(call(action)) for action in order]
+    return [item.result() for item in started]
+
+
+async def by_an_anyio_group(order, act):
+    results = []
+
+    async def call(action):
+        results.append(act(action))
+
+    async with anyio.create_task_group() as group:
+        for action in order:
+            group.start_soon(call, action)
+    return results
+
+
+WAYS = [
+    by_gather,
+    by_tasks_awaited_in_turn,
+    by_completion,
+    by_to_thread,
+    by_a_pool_on_a_thread,
+    by_runnables_in_a_runnable,
+    by_a_task_group,
+    by_an_anyio_group,
+]
 BLOCKING_WAYS = [by_pool, by_runnables, by_a_loop_of_its_own]
 
 
@@ -261,9 +311,27 @@ async def with_a_timeout(ask):
     return await asyncio.wait_for(directly(ask), 60)
 
 
+async def on_a_thread_after_a_fan_out(ask):
+    await asyncio.gather(asyncio.sleep(0))
+    return await asyncio.to_thread(ask)
+
+
+async def through_a_streamed_chain(ask):
+    return [chunk async for chunk in RunnableLambda(lambda _: ask()).astream(None)][0]  # noqa: RUF015
+
+
 @pytest.mark.parametrize(
     "way",
-    [directly, through_a_tool, through_a_sync_tool, through_a_chain, on_a_thread, with_a_timeout],
+    [
+        directly,
+        through_a_tool,
+        through_a_sync_tool,
+        through_a_chain,
+        through_a_streamed_chain,
+        on_a_thread,
+        on_a_thread_after_a_fan_out,
+        with_a_timeout,
+    ],
 )
 async def test_a_sequential_question_takes_its_answer_though_its_text_changes(saved, way):
     ask = stamped()
@@ -309,3 +377,116 @@ async def test_one_text_from_two_functions_is_two_questions():
     for input in ({}, Command(resume="first"), Command(resume="second")):
         output = await graph.ainvoke(input, THREAD)
     assert output["log"] == [("delete", "second"), ("refund", "first")]
+
+
+@pytest.mark.parametrize("way", [directly, through_a_tool, with_a_timeout])
+async def test_a_sync_node_that_runs_one_coroutine_is_sequential(way):
+    ask = stamped()
+    graph = as_node(lambda state: {"log": asyncio.run(way(ask))}).compile(InMemorySaver())
+    assert await answer_all(graph, most=3) == [1, 2]
+
+
+async def test_one_question_after_a_loop_by_completion_is_sequential(saved):
+    stamps = count()
+
+    async def node(state):
+        for job in asyncio.as_completed([asyncio.sleep(0)]):
+            await job
+        return {"log": [interrupt(next(stamps))]}
+
+    assert await answer_all(saved(node), most=2) == ["yes to 0"]
+
+
+async def test_tasks_that_are_awaited_with_a_timeout_are_concurrent():
+    early = iter([[], ["refund"], ["refund"], ["refund"]])
+
+    async def node(state):
+        turns = {action: asyncio.Event() for action in ACTIONS[:2]}
+
+        async def call(action):
+            await turns[action].wait()
+            return ask(action)
+
+        started = {action: asyncio.create_task(call(action)) for action in turns}
+        try:
+            for action in next(early):
+                turns[action].set()
+            await asyncio.sleep(0)
+            log = []
+            for action, turn in turns.items():
+                turn.set()
+                log.append(await asyncio.wait_for(started[action], 60))
+            return {"log": log}
+        finally:
+            for item in started.values():
+                item.cancel()
+
+    log = await answer_all(as_node(node).compile(InMemorySaver()))
+    assert dict(log) == {action: f"yes to {action}" for action in ACTIONS[:2]}
+
+
+async def test_concurrent_subgraphs_that_share_a_new_message_take_their_answers():
+    def asking(name):
+        steps = {name: lambda _: {"messages": [("ai", interrupt(name))]}}
+        return chain(StateGraph(MessagesState), **steps).compile()
+
+    graphs = [asking("refund"), asking("delete")]
+
+    async def node(state):
+        input = {"messages": [HumanMessage("Go")]}
+        outputs = await asyncio.gather(*(graph.ainvoke(input) for graph in graphs))
+        return {"log": [output["messages"][-1].content for output in outputs]}
+
+    log = await answer_all(as_node(node).compile(InMemorySaver()))
+    assert log == ["yes to refund", "yes to delete"]
+
+
+async def test_concurrent_subgraphs_with_one_input_are_told_apart():
+    graphs = {
+        action: chain(StateGraph(Log), **{action: lambda _, a=action: {"log": [ask(a)]}}).compile()
+        for action in ACTIONS
+    }
+    node = node_that(by_gather, lambda action: graphs[action].invoke({})["log"][0])
+    log = await answer_all(as_node(node).compile(InMemorySaver()))
+    assert log == [(action, f"yes to {action}") for action in ACTIONS]
+
+
+class Job:
+    """It can't be stored."""
+
+    def __init__(self, action):
+        self.action, self._made = action, object()
+
+    def __call__(self):
+        return self.action
+
+
+@pytest.mark.parametrize("job_for", [Job, lambda action: Job(action).__call__])
+async def test_concurrent_tasks_are_told_apart_by_arguments_that_cannot_be_stored(job_for):
+    order, run = orders(), task(lambda job: job())
+
+    async def node(state):
+        results = await asyncio.gather(*await by_gather(next(order), lambda a: run(job_for(a))))
+        return interrupt("ok?") and {"log": results}
+
+    assert await answer_all(as_node(node).compile(InMemorySaver())) == ACTIONS
+
+
+async def test_a_forgiving_tool_node_lets_the_questions_of_a_task_group_through():
+    async def work() -> str:
+        """Work."""
+        return str(await by_a_task_group(ACTIONS[:1], ask))
+
+    async def node(state):
+        calls = [{"name": "work", "args": {}, "id": "1", "type": "tool_call"}]
+        output = await ToolNode([work], handle_tool_errors=True).ainvoke(calls)
+        return {"log": [output["messages"][0].content]}
+
+    [result] = await answer_all(as_node(node).compile(InMemorySaver()))
+    assert "yes to refund" in result
+
+
+async def test_a_failure_beside_a_question_in_a_task_group_fails_the_node():
+    node = node_that(by_a_task_group, lambda action: ask(action) if action == "refund" else 1 / 0)
+    with pytest.raises(ExceptionGroup):
+        await as_node(node).compile(InMemorySaver()).ainvoke({}, THREAD)

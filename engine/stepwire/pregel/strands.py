@@ -10,21 +10,34 @@ order if it runs on the node's own strand, or on one that a library made only to
     for done in as_completed(jobs): interrupt(...)  # Nor is this: the loop's order is timing's.
 
 The verdict depends on the shape of the code alone, so it is the same when the node runs again.
+
+It is reached by looking for a *path*: the frames that lead from the node to the running code, each
+of which has called the next or waits for nothing else. Code that has no path is not in order.
 """
 
 from __future__ import annotations
 
 import asyncio
+import dis
 import gc
 import sys
 import time
-from collections.abc import Iterator
-from types import CoroutineType, FrameType
-from typing import Any
+from collections.abc import Iterator, Set
+from functools import lru_cache
+from itertools import pairwise
+from types import AsyncGeneratorType, CodeType, CoroutineType, FrameType
+from typing import Any, TypeAlias
+
+from stepwire.spec.actions import names_in
+
+Path: TypeAlias = list[FrameType]
+"""Outermost first."""
 
 _CALLS_NODES = frozenset({"stepwire.pregel.attempts", "stepwire.scheduling.schedulers"})
 _RUNS_TASKS = frozenset({"asyncio.base_events", "asyncio.events", "asyncio.runners"})
-_TO_A_THREAD = frozenset({"to_thread", "run_in_executor"})
+_BEGINS_A_STRAND = _CALLS_NODES | _RUNS_TASKS
+_HAND_OVER = ("asyncio.", "langchain_core.")
+"""Where these libraries await a task or a thread, they have just made it."""
 _BY_COMPLETION = frozenset(
     {
         "as_completed",
@@ -34,73 +47,144 @@ _BY_COMPLETION = frozenset(
         "imap_unordered",
     }
 )
-_FANS_OUT = frozenset({"create_task", "ensure_future", "gather", "start_soon", "submit", "Thread"})
+_STARTS_TASKS = frozenset({"create_task", "ensure_future"})
 _TURNS_TO_SUSPEND = 100
 
 
 def in_program_order(node: object) -> bool:
     """`node` is the coroutine that the engine is awaiting for the task, if there is one."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame and (module := frame.f_globals.get("__name__")) not in _RUNS_TASKS:
-        if module in _CALLS_NODES:
-            return True
-        if not _BY_COMPLETION.isdisjoint(frame.f_code.co_names):
-            return False
-        frame = frame.f_back
-    if not isinstance(node, CoroutineType):
+    path = _path_from(node, sys._getframe(1))
+    if path is None:
         return False
-    try:
-        task = asyncio.current_task()
-    except RuntimeError:
-        return _waits_for_thread(node)
-    return any(awaited is task for _, awaited in _waits(node))
+    for depth, frame in enumerate(path):
+        if not _BY_COMPLETION.isdisjoint(frame.f_code.co_names):
+            return not any(map(_is_in_loop, path[depth:]))
+    return True
 
 
 def asking_function() -> str:
     """The name of the innermost function on the stack that is not the engine's."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("stepwire."):
+    while frame.f_back and _module(frame).startswith("stepwire."):
         frame = frame.f_back
     return frame.f_code.co_qualname
 
 
-def _waits_for_thread(node: CoroutineType[Any, Any, Any]) -> bool:
+def _path_from(node: object, innermost: FrameType) -> Path | None:
+    stack, caller = _frames_until(_BEGINS_A_STRAND, innermost)
+    if caller and _module(caller) in _CALLS_NODES:
+        return stack
+    if isinstance(node, CoroutineType) and node.cr_frame:
+        return _path_to_task(node, stack) if _current_task() else _path_to_thread(node, stack)
+    # A sync node may run a loop of its own, whose main coroutine goes on in the node's order.
+    outer, engine = _frames_until(_CALLS_NODES, caller)
+    for depth, frame in enumerate(outer if engine else ()):
+        if frame.f_code is asyncio.run.__code__:
+            inner = _path_to_task(frame.f_locals["main"], stack)
+            return None if inner is None else outer[:depth] + inner
+    return None
+
+
+def _frames_until(modules: Set[str], frame: FrameType | None) -> tuple[Path, FrameType | None]:
+    """This frame and its callers, short of the first that is in one of `modules`, and that one."""
+    frames = []
+    while frame and frame.f_globals.get("__name__") not in modules:
+        frames.append(frame)
+        frame = frame.f_back
+    return frames[::-1], frame
+
+
+def _path_to_task(start: Any, stack: Path) -> Path | None:
+    if start.cr_running:
+        return stack if start.cr_frame in stack else None
+    task, waits = _current_task(), list(_waits(start))
+    if not any(awaited is task for _, awaited in waits):
+        return None
+    return [frame for frame, _ in waits] + stack
+
+
+def _path_to_thread(node: object, stack: Path) -> Path | None:
     # A thread can get here before the coroutine that started it has begun to wait for it.
     for _ in range(_TURNS_TO_SUSPEND):
         waits = list(_waits(node))
         if not waits or waits[-1][1] is not None:
             break
         time.sleep(0.001)
-    if not waits or waits[-1][0].f_code.co_name not in _TO_A_THREAD:
-        return False
-    # Which thread it waits for can't be seen, so it must have had no way to start another.
-    return all(
-        _hands_over(frame) or _FANS_OUT.isdisjoint(frame.f_code.co_names) for frame, _ in waits
-    )
+    for depth, frame in enumerate(stack):
+        if waits and any(future is waits[-1][1] for future in _futures_of_job(frame)):
+            return [frame for frame, _ in waits] + stack[depth + 1 :]
+    return None
 
 
-def _waits(coroutine: object) -> Iterator[tuple[FrameType, object]]:
-    """Each coroutine from this one inwards, with what it awaits, while that is in program order."""
-    while isinstance(coroutine, CoroutineType) and (frame := coroutine.cr_frame):
-        if not _BY_COMPLETION.isdisjoint(frame.f_code.co_names):
-            return
-        awaited = None if coroutine.cr_running else coroutine.cr_await
-        if awaited is not None and not isinstance(awaited, CoroutineType):
-            awaited = _handed_over(frame, awaited)
+def _futures_of_job(frame: FrameType) -> Iterator[object]:
+    """If a pool's thread runs its job from this frame: the asyncio future that gets the result.
+
+    Python has no public way to ask. If none is found, the job counts as out of order.
+    """
+    if _module(frame) == "concurrent.futures.thread":
+        job = getattr(frame.f_locals.get("self"), "future", None)
+        for callback in getattr(job, "_done_callbacks", ()):
+            yield from (cell.cell_contents for cell in getattr(callback, "__closure__", None) or ())
+
+
+def _waits(awaitable: object) -> Iterator[tuple[FrameType, object]]:
+    """Each frame from this coroutine inwards, with what it awaits, or None if it is running."""
+    has_started_tasks = False
+    while step := _wait_of(awaitable):
+        frame, awaited = step
+        if not _module(frame).startswith(_HAND_OVER):
+            has_started_tasks |= not _STARTS_TASKS.isdisjoint(names_in(frame.f_code))
+        elif frame.f_code is not asyncio.wait_for.__code__:
+            awaited = _future_in(awaited)
+        elif awaited and sys.version_info < (3, 12) and not has_started_tasks:
+            # It has made a task of a coroutine, unless it was given one that was running already.
+            given = frame.f_locals["fut"]
+            awaited = given if isinstance(given, asyncio.Task) else awaited
         yield frame, awaited
-        coroutine = awaited.get_coro() if isinstance(awaited, asyncio.Task) else awaited
+        awaitable = awaited.get_coro() if isinstance(awaited, asyncio.Task) else awaited
 
 
-def _hands_over(frame: FrameType) -> bool:
-    """Where these libraries await a task or a thread, they have just made it."""
-    return str(frame.f_globals.get("__name__")).startswith(("asyncio.", "langchain_core."))
+def _wait_of(awaitable: object) -> tuple[FrameType, object] | None:
+    """The frame of a coroutine, or of a generator asked for a value, and what it awaits."""
+    if isinstance(awaitable, CoroutineType):
+        frame, awaited = awaitable.cr_frame, None if awaitable.cr_running else awaitable.cr_await
+        return (frame, awaited) if frame else None
+    for held in gc.get_referents(awaitable):
+        if isinstance(held, AsyncGeneratorType) and held.ag_frame:
+            return held.ag_frame, held.ag_await
+    return None
 
 
-def _handed_over(frame: FrameType, waiter: object) -> object:
-    """The task to which a library's frame has handed its work, or else just `waiter`."""
-    if not _hands_over(frame):
-        return waiter
-    if frame.f_code is asyncio.wait_for.__code__:
-        return frame.f_locals["fut"]
-    # What a coroutine awaits is an iterator, which holds the future and has no attribute for it.
-    return next((item for item in gc.get_referents(waiter) if asyncio.isfuture(item)), waiter)
+def _future_in(awaited: object) -> object:
+    """To await a future is to await an iterator, which holds it and has no attribute for it."""
+    if isinstance(awaited, CoroutineType):
+        return awaited
+    return next(filter(asyncio.isfuture, gc.get_referents(awaited)), awaited)
+
+
+def _is_in_loop(frame: FrameType) -> bool:
+    code = frame.f_code
+    return "map" in code.co_names or any(frame.f_lasti in loop for loop in _loops(code))
+
+
+@lru_cache(256)
+def _loops(code: CodeType) -> list[range]:
+    """The offsets that each backward jump repeats. Those that serve an `await` are no loops."""
+    return [
+        range(step.argval, step.offset + 1)
+        for before, step in pairwise(dis.get_instructions(code))
+        if "JUMP_BACKWARD" in step.opname
+        and step.opname != "JUMP_BACKWARD_NO_INTERRUPT"
+        and before.opname != "CLEANUP_THROW"
+    ]
+
+
+def _current_task() -> asyncio.Task[Any] | None:
+    try:
+        return asyncio.current_task()
+    except RuntimeError:
+        return None
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))

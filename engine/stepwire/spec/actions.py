@@ -126,7 +126,7 @@ def referenced(source: Any) -> Iterator[Any]:
         function, owner = type(source).__call__, source
     if not isinstance(function, FunctionType):
         return
-    names = list(_names(function.__code__))
+    names = list(names_in(function.__code__))
     for value in (*_outside_values(function).values(), owner):
         yield value
         attributes = vars(value) if isinstance(value, ModuleType) else _instance_attributes(value)
@@ -183,13 +183,14 @@ def _code_objects(code: CodeType) -> Iterator[CodeType]:
             yield from _code_objects(constant)
 
 
-def _names(code: CodeType) -> Iterator[str]:
+def names_in(code: CodeType) -> Iterator[str]:
+    """The globals and attributes that a function names, in its inner functions too."""
     return (name for part in _code_objects(code) for name in part.co_names)
 
 
 def _outside_values(function: FunctionType) -> dict[str, Any]:
     code, module_globals = function.__code__, function.__globals__
-    values = {name: module_globals[name] for name in _names(code) if name in module_globals}
+    values = {name: module_globals[name] for name in names_in(code) if name in module_globals}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         try:
             values[name] = cell.cell_contents
