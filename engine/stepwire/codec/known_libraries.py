@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from importlib import import_module
 from types import ModuleType
 
-_REGISTERED = frozenset({"anthropic", "dateutil", "numpy", "openai", "pandas"})
+_REGISTERED = frozenset({"anthropic", "dateutil", "numpy", "openai", "pandas", "pyarrow", "pytz"})
 """The libraries that have a module in `libraries`, which calls `register_type`."""
 
 _MODULES = {
@@ -38,6 +38,11 @@ def load_registrations(name: str) -> None:
     """Register the types of the library that a dotted name begins with, if it is a known one."""
     if (library := _library(name)) in _REGISTERED:
         import_module(f"stepwire.codec.libraries.{library}")
+
+
+def registered_class(cls: type) -> type:
+    """Return the class whose registration serves `cls`. pytz makes a subclass for each zone."""
+    return cls.__mro__[1] if cls.__module__ == "pytz.tzfile" else cls
 
 
 def modules_of(name: str) -> Iterator[ModuleType]:

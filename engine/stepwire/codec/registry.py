@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from stepwire.codec.known_libraries import load_registrations
+from stepwire.codec.known_libraries import load_registrations, registered_class
 from stepwire.codec.names import ClassName
 from stepwire.codec.shapes import Shape, ValueReader, ValueWriter, fixed_writer
 from stepwire.errors import CodecError
@@ -92,7 +92,7 @@ def registration_of(cls: type) -> Registration | None:
     """Return how `cls` is registered, by a user or as one of a known library's types."""
     if cls not in _by_class:
         load_registrations(cls.__module__)
-    return _by_class.get(cls)
+    return _by_class.get(cls) or _by_class.get(registered_class(cls))
 
 
 def registered_reader(name: str) -> ValueReader:

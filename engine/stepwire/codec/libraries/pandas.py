@@ -21,7 +21,6 @@ from pandas.api.types import pandas_dtype
 
 from stepwire.codec.libraries.common import register, register_constant
 from stepwire.codec.shapes import checked
-from stepwire.errors import CodecError
 
 _copy = methodcaller("copy")
 _to_list = methodcaller("tolist")
@@ -144,7 +143,12 @@ def _register_arrays() -> None:
     arrays = pd.arrays
     for cls in (arrays.IntegerArray, arrays.FloatingArray, arrays.BooleanArray):
         add(cls, _split_masked, cls)
-    for cls in (arrays.StringArray, arrays.ArrowStringArray, arrays.ArrowExtensionArray):
+    add(
+        arrays.ArrowExtensionArray,
+        lambda array: [array.__arrow_array__()],
+        arrays.ArrowExtensionArray,
+    )
+    for cls in (arrays.StringArray, arrays.ArrowStringArray):
         add(
             cls,
             lambda array: (array.to_numpy(object, na_value=None).tolist(), array.dtype),
@@ -183,16 +187,6 @@ def _register_arrays() -> None:
     )
 
 
-def _dtype_name(dtype: Any) -> tuple[str]:
-    try:
-        is_named = pandas_dtype(name := str(dtype)) == dtype
-    except (TypeError, NotImplementedError):
-        is_named = False
-    if not is_named:
-        raise CodecError(f"The dtype {dtype} can't be stored. Convert its column with astype.")
-    return (name,)
-
-
 def _split_categories(dtype: Any) -> tuple[Any, bool]:
     return None if dtype.categories is None else _values(dtype.categories), dtype.ordered
 
@@ -200,8 +194,14 @@ def _split_categories(dtype: Any) -> tuple[Any, bool]:
 def _register_dtypes() -> None:
     numbers = [f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)]
     masked = [type(pandas_dtype(name)) for name in (*numbers, "Float32", "Float64", "boolean")]
-    for cls in (*masked, pd.PeriodDtype, pd.ArrowDtype):
-        _register(cls, _dtype_name, lambda name: pandas_dtype(checked(name, str)))
+    for cls in (*masked, pd.PeriodDtype):
+        _register(cls, lambda dtype: [str(dtype)], lambda name: pandas_dtype(checked(name, str)))
+    # Most of Arrow's types can't be read back from their names, so an empty array stands for one.
+    _register(
+        pd.ArrowDtype,
+        lambda dtype: [pd.array([], dtype)],
+        lambda empty: checked(empty, pd.arrays.ArrowExtensionArray).dtype,
+    )
     _register(
         pd.DatetimeTZDtype,
         attrgetter("unit", "tz"),
