@@ -3,16 +3,19 @@
 Every field is stored, so a default that changes later doesn't change an old value. No constructor
 or validator runs on reading.
 
-Say `User(name="a", age=3)` was stored, and the class has since lost `age` and gained `tags=()`.
-It reads as `User(name="a", tags=())`. A model that allows extra fields keeps `age` as one, as it
-would from JSON. A new field without a default is an error, since reading on would invent data.
+Say `User(name="a", age=3)` was stored. If the class has since gained `tags=()`, it reads with that
+default. If it has lost `age`, it reads without it, though a model that allows extra fields keeps
+it as one, as it would from JSON. Two changes are errors, since reading on would invent data:
+
+- A new field has no default.
+- `age` is lost and `years=0` is gained. That may be a rename, which would turn 3 into 0.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any
@@ -44,6 +47,8 @@ from stepwire.errors import CodecError
 
 Default = Callable[[dict[str, Any]], Any]
 """Makes a field's default, given the other fields."""
+
+_MAY_BE_BLANK = frozenset({bool, int, float, str, bytes, tuple, list, set, dict})
 
 _model_parts = attrgetter(
     "__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__"
@@ -220,12 +225,31 @@ def _state_reader(cls: type, shape: Shape) -> Callable[[list[Any]], dict[str, An
     def read(items: list[Any]) -> dict[str, Any]:
         state = dict(zip(stored, items))  # noqa: B905 (a keyword would slow this by a third)
         if added or dropped:
+            if added:
+                _refuse_rename(shape, state, dropped, added)
             state = {name: item for name, item in state.items() if name not in dropped}
             for name, default in added.items():
                 state[name] = default(state)
         return state
 
     return read
+
+
+def _refuse_rename(
+    shape: Shape, state: dict[str, Any], dropped: set[str], added: Iterable[str]
+) -> None:
+    """Raise if a dropped field holds a value, which one of the added fields may be meant to."""
+    for name, item in state.items():
+        if name not in dropped or item is None:
+            continue
+        is_unset = shape.kind == "model" and name not in shape.fields_set
+        if not (is_unset and type(item) in _MAY_BE_BLANK and not item):
+            raise misfit(
+                shape,
+                f"the field {name!r} is gone and {' or '.join(map(repr, added))} is new, so a "
+                "rename may lose its value",
+                f"Keep {name!r} in the class, with a default, while such values are stored",
+            )
 
 
 def _dataclass_reader(cls: type, shape: Shape) -> ValueReader:
