@@ -19,7 +19,7 @@ from typing import Any
 from uuid import UUID
 
 import orjson
-from pydantic import AnyUrl, BaseModel, SecretBytes, SecretStr
+from pydantic import AnyUrl, BaseModel
 
 from stepwire import Interrupt
 from stepwire.codec import registration_of
@@ -41,8 +41,6 @@ _TEXTUAL = (
     UserString,
     tzinfo,
     AnyUrl,
-    SecretStr,
-    SecretBytes,
 )
 _TEXTUAL_MODULES = ("dateutil.", "pydantic.networks", "pydantic.color")
 _FORMS: tuple[tuple[Any, Callable[[Any], Any]], ...] = (
@@ -126,29 +124,39 @@ def _encodable(text: str) -> bool:
 
 def _simpler(value: Any) -> Any:
     """One step toward JSON's own types."""
-    if registration := registration_of(type(value)):
+    cls = type(value)
+    if registration := registration_of(cls):
         return registration.to_json(value)
+    # A LangChain message's fields are already its wire form, and dumping them is slow.
+    if cls.__module__.startswith("langchain_core.messages") and isinstance(value, BaseModel):
+        return vars(value) | extra if (extra := value.model_extra) else vars(value)
+    if hasattr(cls, "get_secret_value"):
+        return _MASK
     if isinstance(value, BaseModel):
-        # A LangChain message's fields are already its wire form, and dumping them is slow.
-        if type(value).__module__.startswith("langchain_core.messages"):
-            return vars(value) | extra if (extra := value.model_extra) else vars(value)
         return value.model_dump(warnings=False)
     if isinstance(value, Interrupt):
         schema = {} if value.response_schema is None else {"response_schema": value.response_schema}
         return {"id": value.id, "value": value.value, **schema}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return _shown_fields(value)
     for classes, simplify in _FORMS:
         if isinstance(value, classes):
             return simplify(value)
     return _as_data(value)
 
 
+def _shown_fields(value: Any) -> dict[str, Any]:
+    """A dataclass's fields, less those that pydantic is told to exclude."""
+    shown = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    for name, field in getattr(type(value), "__pydantic_fields__", {}).items():
+        if field.exclude:
+            shown.pop(name, None)
+    return shown
+
+
 def _as_data(value: Any) -> Any:
     """The form of an object that is known only by its class's methods, or by its library."""
     cls = type(value)
-    if hasattr(cls, "get_secret_value"):
-        return _MASK
     for method in ("model_dump", "dict", "_asdict"):
         if callable(getattr(cls, method, None)):
             return getattr(value, method)()
