@@ -4,12 +4,19 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import starmap
 from typing import Any
 
-from stepwire.messages import CHUNK, as_message
+from stepwire.copying import copy_containers
+from stepwire.messages import CHUNK, as_message, message_to_wire
+from stepwire.messages.assembly import Block
 from stepwire.messages.wire import wire_to_plain
 from stepwire.streams.v3.blocks import BlockEvents, Event
 from stepwire.streams.v3.pump import Pump, Recording
+
+_TEXT_KINDS = ("text", "reasoning")
+_CALL_KINDS = ("tool_call", "invalid_tool_call")
 
 
 class MessageStream(Recording[Event]):
@@ -25,9 +32,10 @@ class MessageStream(Recording[Event]):
         self.tool_calls: Recording[Event] = Recording(pump, self._finished_calls)
         self._blocks = BlockEvents()
         self._pieces: list[Any] = []
-        self._written: list[str] = []
-        self._shown: defaultdict[int, list[str]] = defaultdict(list)
+        # By each block's index, as the transformers have left them.
         self._starts: dict[int, Event] = {}
+        self._finishes: dict[int, Event] = {}
+        self._texts: defaultdict[int, list[str]] = defaultdict(list)
 
     @property
     def output(self) -> Any:
@@ -37,9 +45,11 @@ class MessageStream(Recording[Event]):
     def feed(self, piece: Any, wire: Mapping[str, Any]) -> list[Event]:
         """The events of a piece. A transformer may edit them before they come to `record`."""
         self._pieces.append(piece)
-        events = list(self._blocks.feed(wire))
-        self._written += [event.get("delta", {}).get("text", "") for event in events]
-        return events
+        # Copies, so that an edit in place reaches neither the reply's blocks nor the state.
+        return [
+            copy_containers(event) if "content" in event else event
+            for event in self._blocks.feed(wire)
+        ]
 
     def close(self, error: BaseException | None = None) -> None:
         super().close(error)
@@ -55,36 +65,68 @@ class MessageStream(Recording[Event]):
             elif delta := event.get("delta"):
                 if "args" in delta:
                     start = self._starts[event["index"]]
+                    self._texts[event["index"]].append(delta["args"])
                     self.tool_calls.items.append(start | {"args": delta["args"]})
-                elif "text" in delta:
-                    self._add_text(event["index"], delta["text"])
                 else:
-                    self.reasoning.items.append(delta["reasoning"])
-            elif event["event"] == "content-block-finish" and event["content"]["type"] == "text":
-                # A transformer may hold text back until its block is whole.
-                whole, shown = event["content"]["text"], "".join(self._shown[event["index"]])
-                if whole.startswith(shown):
-                    self._add_text(event["index"], whole[len(shown) :])
+                    kind = "text" if "text" in delta else "reasoning"
+                    self._add_text(event["index"], kind, delta[kind])
+            elif event["event"] == "content-block-finish":
+                self._finish_block(event["index"], event["content"])
             elif event["event"] == "message-finish":
                 self.close()
 
-    def _add_text(self, index: int, text: str) -> None:
+    def _finish_block(self, index: int, block: Event) -> None:
+        self._finishes[index] = block
+        if (kind := block["type"]) in _TEXT_KINDS:
+            # A transformer may hold text back until its block is whole.
+            shown = "".join(self._texts[index])
+            if block[kind].startswith(shown):
+                self._add_text(index, kind, block[kind][len(shown) :])
+
+    def _add_text(self, index: int, kind: str, text: str) -> None:
         if text:
-            self._shown[index].append(text)
-            self.text.items.append(text)
+            self._texts[index].append(text)
+            (self.text if kind == "text" else self.reasoning).items.append(text)
 
     def _finished_calls(self, _: list[Event]) -> list[Event]:
-        blocks = [event["content"] for event in self.items if "content" in event]
-        return [block for block in blocks if block.get("type") == "tool_call"]
+        return _of_type("tool_call", self._finishes.values())
 
     def _message(self, _: list[Event]) -> Any:
-        """Text that a transformer has edited, as by redacting it, is edited here too."""
-        message, text = self._joined(), "".join(self.text.items)
-        if text == "".join(self._written):
+        """What a transformer has edited, as by redacting it, is edited here too."""
+        message = self._joined()
+        written = self._blocks.reply.blocks
+        blocks = list(starmap(self._as_shown, enumerate(written)))
+        if blocks == [block.standard() for block in written]:
             return message
+        wire = message_to_wire(message)
+        edits = self._edited_fields(wire, blocks)
         if isinstance(message, dict):
-            return type(message)(message, content=text)
-        return message.model_copy(update={"content": text})
+            return wire_to_plain(wire | edits)
+        return message.model_copy(update=edits)
+
+    def _as_shown(self, index: int, written: Block) -> Event:
+        """A block as its finish shows it, if it has one, with the text of its deltas."""
+        texts = self._texts[index]
+        if (block := self._finishes.get(index)) is None:
+            return replace(written, parts=texts).standard()
+        return block | {written.kind: "".join(texts)} if written.kind in _TEXT_KINDS else block
+
+    def _edited_fields(self, wire: Mapping[str, Any], blocks: list[Event]) -> dict[str, Any]:
+        """The fields as the events show them. A provider's own copies of them are left out."""
+        edits: dict[str, Any] = {
+            "tool_calls": _of_type("tool_call", blocks),
+            "invalid_tool_calls": _of_type("invalid_tool_call", blocks),
+            "additional_kwargs": {},
+        }
+        if isinstance(wire["content"], list):
+            edits["content"] = [block for block in blocks if block.get("type") not in _CALL_KINDS]
+            # LangChain would otherwise read these standard blocks as the provider's.
+            edits["response_metadata"] = wire["response_metadata"] | {"output_version": "v1"}
+        else:
+            edits["content"] = "".join(self.text.items)
+            if reasoning := "".join(self.reasoning.items):
+                edits["additional_kwargs"] = {"reasoning_content": reasoning}
+        return edits
 
     def _joined(self) -> Any:
         first, *rest = self._pieces
@@ -93,3 +135,7 @@ class MessageStream(Recording[Event]):
         if isinstance(first, dict):
             return wire_to_plain(self._blocks.reply.message())
         return as_message(first + rest if rest else first, "langchain")
+
+
+def _of_type(kind: str, blocks: Iterable[Event]) -> list[Event]:
+    return [block for block in blocks if block.get("type") == kind]

@@ -145,6 +145,8 @@ class _RunStream:
         wire = message_to_wire(message)
         if wire["type"] == CHUNK:
             reply = self._reply(wire["id"], metadata)
+            # Transformers tell replies apart by `run_id`, as when they hold back each one's text.
+            metadata = metadata | {"run_id": reply.message_id}
             for event in () if reply.done else reply.feed(message, wire):
                 await self._publish("messages", (event, metadata), partial(self._show_part, reply))
         elif wire["type"] != "tool":
