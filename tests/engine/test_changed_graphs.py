@@ -209,3 +209,12 @@ def test_a_stored_write_to_a_key_that_is_gone_is_dropped():
     saver = InMemorySaver()
     build(Wider).invoke({}, THREAD)
     assert build(Log).invoke(Command(resume="yes"), THREAD) == {"log": ["yes"], "x": 2}
+
+
+def test_a_subgraph_that_has_become_a_plain_function_is_lost():
+    saver, inner = InMemorySaver(), shop(BOTH).compile()
+    chain(StateGraph(Log), inner=inner).compile(saver).invoke({}, THREAD)
+    with pytest.raises(GraphChangedError, match="'inner'"):
+        chain(StateGraph(Log), inner=logs("x")).compile(saver).invoke(Command(resume="y"), THREAD)
+    calling = chain(StateGraph(Log), inner=lambda state: inner.invoke(state))  # noqa: PLW0108
+    assert calling.compile(saver).invoke(Command(resume="y"), THREAD)["log"][-1] == "shipped"

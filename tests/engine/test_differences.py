@@ -522,3 +522,13 @@ def test_an_untracked_key_is_not_stored_with_a_state_that_is_sent(schema):
     graph.invoke(Command(resume={}), THREAD)
     assert seen == ["s3cret", "none"]
     assert not any(b"s3cret" in record.data for _, records in saver.saves for record in records)
+
+
+async def test_a_crash_does_not_undo_the_passing_of_a_breakpoint(nest):
+    saver, builder = RecordingSaver(), chain(StateGraph(Log), a=logs("a"), b=logs("b"))
+    graph = nest(builder, saver, interrupt_before=["b"])
+    graph.invoke({}, THREAD)
+    before_resume = len(saver.saves)
+    graph.invoke(None, THREAD)
+    recovered = nest(builder, saver.crashed_after(before_resume + 1), interrupt_before=["b"])
+    assert await recovered.arun(None, THREAD, recovering=True) == ({"log": ["a", "b"]}, (), False)

@@ -32,7 +32,9 @@ PROVENANCE = "__provenance__"
 BORROWED = "__borrowed__"
 BY_CONTENT = "__by_content__"
 """In the state of every checkpoint but those with `counts_all_calls`. Format 1 overlooks it."""
-NOT_CHANNELS = frozenset({SENDS, PROVENANCE, BORROWED, BY_CONTENT})
+IS_NODE = "__is_node__"
+"""In the state of a subgraph that is itself a node, and not called by a function."""
+NOT_CHANNELS = frozenset({SENDS, PROVENANCE, BORROWED, BY_CONTENT, IS_NODE})
 
 WORTH_A_DELTA = 256
 _ALWAYS_WORTH_A_SEARCH = 2048

@@ -21,6 +21,7 @@ from stepwire.annotations import field_defaults, is_dataclass_or_model
 from stepwire.checkpoints.format import (
     BORROWED,
     BY_CONTENT,
+    IS_NODE,
     PENDING_INPUT,
     PROVENANCE,
     WORTH_A_DELTA,
@@ -78,6 +79,9 @@ class Journal:
     def set_provenance(self, provenance: Provenance) -> None:
         """Say who makes the checkpoints from here on."""
         self._stage(PROVENANCE, encode_provenance(provenance))
+
+    def mark_as_node(self) -> None:
+        self._stage(IS_NODE, b"")
 
     def borrow_from(self, above: Journal) -> None:
         """Let a new subgraph store its copy of a large value of the graph above as a delta."""

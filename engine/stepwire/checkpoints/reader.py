@@ -9,6 +9,7 @@ from typing import Any
 from stepwire.checkpoints.format import (
     BORROWED,
     BY_CONTENT,
+    IS_NODE,
     NOT_CHANNELS,
     PENDING_INPUT,
     Link,
@@ -48,6 +49,10 @@ class StoredCheckpoint:
     @property
     def provenance(self) -> Provenance:
         return decode_provenance(self.state)
+
+    @property
+    def is_node(self) -> bool:
+        return IS_NODE in self.state
 
     def names(self) -> list[str]:
         """The channels that have a value."""

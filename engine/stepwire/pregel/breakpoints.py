@@ -35,6 +35,10 @@ TRANSITIONS: Mapping[BreakpointEvent, Mapping[BreakpointState | None, Breakpoint
 """The state that each event leads to. One that is not listed stays as it is."""
 
 
+def after(event: BreakpointEvent, state: BreakpointState | None) -> BreakpointState | None:
+    return TRANSITIONS[event].get(state, state)
+
+
 def chosen(given: Sequence[str] | None, compiled: Collection[str]) -> Collection[str]:
     """The nodes that a run guards: those of its call, or else its graph's. "*" is all of them."""
     if isinstance(given, str) and given != "*":

@@ -17,10 +17,12 @@ from typing import Any
 
 from stepwire.checkpoints.model import Outcome
 from stepwire.checkpoints.reader import StoredCheckpoint
-from stepwire.constants import RETURN, SENDS, Write
+from stepwire.constants import NS_SEPARATOR, RETURN, SENDS, Write
 from stepwire.errors import GraphChangedError
 from stepwire.pregel.channel_set import ChannelSet
+from stepwire.pregel.options import lasting_ns
 from stepwire.pregel.tasks import node_in
+from stepwire.spec.graph import GraphSpec
 from stepwire.spec.triggers import is_trigger, sources_of, target_of
 
 
@@ -105,6 +107,25 @@ class Changes:
         identity = sources_of(name), target_of(name)
         alike = (join for join in tables.joins if (sources_of(join), target_of(join)) == identity)
         return next(alike, None) if is_trigger(name) else None
+
+
+def check_subgraph(root: GraphSpec, stored: StoredCheckpoint) -> None:
+    """Check a paused subgraph before its resume is stored.
+
+    One that is called from a function is known, and checked, only once the call is made.
+    """
+    if graph := root.at(stored.ns, surely=True):
+        changes = Changes(ChannelSet(graph.tables))
+        changes.restore(stored)
+        changes.outcomes(stored.outcomes())
+        changes.check()
+        return
+    above, _, last = stored.ns.rpartition(NS_SEPARATOR)
+    if stored.is_node and root.at(above, surely=True) and not root.at(stored.ns):
+        raise GraphChangedError(
+            f"The thread is waiting inside the subgraph {lasting_ns(last)!r}, and that node is no "
+            "longer a graph. Restore it, or move the thread on with update_state or new input."
+        )
 
 
 def _described(barrier: str) -> str:

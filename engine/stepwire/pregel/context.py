@@ -67,7 +67,6 @@ class Resumption(NamedTuple):
     answers: Mapping[str, Any] = {}
     asks_again: bool = False
     """Whether a paused task runs even though none of its interrupts was answered."""
-    passes_breakpoints: bool = False
     undone: tuple[str, str] = ("", "")
     """After a fork: checkpoints with ids between these two belong to the branch left behind."""
 

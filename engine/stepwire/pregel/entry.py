@@ -16,7 +16,7 @@ checkpoint in its namespace, and otherwise takes its input.
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -25,10 +25,13 @@ from stepwire.checkpoints.ids import digest
 from stepwire.checkpoints.journal import Journal
 from stepwire.checkpoints.model import PendingInput
 from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
+from stepwire.checkpoints.saver import Record
 from stepwire.constants import MISSING, START, Write
 from stepwire.control import Command, Interrupt
 from stepwire.copying import copy_containers
 from stepwire.errors import EmptyInputError, InvalidUpdateError
+from stepwire.pregel import breakpoints
+from stepwire.pregel.changes import check_subgraph
 from stepwire.pregel.context import Caller, Resumption, RunContext
 from stepwire.pregel.loop_state import LoopState
 from stepwire.pregel.winding_up import wind_up
@@ -168,10 +171,14 @@ async def _resume(
     pending = loop_state.edit_pending_input()
     if answering:
         pending.answers |= match_answers(command.resume, waiting, by_id=maps_ids(command.resume))
-    await _check_subgraphs(run, loop_state, pending.answers if answering else None)
+    subgraphs = await _paused_subgraphs(run, loop_state, pending.answers if answering else None)
+    for stored in subgraphs:
+        check_subgraph(run.graph, stored)
     writes = _command_writes(run, command)
     pending.writes += writes
-    reported = pending.pause == "reported" and not recovering
+    goes_on = not answering and not recovering
+    if goes_on and loop_state.breakpoint == "reported":
+        loop_state.journal.add(*_passes(run, subgraphs))
     if not recovering:
         loop_state.move_breakpoint("caller goes on")
     if loop_state.outcomes:
@@ -181,9 +188,9 @@ async def _resume(
         loop_state.add_writes(writes)
         loop_state.channels.validate()
     loop_state.journal.flush()
-    goes_on, point = not answering and not recovering, loop_state.checkpoint
+    point = loop_state.checkpoint
     undone = (point.parent_id or "", point.id) if named and point.source in _BRANCHES else ("", "")
-    return Resumption(pending.answers, goes_on, goes_on and reported, undone)
+    return Resumption(pending.answers, goes_on, undone)
 
 
 def _answers(command: Command[Any], loop_state: LoopState) -> bool:
@@ -251,10 +258,7 @@ async def _enter_subgraph(run: RunContext, caller: Caller, input: Any) -> tuple[
     if head and head.provenance.caller == task.id and head.checkpoint.id > task.checkpoint.since:
         loop_state = open_loop_state(run, head)
         loop_state.changes.check()
-        if loop_state.breakpoint == "reported" and run.resumption.passes_breakpoints:
-            loop_state.move_breakpoint("caller goes on")
-            loop_state.save_pending_input()
-        elif loop_state.outcomes:
+        if loop_state.outcomes:
             loop_state.move_breakpoint("step taken up")
         return loop_state, False
     left_at, forked_at = run.resumption.undone
@@ -263,6 +267,8 @@ async def _enter_subgraph(run: RunContext, caller: Caller, input: Any) -> tuple[
         head = await run.place.thread.latest(run.place.ns, newest=left_at)
     loop_state = open_loop_state(run, head if run.remembers_calls else None)
     loop_state.since = None if loop_state.journal else task.checkpoint.since
+    if loop_state.journal and task.node.is_subgraph:
+        loop_state.journal.mark_as_node()
     if loop_state.journal and caller.run.journal and not run.remembers_calls:
         loop_state.journal.borrow_from(caller.run.journal)
     if input is None or isinstance(input, Command):
@@ -278,19 +284,27 @@ def _command_writes(run: RunContext, command: Command[Any]) -> list[Write]:
     return run.graph.tables.command_writes(command)
 
 
-async def _check_subgraphs(
+async def _paused_subgraphs(
     run: RunContext, loop_state: LoopState, answered: Container[str] | None
-) -> None:
-    """Look into the paused subgraphs that are about to go on: all, or those that were answered.
-
-    One that is called from a function is known, and checked, only once the call is made.
-    """
+) -> list[StoredCheckpoint]:
+    """Where those stand that are about to go on: all, or those whose task was answered."""
     assert run.place.thread
-    for outcome in loop_state.outcomes.values():
-        if outcome.status != "paused" or not outcome.paused_at:
-            continue
-        if answered is None or any(item.id in answered for item in outcome.interrupts):
-            for ns, checkpoint_id in outcome.paused_at.items():
-                graph = run.graph.at(ns, surely=True)
-                if graph and (stored := await run.place.thread.latest(ns, checkpoint_id)):
-                    LoopState(graph.tables, stored).changes.check()
+    namespaces = [
+        ns
+        for outcome in loop_state.outcomes.values()
+        if outcome.status == "paused"
+        and (answered is None or any(item.id in answered for item in outcome.interrupts))
+        for ns in outcome.paused_at or ()
+    ]
+    heads = [await run.place.thread.latest(ns) for ns in dict.fromkeys(namespaces)]
+    return [head for head in heads if head]
+
+
+def _passes(run: RunContext, subgraphs: list[StoredCheckpoint]) -> Iterator[Record]:
+    """The records that take subgraphs past their reported breakpoints, with the resume's write."""
+    assert run.place.thread
+    for stored in subgraphs:
+        pending = stored.pending_input()
+        if (state := breakpoints.after("caller goes on", pending.pause)) != pending.pause:
+            journal = Journal(run.place.thread, stored.ns, stored)
+            yield journal.pending_input(replace(pending, pause=state))

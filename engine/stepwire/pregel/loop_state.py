@@ -10,8 +10,9 @@ from stepwire.checkpoints.model import BreakpointState, Checkpoint, Outcome, Pen
 from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
 from stepwire.constants import Write
 from stepwire.control import Interrupt
+from stepwire.pregel import breakpoints
 from stepwire.pregel.algo import prepare_next_tasks
-from stepwire.pregel.breakpoints import TRANSITIONS, BreakpointEvent
+from stepwire.pregel.breakpoints import BreakpointEvent
 from stepwire.pregel.changes import Changes
 from stepwire.pregel.channel_set import ChannelSet
 from stepwire.pregel.tasks import Task
@@ -100,7 +101,7 @@ class LoopState:
 
     def move_breakpoint(self, event: BreakpointEvent) -> None:
         pending = self.edit_pending_input()
-        pending.pause = TRANSITIONS[event].get(pending.pause, pending.pause)
+        pending.pause = breakpoints.after(event, pending.pause)
 
     def edit_pending_input(self) -> PendingInput:
         """The step's pending input, to be changed in place. `save_pending_input` records it."""
