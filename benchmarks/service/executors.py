@@ -17,7 +17,6 @@ from time import perf_counter
 import aiohttp
 import uvloop
 
-from benchmarks.bytecode import SOURCES, compile_stepwire
 from benchmarks.service import servers, workloads
 from benchmarks.service.clients import NativeClient
 from benchmarks.service.distance import at_a_distance
@@ -86,9 +85,7 @@ async def measure(launches, options):
 def sides(options):
     """By name, the environment of each."""
     for checkout in options.baseline:
-        compile_stepwire(checkout)
-        path = os.pathsep.join(str(checkout.resolve() / source) for source in SOURCES)
-        yield checkout.name, {"PYTHONPATH": path}
+        yield checkout.name, servers.from_checkout(checkout)
     for number in options.executors:
         yield f"`--executors {number}`", {"STEPWIRE_EXECUTORS": str(number)}
     if options.encrypted:
