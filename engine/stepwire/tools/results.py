@@ -63,7 +63,16 @@ def as_answers(result: Any, call: ToolCall, key: str) -> list[Any]:
             f"Expected to have a matching ToolMessage in Command.update for tool {call['name']!r}. "
             f"Add a tool message whose tool_call_id is that of the call to the update's {key!r}."
         )
+    _name_answers([item for item in items if isinstance(item, Command)], call, key)
     return [as_message(item) if _has_other_form(item) else item for item in items]
+
+
+def _name_answers(commands: Sequence[Command[Any]], call: ToolCall, key: str) -> None:
+    """A `ToolMessage` in a command bears the tool's name, as one made from a result does."""
+    for command in commands:
+        for message in filter(is_langchain_message, _messages_of(command.update, key)):
+            if getattr(message, "tool_call_id", None) == call["id"]:
+                message.name = call["name"]
 
 
 def _has_other_form(answer: Any) -> bool:
