@@ -31,7 +31,7 @@ def open_run(
 ) -> RunContext:
     """A graph that is called from inside a task is that task's subgraph."""
     caller = calling_attempt(config)
-    config = merge_configs(caller.run.config if caller else None, graph.config, config)
+    config = merge_configs(_inherited(caller) if caller else None, graph.config, config)
     if caller and caller.run.listeners:
         listeners = [*(item for item in caller.run.listeners if item.subgraphs), *listeners]
     run = RunContext(
@@ -46,6 +46,12 @@ def open_run(
     )
     _check(run)
     return run
+
+
+def _inherited(caller: TaskAttempt) -> Config:
+    """A subgraph has its parent's config and its node's metadata, even if it is passed neither."""
+    config, metadata = caller.run.config, caller.task.node.metadata
+    return merge_configs(config, {"metadata": metadata}) if metadata else config
 
 
 def open_edit(graph: GraphSpec, config: Config, place: Place, scheduler: Scheduler) -> RunContext:

@@ -138,7 +138,7 @@ class ToolNode:
         # A call's number outlasts an edit to the calls around it.
         identities = (ascii((attempt.tool_rounds, call["id"], call["name"])) for call in calls)
         numbered = zip(calls, map(attempt.numbering.of, identities), strict=True)
-        tasks = [attempt.task.child(node, call, number) for call, number in numbered]
+        tasks = [attempt.task.child(_naming(node, call), call, number) for call, number in numbered]
         await _run_together(tasks, attempt, waiter)
         return as_update([answer for task in tasks for answer in _result(task)], key)
 
@@ -216,6 +216,11 @@ class ToolNode:
     async def _answered(self, pending: Awaitable[Any], call: ToolCall) -> Any:
         answers = as_answers(await pending, call, self._key)
         return answers[0] if len(answers) == 1 else answers
+
+
+def _naming(node: PregelNode, call: ToolCall) -> PregelNode:
+    """The metadata ties a tool's spans, tokens and subgraphs to the call that they are part of."""
+    return replace(node, metadata={**node.metadata, "lc_tool_call_id": call["id"]})
 
 
 async def _run_together(tasks: Sequence[Task], attempt: TaskAttempt, waiter: Scheduler) -> None:
