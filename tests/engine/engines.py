@@ -7,8 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 _MODULES = (
-    "cache.memory channels checkpoint.memory config errors func graph graph.message graph.state "
-    "managed prebuilt pregel runtime store.base store.memory stream types"
+    "cache.memory channels checkpoint.memory checkpoint.serde.jsonplus config errors func graph "
+    "graph.message graph.state managed prebuilt pregel runtime store.base store.memory stream "
+    "types"
 )
 
 

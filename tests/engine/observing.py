@@ -4,9 +4,13 @@ import dataclasses
 import json
 import re
 from collections.abc import Mapping
+from datetime import datetime
 from enum import Enum
 
-_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{32}\b")
+_UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_ID = re.compile(rf"lc_run--{_UUID}(-\d+)?|(lc_)?{_UUID}|\b[0-9a-f]{{32}}\b")
+_TOOL_CALL = re.compile(r"\b(\w+t(?::<id>)?)\|\1(?=\||$)")
+"""A random graph's `ToolNode` and its call, which in LangGraph has no part of a namespace."""
 _ADVICE = re.compile(r"(?<=^GraphRecursionError).*|(?<=^InvalidUpdateError).*")
 _TIMES = ("created_at", "updated_at", "timestamp")
 _RECORDS = {
@@ -23,15 +27,22 @@ def plain(value):
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, str):
-        return _ID.sub("<id>", _ADVICE.sub("", value))
+        return _TOOL_CALL.sub(r"\1", _ID.sub("<id>", _ADVICE.sub("", value)))
     if isinstance(value, BaseException):
         return {"raised": error_kind(value)}
     if isinstance(value, Mapping):
+        value = _task_metadata(value) if "langgraph_node" in value else value
         return {
             plain(key): bool(item) if key in _TIMES else plain(item)
             for key, item in value.items()
             if not str(key).startswith("__pregel_")
         }
+    if isinstance(value, datetime):
+        return {"class": kind, "time": value.isoformat()}
+    if kind == "DataFrame":
+        return {"class": kind, "columns": {name: plain(value[name]) for name in value}}
+    if hasattr(value, "dtype"):
+        return {"class": kind, "dtype": str(value.dtype), "items": plain(value.tolist())}
     if names := _field_names(value):
         return {"class": kind} | plain({name: getattr(value, name) for name in names})
     if isinstance(value, list | tuple):
@@ -84,6 +95,14 @@ def first_difference(ours, theirs, path=""):
         if found := first_difference(left, right, f"{path}/{key}"):
             return found
     return f"at {path}\n  stepwire:  {ours!r:.700}\n  langgraph: {theirs!r:.700}"
+
+
+def _task_metadata(metadata):
+    """LangGraph adds its name and a replay's checkpoint, and keeps the outermost namespace."""
+    kept = {key: metadata[key] for key in metadata.keys() - {"ls_integration", "checkpoint_id"}}
+    if "checkpoint_ns" in kept:
+        kept["checkpoint_ns"] = re.split("[|:]", kept["checkpoint_ns"])[0]
+    return dict(sorted(kept.items()))
 
 
 def _field_names(value):

@@ -1,16 +1,16 @@
 """A seeded series of calls on a random graph, and all that a caller can see of them."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from random import Random
 
-from tests.engine.observing import in_any_order, plain, unordered, without
-from tests.engine.random_graphs import FEATURES, Builder, Designer, Flaky, Graph
+from tests.engine.event_order import IN_ORDER_OF_ARRIVAL, Event, by_step
+from tests.engine.graph_builder import Builder, Flaky, answer_to
+from tests.engine.observing import plain, unordered, without
+from tests.engine.random_graphs import FEATURES, Designer, Graph
 
-MODES = ["values", "updates", "custom", "checkpoints", "tasks", "debug"]
+MODES = ["values", "updates", "custom", "checkpoints", "tasks", "debug", "messages", "tools"]
 CONCURRENT = {"parallel", "joins", "defer", "parent"}
 INPUT = {"log": ["input"], "hash": 1}
-_IN_ORDER_OF_ARRIVAL = {"interrupts", "__interrupt__"}
 _MOST_RESUMES = 6
 _MOST_RESUMES_EVER = 200
 
@@ -36,11 +36,24 @@ class Scenario:
         return not self.features.isdisjoint(CONCURRENT)
 
     @property
+    def has_concurrent_calls(self):
+        return any(len(node.tools) > 1 for node in self.nodes)
+
+    @property
+    def pauses_side_by_side(self):
+        """Whether one part of a node may pause while another runs."""
+        return any(
+            node.gathers or (len(node.tools) > 1 and {"ask", "delegate"} & {*node.tools})
+            for node in self.nodes
+        )
+
+    @property
     def is_racy(self):
         """Whether timing decides how far the siblings of a task that stops short have got."""
         fails = any(node.failures >= node.attempts and not node.handled for node in self.nodes)
         pairs = [{"drains", "subgraphs"}, {"handlers", "interrupts"}, {"handlers", "subgraphs"}]
-        return self.is_concurrent and (fails or any(pair <= self.features for pair in pairs))
+        stops_short = fails or any(pair <= self.features for pair in pairs)
+        return self.pauses_side_by_side or (self.is_concurrent and stops_short)
 
     @classmethod
     def draw(cls, seed, restrict=lambda features: features):
@@ -60,7 +73,7 @@ class Scenario:
 
 
 def answers_to(state):
-    return {item.id: f"re {item.value}" for item in state.interrupts}
+    return {item.id: answer_to(item.value) for item in state.interrupts}
 
 
 class Session:
@@ -91,7 +104,7 @@ class Session:
                 return plain(error)
             state = await self.method("get_state", self.thread)
             if not state.tasks:
-                return state.values
+                return plain(state.values)
             answers = answers_to(state)
             input = self.engine.Command(resume=answers) if answers else None
         return None
@@ -204,26 +217,15 @@ class Session:
 
     def note(self, what, value):
         self.transcript[f"{len(self.transcript)} {what}"] = unordered(
-            plain(value), _IN_ORDER_OF_ARRIVAL
+            plain(value), IN_ORDER_OF_ARRIVAL
         )
 
     def arrange(self, events):
         """The events in order, or by namespace and step if tasks ran side by side."""
-        if self.scenario.durability == "exit":
+        scenario = self.scenario
+        if scenario.durability == "exit":
             events = without(events, "parent_config")  # It names checkpoints that are never stored.
-        if not self.scenario.is_concurrent:
-            return events
-        steps = defaultdict(lambda: [[]])
-        for event in events:
-            if isinstance(event, dict):
-                ns, mode, payload = event["ns"], event["type"], event["data"]
-                pauses = event.get("interrupts")
-            else:
-                ns, mode, payload = event if len(event) == 3 else ((), *event)
-                pauses = mode == "values" and "__interrupt__" in payload
-            shown = unordered(plain(event), {"next", "tasks", *_IN_ORDER_OF_ARRIVAL})
-            if mode == "checkpoints" or (mode == "values" and not pauses):
-                steps[ns] += [shown], []
-            else:
-                steps[ns][-1].append(shown)
-        return in_any_order([[in_any_order(step) for step in run] for run in steps.values()])
+        events = [event for event in map(Event.of, events) if not event.is_handed_up]
+        if scenario.is_concurrent or scenario.has_concurrent_calls:
+            return by_step(events)
+        return [event.shown for event in events]

@@ -10,70 +10,35 @@ import pytest
 
 import stepwire
 from tests.engine.engines import langgraph
+from tests.engine.graph_builder import answer_to
+from tests.engine.known_differences import avoid_known_differences, comparable
 from tests.engine.observing import first_difference
-from tests.engine.sessions import CONCURRENT, Scenario, Session
+from tests.engine.sessions import Scenario, Session
 
 SEEDS = range(*map(int, os.environ.get("STEPWIRE_SEEDS", "0:500").split(":")))
 
 
-def comparable(features):
-    if features & CONCURRENT and features & {"subgraphs", "failures", "handlers"}:
-        features -= {"cycles"}  # Timing would decide where the recursion limit strikes.
-    return features
+def langgraph_session(scenario):
+    engine = langgraph()
+    saver = engine.InMemorySaver(serde=engine.JsonPlusSerializer(pickle_fallback=True))
+    return Session(engine, scenario, saver if scenario.durability else None)
 
 
-def avoid_known_differences(scenario):
-    """Keep clear of what docs/porting.md lists. Each comment says what LangGraph does."""
-    features, graphs = scenario.features, list(scenario.graph.walk())
-    if scenario.durability and "joins" in features:
-        scenario.durability = "sync"  # Otherwise it may store a join as later writes leave it.
-        for graph in graphs:
-            graph.checkpointer = None
-    if scenario.durability == "sync" and any(graph.checkpointer is False for graph in graphs):
-        scenario.durability = "async"  # It crashes.
-    if scenario.sequel == "update at pause" and "subgraphs" in features:
-        scenario.sequel = "update"  # It starts a paused subgraph over.
-    if scenario.sequel == "input" and features & {"joins", "defer"}:
-        scenario.sequel = "replay"  # It keeps a half-filled join for the next run.
-    for graph in graphs:
-        if graph.checkpointer and (
-            scenario.is_concurrent or features & {"breakpoints", "failures"}
-        ):
-            graph.checkpointer = None  # It mixes parallel calls, and drops a resumed step's input.
-        if "interrupts" in features and graph is not scenario.graph:
-            graph.before = graph.after = []  # An answer to any question passes them too.
-        for inner in graph.walk() if graph.checkpointer is False else ():
-            inner.before = inner.after = []  # It never gets past a pause in there.
-            if features & {"interrupts", "failures"}:
-                inner.checkpointer = False  # On a resume, it starts those further down over too.
-            for node in inner.nodes:
-                node.questions = 0
-        for node in graph.nodes:
-            if scenario.is_concurrent and graph is not scenario.graph:
-                node.overwrites = False  # As for cycles: a conflict would cancel siblings.
-                node.writes = tuple(key for key in node.writes if key != "last")
-            if node.handled or node.failures >= node.attempts:
-                node.questions = 0  # It reports an empty update for the failed node.
-            if node.attempts > 1 and features & {"interrupts", "breakpoints", "failures", "drains"}:
-                node.calls = 0  # A retry repeats its tasks, unless the run was resumed.
-            if features & {"parallel", "joins", "defer"} or any(map(hands_up, graph.nodes)):
-                node.to_parent = None  # The first task to end wins.
-            if node.subgraph:
-                node.attempts = 1  # It moves a retried subgraph to another namespace.
-                node.failures = min(node.failures, node.handled)
-            if node.subgraph and scenario.durability == "exit":
-                node.questions = 0  # It runs a subgraph again that ended after a resume.
+def undisturbed_session(scenario):
+    """LangGraph can lose a failed node's siblings, and mix up the pauses within one node.
 
-
-def hands_up(node):
-    return node.subgraph and any(inner.to_parent for inner in node.subgraph.nodes)
-
-
-def without_failures(scenario):
+    So the measure is its run without them.
+    """
     scenario = deepcopy(scenario)
     for node in scenario.nodes:
         node.failures *= node.handled
-    return scenario
+    if not scenario.pauses_side_by_side:
+        return langgraph_session(scenario)
+    for graph in scenario.graph.walk():
+        graph.before = graph.after = []
+    session = langgraph_session(scenario)
+    session.world.ask = answer_to
+    return session
 
 
 async def transcripts(scenario):
@@ -82,10 +47,10 @@ async def transcripts(scenario):
         scenario.durability = scenario.durability or "async"
         for node in scenario.nodes:
             node.handled &= not node.subgraph
-        # LangGraph can lose a failed node's siblings, so its run without failures is the measure.
-        sessions = Session(stepwire, scenario), Session(langgraph(), without_failures(scenario))
+        sessions = Session(stepwire, scenario), undisturbed_session(scenario)
         return [{"outcome": await session.outcome()} for session in sessions]
-    return [await Session(engine, scenario).play() for engine in (stepwire, langgraph())]
+    sessions = Session(stepwire, scenario), langgraph_session(scenario)
+    return [await session.play() for session in sessions]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

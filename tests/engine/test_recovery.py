@@ -8,10 +8,10 @@ from random import Random
 import pytest
 
 import stepwire
+from tests.engine.graph_builder import Flaky
 from tests.engine.observing import first_difference
-from tests.engine.random_graphs import Flaky
 from tests.engine.savers import RecordingSaver
-from tests.engine.sessions import CONCURRENT, INPUT, Scenario, Session
+from tests.engine.sessions import INPUT, Scenario, Session
 
 SEEDS = range(*map(int, os.environ.get("STEPWIRE_SEEDS", "0:150").split(":")))
 
@@ -21,7 +21,7 @@ def draw(seed, **settings):
     scenario = Scenario.draw(seed, lambda features: features - {"cycles", "overwrites"})
     vars(scenario).update({"durability": scenario.durability or "async"} | settings)
     for graph in scenario.graph.walk():
-        if graph.checkpointer and scenario.features & CONCURRENT:
+        if graph.checkpointer and (scenario.is_concurrent or scenario.has_concurrent_calls):
             graph.checkpointer = None  # Two calls at once would be refused.
         for inner in graph.walk() if graph.checkpointer is False else ():
             inner.before = inner.after = []  # Nothing would remember that they were passed.
