@@ -220,6 +220,8 @@ class Builder:
         keys = (*node.writes, "messages") if replies else node.writes
         update = {key: values[key] for key in keys} or None
         if node.to_parent and mark % 2:
+            for reply in replies:
+                reply.name = "hand_up"  # As that tool's answer is, so that its event can be told.
             return engine.Command(graph=engine.Command.PARENT, update=update, goto=node.to_parent)
         if node.exit.startswith("goto"):
             return engine.Command(update=update, goto=self.choose(node, state))

@@ -41,7 +41,10 @@ def avoid_known_differences(scenario):
                 inner.checkpointer = False  # On a resume, it starts those further down over too.
             for node in inner.nodes:
                 node.questions = 0
+                node.tools, node.requests = map(no_question, (node.tools, node.requests))
         for node in graph.nodes:
+            if scenario.durability == "exit" and graph is not scenario.graph:
+                node.drains = False  # It runs the subgraph to its end.
             if scenario.is_concurrent and graph is not scenario.graph:
                 node.overwrites = False  # As for cycles: a conflict would cancel siblings.
                 node.writes = tuple(key for key in node.writes if key != "last")
@@ -51,6 +54,7 @@ def avoid_known_differences(scenario):
                 node.calls = 0  # A retry repeats its tasks, unless the run was resumed.
             if features & {"parallel", "joins", "defer"} or any(map(hands_up, graph.nodes)):
                 node.to_parent = None  # The first task to end wins.
+            node.tools, node.requests = map(one_handoff, (node.tools, node.requests))
             if node.subgraph:
                 node.attempts = 1  # It moves a retried subgraph to another namespace.
                 node.failures = min(node.failures, node.handled)
@@ -76,6 +80,18 @@ def avoid_conflicts(graph):
         if node is not kept:
             node.overwrites = False
             node.writes = tuple(key for key in node.writes if key != "last")
+
+
+def no_question(calls):
+    return tuple("look" if call == "ask" else call for call in calls)
+
+
+def one_handoff(calls):
+    """Of several commands for the parent, it takes the first."""
+    return tuple(
+        "look" if call == "hand_up" and call in calls[:at] else call
+        for at, call in enumerate(calls)
+    )
 
 
 def hands_up(node):

@@ -22,7 +22,7 @@ _KINDS = [
     lambda n: TextBlock(type="text", text=f"block {n}"),
     lambda n: Order(number=n, items=["tea"]),
     lambda n: np.arange(n, n + 4, dtype="f4").reshape(2, 2),
-    lambda n: np.int32(n),
+    np.int32,
     lambda n: pd.Series([n, 1.5]),
     lambda n: pd.DataFrame({"number": [n], "name": ["a"]}),
     lambda n: parser.parse(f"2020-01-02 03:{n % 60:02} +02:00"),

@@ -11,6 +11,7 @@ from tests.engine.random_graphs import FEATURES, Designer, Graph
 MODES = ["values", "updates", "custom", "checkpoints", "tasks", "debug", "messages", "tools"]
 CONCURRENT = {"parallel", "joins", "defer", "parent"}
 INPUT = {"log": ["input"], "hash": 1}
+_AGENTS = [{"tools", "subgraphs", "parent"}, {"tools", "subgraphs", "interrupts"}]
 _MOST_RESUMES = 6
 _MOST_RESUMES_EVER = 200
 
@@ -59,7 +60,11 @@ class Scenario:
     def draw(cls, seed, restrict=lambda features: features):
         random = Random(seed)
         chosen = {name for name in FEATURES.split() if random.random() < 0.35}
-        features = frozenset(restrict(chosen | ({"parallel"} if seed % 2 else set())))
+        if seed % 2:
+            chosen |= {"parallel"}
+        elif seed % 8 == 0:  # By chance alone, a handoff or a graph in a tool would be very rare.
+            chosen = chosen - CONCURRENT - {"handlers"} | random.choice(_AGENTS)
+        features = frozenset(restrict(chosen))
         return cls(
             seed,
             features,
