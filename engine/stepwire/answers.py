@@ -21,15 +21,13 @@ def match_answers(resume: Any, waiting: Sequence[Interrupt], *, by_id: bool) -> 
     if not by_id and len(open_ids) == 1:
         return {open_ids[0]: resume}
     listing = ", ".join(f"{item.id} ({item.value!r:.80})" for item in waiting)
-    if not waiting:
+    if by_id:
+        others = f"The open ones are: {listing}." if waiting else "No interrupt is open."
+        message = f"The interrupt {unknown[0]!r} is already answered, or was never asked. {others}"
+    elif not waiting:
         message = (
-            "No interrupt is open on this thread, so there is nothing to answer. To go on after "
+            "The thread has no open interrupt, so there is nothing to answer. To go on after "
             "a drain or an error, give no answer."
-        )
-    elif by_id:
-        message = (
-            f"The interrupt {unknown[0]!r} is already answered, or was never asked. "
-            f"The open ones are: {listing}."
         )
     else:
         message = f"There are multiple pending interrupts, so answer by id. They are: {listing}."

@@ -142,7 +142,7 @@ async def test_a_crash_does_not_pass_a_breakpoint(nest, breakpoint):
 def test_an_answer_to_nothing_is_refused(place):
     saver = RecordingSaver()
     graph = place(asks("?")).compile(saver)
-    with pytest.raises(UnknownInterruptError, match="No interrupt is open"):
+    with pytest.raises(UnknownInterruptError, match="no open interrupt"):
         graph.invoke(Command(resume="early"), THREAD)
     [question] = graph.invoke({}, THREAD)["__interrupt__"]
     saves = len(saver.saves)
@@ -151,7 +151,7 @@ def test_an_answer_to_nothing_is_refused(place):
     assert (caught.value.reason, caught.value.pending_ids) == ("not_pending", (question.id,))
     assert len(saver.saves) == saves
     graph.invoke(Command(resume="yes"), THREAD)
-    with pytest.raises(UnknownInterruptError, match="No interrupt is open"):
+    with pytest.raises(UnknownInterruptError, match="no open interrupt"):
         graph.invoke(Command(resume="late"), THREAD)
 
 

@@ -97,7 +97,8 @@ async def test_a_migration_erases_what_was_stored_before(own_server):
         connection = writer.begin()
         options = RunOptions(configurable={"api_key": KEY}).encoded()
         connection.execute(tables.runs.update().values(options=options))
-        tables.keys.drop(connection)
+        for added_since in (tables.keys, tables.item_details, tables.thread_ttls):
+            added_since.drop(connection)
         connection.exec_driver_sql("UPDATE stepwire_version SET version_num = '0001'")
 
     database = Database.open(server.settings["database_url"])
