@@ -1,6 +1,6 @@
 """Kills and freezes a busy server's processes at random, and checks that no client could tell.
 
-    python -m tests.chaos.chaos --kills 500 [--postgres] [--seed 1]
+    python -m tests.chaos.chaos --kills 500 [--postgres] [--langgraph] [--seed 1]
 
 Each client takes turns on a thread of its own: it posts a run, follows it, and answers its
 question, repeating any request that a kill cuts off. Every run must end as it would have without
@@ -189,12 +189,11 @@ def processes_in(folder):
     return [process for process in psutil.process_iter(["cwd"]) if process.info["cwd"] == wanted]
 
 
-def run_chaos(folder, database_url, kills, seed):
+def run_chaos(folder, database_url, kills, seed, *, by_langgraph=False):
     """Raises if anything was lost or wrong. Returns what was done."""
     config = Path(folder, "stepwire.json")
-    config.write_text(
-        json.dumps({"graphs": {"chaos": f"{Path(__file__).with_name('graphs.py')}:graph"}})
-    )
+    module = Path(__file__).with_name("langgraph_graphs.py" if by_langgraph else "graphs.py")
+    config.write_text(json.dumps({"graphs": {"chaos": f"{module}:graph"}}))
     with Server(folder, database_url) as server, ThreadPoolExecutor(CLIENTS) as pool:
         saboteur, done = Saboteur(server, seed), Event()
         up = saboteur.server_is_up
@@ -216,13 +215,15 @@ def main():
     parser.add_argument("--kills", type=int, default=500)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--postgres", action="store_true")
+    parser.add_argument("--langgraph", action="store_true", help="build the graph with LangGraph")
     options = parser.parse_args()
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         url = "sqlite:///chaos.db"
         if options.postgres:
             url = stack.enter_context(Postgres(durable=True)).create_database()
-        print(dict(run_chaos(folder, url, options.kills, options.seed)))
+        tally = run_chaos(folder, url, options.kills, options.seed, by_langgraph=options.langgraph)
+        print(dict(tally))
 
 
 if __name__ == "__main__":

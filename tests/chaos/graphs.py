@@ -4,7 +4,7 @@ import asyncio
 import operator
 from typing import Annotated, TypedDict
 
-from stepwire import START, Send, StateGraph, interrupt
+import stepwire
 
 ROUNDS = 3
 WIDTH = 3
@@ -22,10 +22,6 @@ async def begin_round(state, writer):
     return {"round": state["round"] + 1}
 
 
-def fan_out(state):
-    return [Send("work", {"job": f"{state['job']} {state['round']}.{n}"}) for n in range(WIDTH)]
-
-
 def prepare(state, writer):
     writer(state["job"])
 
@@ -39,24 +35,31 @@ class Log(TypedDict):
     log: Annotated[list, operator.add]
 
 
-def ask(state):
-    return {"log": [interrupt(state["job"])]}
+def build(engine):
+    def fan_out(state):
+        jobs = [f"{state['job']} {state['round']}.{n}" for n in range(WIDTH)]
+        return [engine.Send("work", {"job": job}) for job in jobs]
 
+    def ask(state):
+        return {"log": [engine.interrupt(state["job"])]}
 
-work = StateGraph(State, output_schema=Log).add_sequence([prepare, finish])
-graph = (
-    StateGraph(State)
-    .add_node(begin_round)
-    .add_node("work", work.add_edge(START, "prepare").compile())
-    .add_node(ask)
-    .add_edge(START, "begin_round")
-    .add_conditional_edges("begin_round", fan_out)
-    .add_node("next", lambda _: None)
-    .add_edge("work", "next")
-    .add_conditional_edges(
-        "next", lambda state: "begin_round" if state["round"] < ROUNDS else "ask"
+    work = engine.StateGraph(State, output_schema=Log).add_sequence([prepare, finish])
+    return (
+        engine.StateGraph(State)
+        .add_node(begin_round)
+        .add_node("work", work.add_edge("__start__", "prepare").compile())
+        .add_node(ask)
+        .add_edge("__start__", "begin_round")
+        .add_conditional_edges("begin_round", fan_out)
+        .add_node("next", lambda _: None)
+        .add_edge("work", "next")
+        .add_conditional_edges(
+            "next", lambda state: "begin_round" if state["round"] < ROUNDS else "ask"
+        )
     )
-)
+
+
+graph = build(stepwire)
 
 
 def expected_work(job):

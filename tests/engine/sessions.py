@@ -90,11 +90,14 @@ class Session:
         self.random = Random(scenario.seed)
         self.world = Builder(engine, is_async=scenario.is_async)
         saver = saver or (engine.InMemorySaver() if scenario.durability else None)
-        self.graph = self.world.build(scenario.graph, saver)
+        self.graph = self.build(saver)
         self.thread = {"configurable": {"thread_id": "thread"}}
         self.transcript = {}
         # Under `exit`, LangGraph doesn't store how a resumed subgraph ended.
         self.looks_below = scenario.durability != "exit"
+
+    def build(self, saver):
+        return self.world.build(self.scenario.graph, saver)
 
     async def play(self):
         if await self.run_to_end(INPUT, self.thread):

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from contextlib import suppress
+from functools import partial
 from random import Random
 
 import pytest
@@ -14,6 +15,11 @@ from tests.engine.savers import RecordingSaver
 from tests.engine.sessions import INPUT, Scenario, Session
 
 SEEDS = range(*map(int, os.environ.get("STEPWIRE_SEEDS", "0:150").split(":")))
+
+
+@pytest.fixture
+def new_session():
+    return partial(Session, stepwire)
 
 
 def draw(seed, **settings):
@@ -33,12 +39,12 @@ def draw(seed, **settings):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-async def test_a_crash_after_any_save_loses_nothing(seed):
+async def test_a_crash_after_any_save_loses_nothing(new_session, seed):
     scenario, saver, random = draw(seed), RecordingSaver(), Random(seed)
-    expected = await Session(stepwire, scenario, saver).outcome()
+    expected = await new_session(scenario, saver).outcome()
     assert "log" in expected
     for count in random.choices(range(1, len(saver.saves) + 1), k=4):
-        session = Session(stepwire, scenario, saver.crashed_after(count))
+        session = new_session(scenario, saver.crashed_after(count))
         if not await session.history(session.thread):
             continue  # Under `exit`, a run that crashed starts over.
         if random.random() < 0.5:
@@ -48,10 +54,10 @@ async def test_a_crash_after_any_save_loses_nothing(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-async def test_a_run_cancelled_at_any_point_can_be_resumed(seed):
+async def test_a_run_cancelled_at_any_point_can_be_resumed(new_session, seed):
     scenario = draw(seed, is_async=True)
-    expected = await Session(stepwire, scenario).outcome()
-    session, random = Session(stepwire, scenario), Random(seed)
+    expected = await new_session(scenario).outcome()
+    session, random = new_session(scenario), Random(seed)
     session.world.pause = lambda: asyncio.sleep(0)
     others = asyncio.all_tasks()
     run = asyncio.create_task(session.graph.ainvoke(INPUT, session.thread))
@@ -64,10 +70,10 @@ async def test_a_run_cancelled_at_any_point_can_be_resumed(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-async def test_a_stream_closed_at_any_event_can_be_resumed(seed):
+async def test_a_stream_closed_at_any_event_can_be_resumed(new_session, seed):
     scenario = draw(seed, is_async=False)
-    expected = await Session(stepwire, scenario).outcome()
-    session = Session(stepwire, scenario)
+    expected = await new_session(scenario).outcome()
+    session = new_session(scenario)
     events = session.graph.stream(INPUT, session.thread, stream_mode="debug", subgraphs=True)
     with suppress(Flaky):
         for _ in range(Random(seed).randint(1, 30)):
@@ -77,7 +83,7 @@ async def test_a_stream_closed_at_any_event_can_be_resumed(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-async def test_the_order_in_which_tasks_end_changes_nothing(seed):
+async def test_the_order_in_which_tasks_end_changes_nothing(new_session, seed):
     scenario = draw(seed * 2 + 1, is_async=True)
     transcripts = []
     for random in (Random(1), Random(2)):
@@ -86,7 +92,7 @@ async def test_the_order_in_which_tasks_end_changes_nothing(seed):
             for _ in range(random.randrange(6)):
                 await asyncio.sleep(0)
 
-        session = Session(stepwire, scenario)
+        session = new_session(scenario)
         session.world.pause = dawdle
         transcripts.append(await (session.outcome() if scenario.is_racy else session.play()))
     assert first_difference(*transcripts) is None
