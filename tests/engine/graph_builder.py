@@ -58,6 +58,11 @@ def fingerprint(name, state):
     return digest(name, sorted(plain(state | {"messages": said}).items()))
 
 
+def has_reply(state):
+    """A node whose failure is handled, or whose subgraph hands up, leaves without one."""
+    return any(message.type == "ai" for message in state["messages"])
+
+
 async def all_of(coroutines):
     """As `gather`, but none is left running when another raises."""
     results = await asyncio.gather(*coroutines, return_exceptions=True)
@@ -118,6 +123,10 @@ class Builder:
         if node.exit == "edges":
             for target in node.targets:
                 builder.add_edge(node.name, target)
+        elif node.exit == "tools":
+            builder.add_conditional_edges(
+                node.name, has_reply, {True: node.targets[0], False: "__end__"}
+            )
         elif node.exit == "mapped router":
             ends = {target.upper(): target for choice in node.targets for target in choice}
             builder.add_conditional_edges(

@@ -45,6 +45,8 @@ def avoid_known_differences(scenario):
         for node in graph.nodes:
             if scenario.durability == "exit" and graph is not scenario.graph:
                 node.drains = False  # It runs the subgraph to its end.
+            if "interrupts" in features and graph is not scenario.graph and not scenario.is_racy:
+                node.drains = False  # It goes on listing the question that was answered last.
             if scenario.is_concurrent and graph is not scenario.graph:
                 node.overwrites = False  # As for cycles: a conflict would cancel siblings.
                 node.writes = tuple(key for key in node.writes if key != "last")

@@ -11,7 +11,7 @@ _UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _ID = re.compile(rf"lc_run--{_UUID}(-\d+)?|(lc_)?{_UUID}|\b[0-9a-f]{{32}}\b")
 _TOOL_CALL = re.compile(r"\b(\w+t(?::<id>)?)\|\1(?=\||$)")
 """A random graph's `ToolNode` and its call, which in LangGraph has no part of a namespace."""
-_ADVICE = re.compile(r"((?<=^GraphRecursionError)|(?<=^InvalidUpdateError)|(?<=^ValueError)).*")
+_ADVICE = re.compile(r"(?<=^GraphRecursionError).*|(?<=^InvalidUpdateError).*")
 _TIMES = ("created_at", "updated_at", "timestamp")
 _RECORDS = {
     "Command": ("graph", "update", "goto"),

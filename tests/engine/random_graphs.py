@@ -123,7 +123,7 @@ class Designer:
             node.to_parent = random.choice(above)
         node.exit = {"goto": "router", "goto send": "send"}.get(agent.exit, agent.exit)
         node.targets = agent.targets
-        agent.exit, agent.targets = "edges", [node.name]
+        agent.exit, agent.targets = "tools", [node.name]
         agent.chats, agent.requests = True, node.tools
         return node
 
