@@ -5,17 +5,19 @@ STEPWIRE_SEEDS=0:10000 chooses the range of seeds.
 
 import os
 from copy import deepcopy
+from functools import partial
 
 import pytest
 
 import stepwire
+from tests.converted.sessions import ConvertedSession
 from tests.engine.engines import langgraph
 from tests.engine.graph_builder import answer_to
 from tests.engine.known_differences import avoid_known_differences, comparable
 from tests.engine.observing import first_difference
 from tests.engine.sessions import Scenario, Session
 
-SEEDS = range(*map(int, os.environ.get("STEPWIRE_SEEDS", "0:500").split(":")))
+SEEDS = range(*map(int, os.environ.get("STEPWIRE_SEEDS", "0:400").split(":")))
 
 
 def langgraph_session(scenario):
@@ -41,20 +43,27 @@ def undisturbed_session(scenario):
     return session
 
 
-async def transcripts(scenario):
+async def differences(seed, *new_sessions):
+    """For each kind of session, where its transcript first departs from LangGraph's."""
+    scenario = Scenario.draw(seed, comparable)
     avoid_known_differences(scenario)
     if scenario.is_racy:
         scenario.durability = scenario.durability or "async"
         for node in scenario.nodes:
             node.handled &= not node.subgraph
-        sessions = Session(stepwire, scenario), undisturbed_session(scenario)
-        return [{"outcome": await session.outcome()} for session in sessions]
-    sessions = Session(stepwire, scenario), langgraph_session(scenario)
-    return [await session.play() for session in sessions]
+
+    async def transcript(session):
+        entries = {"outcome": await session.outcome()} if scenario.is_racy else await session.play()
+        return list(entries.items())
+
+    theirs = await transcript(
+        undisturbed_session(scenario) if scenario.is_racy else langgraph_session(scenario)
+    )
+    return [first_difference(await transcript(new(scenario)), theirs) for new in new_sessions]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 async def test_random_graph(seed):
-    ours, theirs = await transcripts(Scenario.draw(seed, comparable))
-    difference = first_difference(list(ours.items()), list(theirs.items()))
-    assert not difference, difference
+    """Built with Stepwire, and built with LangGraph and converted."""
+    found = await differences(seed, partial(Session, stepwire), ConvertedSession)
+    assert found == [None, None]
