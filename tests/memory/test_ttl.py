@@ -124,14 +124,13 @@ def essence(state):
 def test_what_keep_latest_leaves_reads_and_resumes(server, database, engine):
     graph, notes = f"{engine}_nested", server.folder / "notes"
     notes.write_text("")
-    left = 2 if engine == "hosted" else 1  # Its subgraph that remembers has borrowed from one.
     for turn in (1, 2, 3):
         paused = server.run(graph, {"text": PADDING}, thread_id=engine)
         if turn > 1:
-            assert len(prune(server, database, engine)) == left
+            assert len(prune(server, database, engine)) == 1
         done = server.resume(paused, resume=f"yes {turn}", pause=paused["pause"])
         assert done["output"]["log"][-2:] == [turn, f".yes {turn}"]
-        assert len(prune(server, database, engine)) == left
+        assert len(prune(server, database, engine)) == 1
     assert len(done["output"]["log"]) == 6
     assert notes.read_text().count("noted") == 3
     namespaces = "SELECT count(DISTINCT ns) FROM stepwire_records JOIN stepwire_threads"
@@ -146,8 +145,6 @@ def test_an_edited_pause_goes_on_as_if_nothing_was_pruned(server, database, engi
         server.post(f"/threads/{thread}/state", {"values": {"log": ["edit"]}, "as_node": "count"})
         if thread.endswith("pruned"):
             prune(server, database, thread)
-        if engine == "hosted":  # Its edit begins the step again.
-            server.resume(paused)
         outputs.append(server.resume(paused, resume="yes")["output"])
     assert outputs[0] == outputs[1]
 

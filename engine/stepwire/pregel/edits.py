@@ -69,7 +69,10 @@ async def edit_state(address: Address, supersteps: Sequence[Sequence[StateUpdate
         )
     is_latest = not named or bool(head and head.checkpoint.id == named)
     for updates in _steps(supersteps):
-        await in_copied_context(_edit(run, loop_state, updates, is_latest=is_latest))
+        try:
+            await in_copied_context(_edit(run, loop_state, updates, is_latest=is_latest))
+        except InvalidUpdateError as error:
+            raise graph.dialect.adapt_error(error) if graph.dialect else error from error.__cause__
         loop_state.journal.defer_all()
         is_latest = True
     loop_state.journal.flush()
