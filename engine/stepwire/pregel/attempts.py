@@ -166,6 +166,8 @@ async def _perform(attempt: TaskAttempt) -> list[Write]:
             if attempt.calls:
                 await attempt.calls.stop()
         raise
+    finally:
+        attempt.release()
 
 
 async def _run_attempt_within(policy: TimeoutPolicy, attempt: TaskAttempt) -> list[Write]:

@@ -90,6 +90,13 @@ class TaskAttempt:
         attempt.number, attempt.first_attempt_at = self.number + 1, self.first_attempt_at
         return attempt
 
+    def release(self) -> None:
+        """Drop what refers back to the attempt, so that the step's state is freed when it ends."""
+        cached = self.__dict__
+        if "config" in cached or "runtime" in cached:
+            cached.pop("config", None)
+            cached.pop("runtime", None)
+
     @property
     def alive(self) -> bool:
         return not self.abandoned and self.run.alive
