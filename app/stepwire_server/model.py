@@ -57,6 +57,10 @@ def moment(microseconds: int | None) -> datetime | None:
     return None if microseconds is None else _UNIX_EPOCH + timedelta(microseconds=microseconds)
 
 
+def from_moment(time: datetime) -> int:
+    return (time - _UNIX_EPOCH) // timedelta(microseconds=1)
+
+
 def from_minutes(minutes: float) -> int:
     return math.ceil(minutes * MINUTE)
 
@@ -78,9 +82,9 @@ def is_address(name: str) -> bool:
     return "/" in name
 
 
-def _new_key() -> int:
+def new_key(created_at: int | None = None) -> int:
     # Sorts by age. The rare clash fails its transaction, whose retry draws another.
-    return now() << 10 | int.from_bytes(os.urandom(2)) >> 6
+    return (created_at or now()) << 10 | int.from_bytes(os.urandom(2)) >> 6
 
 
 def _pause(thread_key: int, epoch: int) -> int:
@@ -90,7 +94,7 @@ def _pause(thread_key: int, epoch: int) -> int:
 
 @dataclass(kw_only=True)
 class Thread:
-    key: int = field(default_factory=_new_key)
+    key: int = field(default_factory=new_key)
     """What the thread's rows refer to. A thread that is deleted and made again has another."""
     version: int = 0
     """Rises with every change to it or to one of its open runs."""

@@ -10,8 +10,8 @@ from stepwire_server.errors import StartupError
 from stepwire_server.model import Caller
 
 DEFAULT_OWNER = "default"
+OWNER_NAME = re.compile(r"[\w.@+-]{1,100}")
 
-_OWNER = re.compile(r"[\w.@+-]{1,100}")
 # No quotes, which some readers of env files leave in.
 _KEY = re.compile(r"[\w.~+/=!#$%&*?@^|:-]{16,}", re.ASCII)
 
@@ -31,7 +31,7 @@ class ApiKeys:
 
 def _parse(entry: str, source: str) -> tuple[str, str]:
     owner, key = map(str.strip, entry.split(":", 1)) if ":" in entry else (DEFAULT_OWNER, entry)
-    if not _OWNER.fullmatch(owner):
+    if not OWNER_NAME.fullmatch(owner):
         raise StartupError(
             f"{source}: Write owner:key, without quotes. An owner is 1 to 100 letters, digits or "
             "any of _.@+-"

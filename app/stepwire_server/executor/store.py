@@ -135,22 +135,13 @@ class ServerStore(BaseStore):
         texts: dict[ItemName, list[str]] = {}
         for op in checked:
             if isinstance(op, PutOp):
-                change = self._change(op)
+                change = item_change(op, self._owner)
                 name = change.path, change.key
                 changes.pop(name, None)  # Its last put gives its place.
                 changes[name] = change
                 if self._embedder:
                     texts[name] = self._embedder.texts_of(op.value, op.index)
         return self._link.submit(self._perform(checked, changes, texts, blocked_loop))
-
-    def _change(self, op: PutOp) -> ItemChange:
-        """Only a put must leave room for the owner, so whatever is stored stays readable."""
-        if op.value is None:
-            return ItemChange(*_name(op), None)
-        room = min(_LONGEST_NAME, _LONGEST_WITH_OWNER - len(self._owner.encode()))
-        ttl = None if op.ttl is None else from_minutes(op.ttl)
-        fields = None if op.index is None else dumps(op.index)
-        return ItemChange(*_name(op, room), encode(dict(op.value)), ttl, fields)
 
     async def _perform(
         self,
@@ -218,6 +209,16 @@ class ServerStore(BaseStore):
     async def _refresh(self, op: GetOp | SearchOp, read: Iterable[StoredItem]) -> None:
         if op.refresh_ttl and (names := [item.name for item in read if item.ttl]):
             await self._call(RefreshItems(self._owner, names, retry=self._retry))
+
+
+def item_change(op: PutOp, owner: str) -> ItemChange:
+    """Only a put must leave room for the owner, so whatever is stored stays readable."""
+    if op.value is None:
+        return ItemChange(*_name(op), None)
+    room = min(_LONGEST_NAME, _LONGEST_WITH_OWNER - len(owner.encode()))
+    ttl = None if op.ttl is None else from_minutes(op.ttl)
+    fields = None if op.index is None else dumps(op.index)
+    return ItemChange(*_name(op, room), encode(dict(op.value)), ttl, fields)
 
 
 def _name(op: GetOp | PutOp, longest: int = _LONGEST_NAME) -> tuple[str, str]:

@@ -76,6 +76,10 @@ class PostgresUrl:
         who = self._keywords.get("user", "") + (":***" if "password" in self._keywords else "")
         return f"postgresql://{who}{'@' if who else ''}{self._location}"
 
+    def keywords(self) -> dict[str, str]:
+        """Those of libpq, and any settings for the server."""
+        return self._keywords | {"connect_timeout": str(self._connect_seconds)}
+
     def connect_arguments(self) -> list[dict[str, Any]]:
         """For `asyncpg.connect`, host by host, or one that is dead would use up everyone's time."""
         keywords = dict(self._keywords)
