@@ -299,5 +299,43 @@ def encrypt(**options: Any) -> None:
         encrypting.encrypt(serving.read_settings(_given(**options)))
 
 
+# Click would quote an extra argument in its error, and that may be a URL with a password.
+@main.command("import", context_settings={"allow_extra_args": True})
+@argument("source_url")
+@option("--graph", metavar="NAME", help="The threads' graph. Aegra's threads name their own.")
+@option("--thread", "thread_ids", metavar="ID", multiple=True, help="Take this thread.")
+@option(
+    "--prefix",
+    "id_prefixes",
+    metavar="TEXT",
+    multiple=True,
+    help="Take threads whose ids start so.",
+)
+@option(
+    "--namespace", "namespaces", metavar="A.B", multiple=True, help="Take the items under this one."
+)
+@option("--owner", metavar="NAME", help="Who gets them. {user} stands for Aegra's user.")
+@_config
+@_database_url
+def import_(source_url: str, config: str | None, database_url: str | None, **choices: Any) -> None:
+    """Copy threads and items from LangGraph's or Aegra's database.
+
+    SOURCE_URL is postgresql://user@host/database or sqlite:///path, and is only read. Without
+    --thread, --prefix or --namespace, everything is taken. It is safe to interrupt and to repeat.
+
+    Exit codes: 0 all is here, 1 some could not be taken, 2 not started or not finished.
+    """
+    from stepwire_server.cli import serving
+    from stepwire_server.cli.importing import ImportCommand
+
+    with _command():
+        if click.get_current_context().args:
+            raise CommandError(
+                "Give one SOURCE_URL. The database to import into is --database-url."
+            )
+        settings = serving.read_settings(_given(config=config, database_url=database_url))
+        sys.exit(0 if ImportCommand(settings=settings, **choices).run(source_url) else 1)
+
+
 def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}

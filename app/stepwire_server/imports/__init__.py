@@ -1,0 +1,1 @@
+"""Brings threads and items from LangGraph's databases into the service's."""
