@@ -87,3 +87,41 @@ def branch_of(writer: Any) -> BranchSpec | None:
 
 def unsupported(what: str) -> InvalidGraphError:
     return InvalidGraphError(f"Stepwire can't run this graph exactly as LangGraph does: {what}.")
+
+
+# What LangGraph stores, for the conversion of its threads.
+CHECKPOINT_VERSION = 4
+ERROR_SOURCE_NODE = "__error_source_node__"
+NO_WRITES = "__no_writes__"
+NO_TASK = "00000000-0000-0000-0000-000000000000"
+"""The task id of the writes of a `Command` that was a run's input."""
+
+
+def interrupt_id(task_ns: str, number: int) -> str:
+    from langgraph.types import _interrupt_id
+
+    return _interrupt_id(task_ns, number)
+
+
+def whole_value(saver: Any, config: Any, stored: Any) -> Any:
+    """A channel's value, given a snapshot of it, a reference to its transcript, or itself."""
+    from langgraph.checkpoint.serde.types import _DeltaSnapshot, _TranscriptRef
+    from langgraph.pregel._checkpoint import _entry_values
+
+    if isinstance(stored, _TranscriptRef):
+        return _entry_values(saver.get_transcript(config=config, ref=stored))
+    return stored.value if isinstance(stored, _DeltaSnapshot) else stored
+
+
+def with_graphs_types(graph: Any, saver: Any) -> Any:
+    """The saver as the graph would use it: in strict mode, one that restores its state's types."""
+    return graph._apply_checkpointer_allowlist(saver)
+
+
+def migrate_checkpoint(graph: Any, path: list[str], checkpoint: Any) -> bool:
+    """Update an old checkpoint of the subgraph at `path` in place, if that graph can be found."""
+    for name in path:
+        graph = graph and dict(graph.get_subgraphs()).get(name)
+    if graph:
+        graph._migrate_checkpoint(checkpoint)
+    return bool(graph)
