@@ -20,7 +20,7 @@ class ThreadSaver(BaseCheckpointSaver):
     _waits_out_outages = False
 
     def __init__(self, link: Link, recent: RecentStates, thread: ThreadRef) -> None:
-        self.recent = recent
+        self.recent = recent.of(thread.key)  # Two owners may each have a thread of that id.
         self._link = link
         self._thread = thread
         self._loaded_bytes = self._loaded_states = 0
@@ -88,7 +88,7 @@ class RunSaver(ThreadSaver):
         super().__init__(link, recent, thread)
         self._reports = reports
         self._limit = reports.limits.max_state_bytes
-        self._sizes = StateSizes(recent)
+        self._sizes = StateSizes(self.recent.of(thread.id))
 
     def save(self, thread_id: str, records: Sequence[Record]) -> Future[None]:
         if (size := self._sizes.add_saved(records)) > self._limit:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from msgpack import Packer
 
+from stepwire.checkpoints.adopted import Adopted
 from stepwire.checkpoints.model import Checkpoint, Outcome, PendingInput, Provenance
 from stepwire.codec import decode, encode, encode_after
 from stepwire.constants import SENDS, Write
@@ -32,7 +33,9 @@ PROVENANCE = "__provenance__"
 BORROWED = "__borrowed__"
 BY_CONTENT = "__by_content__"
 """In the state of every checkpoint but those with `counts_all_calls`. Format 1 overlooks it."""
-NOT_CHANNELS = frozenset({SENDS, PROVENANCE, BORROWED, BY_CONTENT})
+ADOPTED = "__adopted__"
+"""In the state of a checkpoint whose step was imported."""
+NOT_CHANNELS = frozenset({SENDS, PROVENANCE, BORROWED, BY_CONTENT, ADOPTED})
 
 WORTH_A_DELTA = 256
 _ALWAYS_WORTH_A_SEARCH = 2048
@@ -109,7 +112,7 @@ def largest(state: State) -> str | None:
     """The name of the value that a large write most likely repeats, if any is large."""
     found, least = None, WORTH_A_DELTA
     for name, data in state.items():
-        if len(data) >= least and name not in (SENDS, PROVENANCE):
+        if len(data) >= least and name not in (SENDS, PROVENANCE, ADOPTED):
             found, least = name, len(data)
     return found
 
@@ -120,6 +123,14 @@ def encode_provenance(provenance: Provenance) -> bytes:
 
 def decode_provenance(state: State) -> Provenance:
     return Provenance(*decode(state[PROVENANCE]))
+
+
+def encode_adopted(adopted: Adopted) -> bytes:
+    return _frame(list(adopted))
+
+
+def decode_adopted(state: State) -> Adopted | None:
+    return Adopted(*decode(state[ADOPTED])) if ADOPTED in state else None
 
 
 def encode_writes(writes: Iterable[Write], state: State) -> bytes:

@@ -12,25 +12,39 @@ from time import time_ns
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _THREE_DIGITS = [f"{number:03x}" for number in range(1000)]
 _INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
+_TICKS_AT_EPOCH = (_EPOCH - datetime(1582, 10, 15, tzinfo=UTC)) // timedelta(microseconds=1) * 10
+"""A version 6 UUID counts tenths of a microsecond from the start of the Gregorian calendar."""
 
 
 class CheckpointIds:
-    """Makes version 7 UUIDs that keep rising, even when the clock doesn't."""
+    """Makes version 7 UUIDs that keep rising, even when the clock doesn't.
 
-    __slots__ = ("_last", "_tail")
+    LangGraph's are of version 6, which sort after those, so an imported thread keeps to that one.
+    """
+
+    __slots__ = ("_is_version_6", "_last", "_tail")
 
     def __init__(self) -> None:
         self._last = 0
+        self._is_version_6 = False
         random = os.urandom(8).hex()
         self._tail = f"-8{random[1:4]}-{random[4:]}"
 
     def stay_after(self, checkpoint_id: str) -> None:
         self._last = max(self._last, _microseconds(checkpoint_id))
+        self._is_version_6 |= is_version_6(checkpoint_id)
 
     def next(self) -> str:
         now = time_ns() // 1000
         self._last = now = now if now > self._last else self._last + 1
+        if self._is_version_6:
+            ticks = f"{now * 10 + _TICKS_AT_EPOCH:015x}"
+            return f"{ticks[:8]}-{ticks[8:12]}-6{ticks[12:]}{self._tail}"
         return _millisecond_digits(now // 1000) + _THREE_DIGITS[now % 1000] + self._tail
+
+
+def is_version_6(checkpoint_id: str) -> bool:
+    return checkpoint_id[13:15] == "-6"
 
 
 def created_at(checkpoint_id: str) -> datetime:
@@ -57,8 +71,10 @@ def _millisecond_digits(milliseconds: int) -> str:
 
 
 def _microseconds(checkpoint_id: str) -> int:
-    milliseconds = int(checkpoint_id[:8] + checkpoint_id[9:13], 16)
-    return milliseconds * 1000 + int(checkpoint_id[15:18], 16)
+    high, low = int(checkpoint_id[:8] + checkpoint_id[9:13], 16), int(checkpoint_id[15:18], 16)
+    if is_version_6(checkpoint_id):
+        return ((high << 12 | low) - _TICKS_AT_EPOCH) // 10
+    return high * 1000 + low
 
 
 def digest(text: str) -> str:

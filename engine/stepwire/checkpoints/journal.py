@@ -19,6 +19,7 @@ from typing import Any
 
 from stepwire.annotations import field_defaults, is_dataclass_or_model
 from stepwire.checkpoints.format import (
+    ADOPTED,
     BORROWED,
     BY_CONTENT,
     PENDING_INPUT,
@@ -27,6 +28,7 @@ from stepwire.checkpoints.format import (
     Packed,
     State,
     as_delta,
+    encode_adopted,
     encode_link,
     encode_outcome,
     encode_pending_input,
@@ -84,6 +86,10 @@ class Journal:
         if not above._unsaved and (name := largest(above._state)):
             self._lender = [above.ns, above._current_id, name]
             self._state[BORROWED] = above._state[name]
+
+    def descend_from(self, parent_id: str | None) -> None:
+        """Let a new journal's first checkpoint have a parent whose state is not at hand."""
+        self._stored_id = parent_id
 
     def checkpoint(self, point: Checkpoint, values: Mapping[str, Any], sends: list[Send]) -> None:
         """Move on to `point`, given the values that changed. If one can't be stored, stay put."""
@@ -192,7 +198,7 @@ class Journal:
     def remember(self) -> None:
         """Leave the final state where the thread's next run finds it without a replay."""
         if self._current_id and not self._replaced:
-            self._thread.saver.recent.put(self._current_id, self._state, self._started_at)
+            self._thread.recent.put(self._current_id, self._state, self._started_at)
 
     def _stage(self, name: str, data: bytes | None) -> None:
         old = self._state.get(name)
@@ -206,6 +212,8 @@ class Journal:
 
     def _link(self, point: Checkpoint) -> Record:
         self._stage(BY_CONTENT, None if point.counts_all_calls else b"")
+        if point.adopted or ADOPTED in self._state:
+            self._stage(ADOPTED, encode_adopted(point.adopted) if point.adopted else None)
         replaced = self._replaced
         if self._weight > self._weight_limit:  # The state may have grown since it was measured.
             size = sum(map(len, self._state.values()))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from stepwire.checkpoints.adopted import Adopted
 from stepwire.constants import Write
 from stepwire.control import Interrupt
 
@@ -30,11 +31,13 @@ class Checkpoint:
     since: str
     """A subgraph checkpoint older than this id belongs to another execution of those tasks."""
     counts_all_calls: bool = False
-    """Stored by format 1, whose tasks numbered their concurrent calls too in the order made."""
+    """Begun by format 1 or by LangGraph, which number concurrent calls too in the order made."""
+    adopted: Adopted | None = None
 
     def take_over(self, origin: Checkpoint) -> None:
         """Have this step's tasks be those of another, with their ids and their calls' ids."""
         self.seed, self.counts_all_calls = origin.seed, origin.counts_all_calls
+        self.adopted = origin.adopted
 
 
 class Provenance(NamedTuple):

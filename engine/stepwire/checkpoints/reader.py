@@ -13,6 +13,7 @@ from stepwire.checkpoints.format import (
     PENDING_INPUT,
     Link,
     State,
+    decode_adopted,
     decode_link,
     decode_outcome,
     decode_pending_input,
@@ -21,6 +22,7 @@ from stepwire.checkpoints.format import (
     decode_writes,
 )
 from stepwire.checkpoints.model import Checkpoint, Outcome, PendingInput, Provenance
+from stepwire.checkpoints.recent import RecentStates
 from stepwire.checkpoints.saver import BaseCheckpointSaver, Record, Span
 from stepwire.constants import SENDS
 from stepwire.control import Send
@@ -40,6 +42,7 @@ class StoredCheckpoint:
 
     def __post_init__(self) -> None:
         self.checkpoint.counts_all_calls = BY_CONTENT not in self.state
+        self.checkpoint.adopted = decode_adopted(self.state)
 
     @property
     def checkpoint(self) -> Checkpoint:
@@ -78,6 +81,10 @@ class ThreadReader:
     thread_id: str
     scheduler: Scheduler
 
+    @property
+    def recent(self) -> RecentStates:
+        return self.saver.recent.of(self.thread_id)
+
     async def latest(self, ns: str, newest: str | None = None) -> StoredCheckpoint | None:
         found = await self.read(Span(ns, newest=newest, limit=1))
         return found[0] if found else None
@@ -113,7 +120,7 @@ class ThreadReader:
 
     async def _states(self, ns: str, links: dict[str, Link]) -> dict[str, State]:
         wanted = sorted(links)
-        if len(wanted) == 1 and (state := self.saver.recent.get(wanted[0])) is not None:
+        if len(wanted) == 1 and (state := self.recent.get(wanted[0])) is not None:
             return {wanted[0]: state}
         oldest = min(link.base for link in links.values())
         if oldest < wanted[0]:

@@ -60,8 +60,9 @@ class Changes:
     def outcomes(self, stored: dict[str, Outcome]) -> dict[str, Outcome]:
         for slot, outcome in stored.items():
             outcome.writes = self.writes(outcome.writes)
-            if outcome.status == "paused" and node_in(slot) not in self._tables.nodes:
-                self._lost_nodes.add(node_in(slot))
+            node = node_in(slot) if outcome.status == "paused" else ""
+            if node and node not in self._tables.nodes:
+                self._lost_nodes.add(node)
         return stored
 
     def check(self) -> None:

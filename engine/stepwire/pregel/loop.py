@@ -128,6 +128,8 @@ class PregelLoop:
         """Take in a task that arose during the step: a `@task` call, or an error handler."""
         if task.index is not None and self.report.shows_tasks:
             self.report.started([task])
+        if task.checkpoint.adopted:
+            self.state.recognise(task)
         self._restore(task)
 
     def commit(self, task: Task) -> None:

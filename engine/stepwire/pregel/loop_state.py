@@ -46,6 +46,15 @@ class LoopState:
             self.pending = stored.pending_input()
             self.pending.writes = self.changes.writes(self.pending.writes)
             self.add_writes(self.pending.writes)
+            for task in self.plan() if self.checkpoint.adopted else ():
+                self.recognise(task)
+                if task.node.handler:
+                    self.recognise(task.child(task.node.handler, None))
+
+    def recognise(self, task: Task) -> None:
+        """In an adopted step, give a task the outcome that was imported under its id."""
+        if outcome := self.outcomes.pop(task.id, None):
+            self.outcomes.setdefault(task.slot, outcome)
 
     def open_journal(self, thread: ThreadReader, ns: str, after: Iterable[str]) -> Journal:
         """Record from here on, with ids that are newer than those in `after`."""

@@ -138,6 +138,12 @@ def task_result(writes: Iterable[Write], keys: Collection[str]) -> dict[str, Any
     }
 
 
+def _created_at(point: Checkpoint) -> str:
+    if point.adopted and point.adopted.checkpoint_id == point.id:
+        return point.adopted.created_at
+    return created_at(point.id).isoformat()
+
+
 def _subgraph_ns(first: str, paused: Collection[str]) -> str:
     """That of a task's first subgraph call, unless another of its calls is the one that waits."""
     later = (ns for ns in sorted(paused) if ns.removeprefix(first + NS_SEPARATOR).isdigit())
@@ -168,7 +174,7 @@ def _snapshot(address: Address, stored: StoredCheckpoint, *, current: bool) -> S
         next=tuple(task.node.name for task in listed if task.slot not in finished),
         config=config(point.id),
         metadata=checkpoint_metadata(point, provenance),
-        created_at=created_at(point.id).isoformat(),
+        created_at=_created_at(point),
         parent_config=config(point.parent_id) if point.parent_id else None,
         tasks=tuple(tasks),
         interrupts=tuple(item for task in tasks for item in task.interrupts),

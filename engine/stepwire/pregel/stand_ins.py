@@ -31,7 +31,11 @@ def stand_in(stored: StoredCheckpoint) -> GraphSpec:
     triggers: dict[str, list[str]] = {send.node: [] for send in stored.sends()}
     for name in stored.checkpoint.unseen:
         # An entrypoint is the one node that the input triggers directly.
-        node = target_of(name) if is_trigger(name) else node_in(next(iter(outcomes), f":{name}"))
+        node = (
+            target_of(name)
+            if is_trigger(name)
+            else next(filter(None, map(node_in, outcomes)), name)
+        )
         triggers.setdefault(node, []).append(name)
     nodes = {
         name: PregelNode(name, tuple(waits_for), select([]), (), lambda _: [])

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from stepwire.checkpoints import ids
+from stepwire.checkpoints.adopted import Adopted, path_text
 from stepwire.checkpoints.model import Checkpoint
 from stepwire.constants import ID_SEPARATOR, MISSING, NS_SEPARATOR, PULL, PUSH, Write
 from stepwire.control import Interrupt
@@ -50,7 +51,10 @@ class Task:
     @property
     def id(self) -> str:
         if self._id is None:
-            self._id = ids.task_id(self.checkpoint.seed, self.slot)
+            if adopted := self.checkpoint.adopted:
+                self._id = adopted.tasks.get(self.slot) or self._adopted_id(adopted)
+            else:
+                self._id = ids.task_id(self.checkpoint.seed, self.slot)
         return self._id
 
     @property
@@ -81,7 +85,7 @@ class Task:
 
     def ns_below(self, ns: str) -> str:
         """The namespace of its subgraph, given that of its own graph."""
-        if self.parent and self.is_call:
+        if self.parent and (self.is_call or self.checkpoint.adopted):
             ns = self.parent.ns_below(ns)
         segment = f"{self.node.name}{ID_SEPARATOR}{self.id}"
         return f"{ns}{NS_SEPARATOR}{segment}" if ns else segment
@@ -94,7 +98,23 @@ class Task:
         task.parent, task.arg, task.index, task.repeated = self, arg, index, self.repeated
         return task
 
+    def _adopted_id(self, adopted: Adopted) -> str:
+        parent, index = self.parent, self.index
+        if parent is None:
+            origin = (PULL, *self.triggers) if index is None else (PUSH, str(index))
+        elif index is None:
+            origin = (PUSH, "node_error_handler", parent.id)
+        else:
+            origin = (PUSH, path_text(parent._whole_path()), str(index))
+        ns = parent.ns_below(adopted.ns) if parent else adopted.ns
+        return adopted.task_id(ns, self.node.name, *origin)
+
+    def _whole_path(self) -> tuple[Any, ...]:
+        if self.parent and self.is_call:
+            return (PUSH, self.parent._whole_path(), self.index, True)
+        return self.path
+
 
 def node_in(slot: str) -> str:
-    """The node of the planned task that a slot is, or is below."""
+    """The node of the planned task that a slot is, or is below. An adopted task's id has none."""
     return slot.partition("|")[0].partition(":")[2]
