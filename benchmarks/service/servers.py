@@ -16,7 +16,7 @@ from time import perf_counter, sleep
 
 import psutil
 
-from benchmarks.bytecode import compile_stepwire
+from benchmarks.bytecode import SOURCES, compile_stepwire
 from tests.support.ports import free_port
 
 SOURCE = Path(__file__).with_name("graphs.py")
@@ -81,8 +81,13 @@ class Running:
 
     def memory(self):
         """The resident bytes of all its processes. What they share counts once for each."""
-        family = [self.process, *self.process.children(recursive=True)]
-        return sum(member.memory_info().rss for member in family)
+        return sum(member.memory_info().rss for member in self._family())
+
+    def cpu_seconds(self):
+        return sum(sum(member.cpu_times()[:2]) for member in self._family())
+
+    def _family(self):
+        return [self.process, *self.process.children(recursive=True)]
 
 
 @asynccontextmanager
@@ -104,6 +109,12 @@ def stepwire(root, postgres=None, engine="stepwire"):
     url = postgres.create_database() if postgres else f"sqlite:///{folder}/stepwire.db"
     command = [str(Path(sys.executable).with_name("stepwire")), "serve", "--database-url", url]
     return Launch(command, "stepwire.json", "/ready", {"BENCHMARK_ENGINE": engine}, folder, url)
+
+
+def from_checkout(checkout):
+    """The environment in which Stepwire is another checkout's."""
+    compile_stepwire(checkout)
+    return {"PYTHONPATH": os.pathsep.join(str(checkout.resolve() / source) for source in SOURCES)}
 
 
 def aegra(root, postgres, environment):
