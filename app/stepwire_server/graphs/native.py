@@ -31,7 +31,7 @@ class NativeGraph(ServedGraph):
     def __init__(self, name: str, graph: Pregel) -> None:
         self.name = name
         self.node_names = frozenset(graph.nodes) - {START}
-        self._graph = graph
+        self._graph = self.source = graph
         self.state_shape = self._shape(graph.stream_channels)
         self.input_shape = self._shape(graph.input_channels)
         self.context_shape = ContextShape(whole=graph.context_schema or Any)

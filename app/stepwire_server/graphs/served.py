@@ -59,6 +59,8 @@ class ServedGraph(ABC):
     """Threads are tied to the engine that wrote them."""
 
     name: str
+    source: Any
+    """The compiled graph, as the project made it."""
     node_names: Collection[str]
     input_shape: InputShape
     state_shape: InputShape

@@ -108,10 +108,10 @@ class RebuiltGraph(ServedGraph):
     """Built anew for each run. The one built at start describes the graph and reads its threads."""
 
     def __init__(self, model: ServedGraph, factory: _Factory) -> None:
-        self.model, self._factory = model, factory
+        self._model, self._factory = model, factory
         self.name, self.engine, self.node_names = model.name, model.engine, model.node_names
         self.input_shape, self.state_shape = model.input_shape, model.state_shape
-        self.context_shape = model.context_shape
+        self.context_shape, self.source = model.context_shape, model.source
 
     async def run(self, storage: GraphStorage, invocation: Invocation) -> RunResult:
         config = {key: value for key, value in storage.config.items() if value is not None}
@@ -126,23 +126,23 @@ class RebuiltGraph(ServedGraph):
             return await graph.run(storage, invocation)
 
     async def state(self, storage: GraphStorage, *, subgraphs: bool = False) -> StateSnapshot:
-        return await self.model.state(storage, subgraphs=subgraphs)
+        return await self._model.state(storage, subgraphs=subgraphs)
 
     async def history(
         self, storage: GraphStorage, limit: int, before: str | None
     ) -> list[StateSnapshot]:
-        return await self.model.history(storage, limit, before)
+        return await self._model.history(storage, limit, before)
 
     async def edit(
         self, storage: GraphStorage, supersteps: Sequence[Sequence[StateUpdate]]
     ) -> Config:
-        return await self.model.edit(storage, supersteps)
+        return await self._model.edit(storage, supersteps)
 
     def drawing(self, xray: bool | int = False) -> Any:
-        return self.model.drawing(xray)
+        return self._model.drawing(xray)
 
     def schemas(self) -> dict[str, Any]:
-        return self.model.schemas()
+        return self._model.schemas()
 
 
 def _outline(graph: ServedGraph) -> str:
