@@ -12,7 +12,8 @@ GRAPHS = Path(__file__).with_name("imported_graphs.py")
 def shell(tmp_path):
     """In a project's folder, which is also that of `start_server`."""
     graphs = {
-        name: f"{GRAPHS}:{name}" for name in ("approval", "notes", "rebuilt", "ported", "held")
+        name: f"{GRAPHS}:{name}"
+        for name in ("approval", "notes", "rebuilt", "ported", "unrelated", "held")
     }
     (tmp_path / "langgraph.json").write_text(json.dumps({"graphs": graphs}))
     with Shell(tmp_path) as shell:

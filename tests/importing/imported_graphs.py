@@ -33,7 +33,9 @@ def send(state):
 
 approval = StateGraph(State).add_sequence([draft, ask, send]).add_edge(START, "draft")
 notes = StateGraph(State).add_node(draft).add_edge(START, "draft")
-ported = stepwire.StateGraph(State).add_node(draft).add_edge(START, "draft")
+unrelated = StateGraph(State).add_node(send).add_edge(START, "send")
+ported = stepwire.StateGraph(State).add_edge(START, "draft")
+ported.add_sequence([draft, ("ask", lambda _: {"log": [stepwire.interrupt("Send it?")]}), send])
 
 
 def rebuilt(config):

@@ -93,7 +93,6 @@ def test_each_thread_that_is_left_is_named_as_text(shell, source):
     [
         ("SOURCE", "give --graph. The graphs are ['approval',"),
         ("SOURCE --graph other", "The project has no graph 'other'."),
-        ("SOURCE --graph ported", "LangGraph did not build the graph 'ported'."),
         ("SOURCE --graph approval --owner stepwire:library", "--owner must be"),
         ("SOURCE --graph approval --database-url SOURCE", "The source is also the database."),
         ("SOURCE postgresql://me:hunter2@HOST/db", "Give one SOURCE_URL."),
@@ -128,7 +127,7 @@ def test_aegras_threads_bring_their_graph_and_metadata(shell, aegra, start_serve
     assert (done.returncode, done.stdout) == (0, "Threads: 3 imported.\nItems: 1 imported.\n"), done
     server = start_server()
     listed = [
-        (it["thread_id"], it["graph"], it["status"]) for it in server.get("/threads")["items"]
+        (it["thread_id"], it["graph"], it["status"]) for it in server.get("/threads")["threads"]
     ]
     assert listed == [
         ("empty", None, "idle"),
@@ -163,6 +162,6 @@ def test_aegras_users_own_their_threads_and_items(shell, aegra, start_server):
     token = jwt.encode({"sub": "auth0|7", "exp": 2**32}, API_KEY * 2)
     for credential, thread_id, keys in (API_KEY, "paused", ["drink"]), (token, "noted", []):
         server.http.headers["authorization"] = f"Bearer {credential}"
-        assert [it["thread_id"] for it in server.get("/threads")["items"]] == [thread_id]
+        assert [it["thread_id"] for it in server.get("/threads")["threads"]] == [thread_id]
         found = server.post("/langgraph/store/items/search", {"namespace_prefix": []})
         assert [item["key"] for item in found["items"]] == keys

@@ -27,7 +27,7 @@ with SqliteSaver.from_conn_string(sys.argv[1]) as graph.checkpointer:
 
 
 def ids(server, **filters):
-    return [thread["thread_id"] for thread in server.get("/threads", **filters)["items"]]
+    return [thread["thread_id"] for thread in server.get("/threads", **filters)["threads"]]
 
 
 @pytest.mark.parametrize("key", ["", KEY], ids=["plain", "encrypted"])
@@ -55,9 +55,9 @@ def test_threads_are_listed_read_and_resumed(shell, source, new_database, start_
     assert item["value"] == {"text": "drafted"}
 
     theirs, paused = source.history("a-paused"), server.get("/threads/a-paused")
+    ours = server.post("/langgraph/threads/a-paused/history", {})
     for name, state in ("updated_at", theirs[0]), ("created_at", theirs[-1]):
         assert datetime.fromisoformat(paused[name]) == datetime.fromisoformat(state.created_at)
-    ours = server.post("/langgraph/threads/a-paused/history", {})
     assert [(state["checkpoint"]["checkpoint_id"], state["values"]) for state in ours] == [
         (state.config["configurable"]["checkpoint_id"], state.values) for state in theirs
     ]
@@ -100,6 +100,18 @@ def test_a_paused_agent_is_answered_through_langgraphs_sdk(shell, file_source, s
         assert messages[-1]["content"] == "Result: Sent to Bo."
         assert len(llm.requests) == 2
     assert (shell.folder / "sent").read_text() == "Bo\n"
+
+
+def test_a_port_takes_the_threads_and_another_graph_does_not(shell, file_source, start_server):
+    file_source.ask("one", "two")
+    refused = shell.pipe("import", file_source.url, "--graph", "unrelated")
+    assert refused.returncode == 1 and "'one': It seems to be another graph's" in refused.stderr
+    done = shell.pipe("import", file_source.url, "--graph", "unrelated", "--thread", "two")
+    assert done.returncode == 0, done
+    done = shell.pipe("import", file_source.url, "--graph", "ported")
+    assert done.stdout.startswith("Threads: 1 imported, 1 already here."), done
+    run = start_server().resume({"thread_id": "one"}, resume="ok")
+    assert (run["graph"], run["output"]["log"]) == ("ported", ["hello", "drafted", "ok", "sent"])
 
 
 def test_a_long_history_is_read_back_across_rows(shell, file_source, start_server):

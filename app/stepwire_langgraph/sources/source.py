@@ -14,13 +14,14 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any, ClassVar, NamedTuple
 
-from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.base import BaseCheckpointSaver, Checkpoint
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
-from stepwire import Record
-from stepwire_langgraph.checkpoints import convert_thread
-from stepwire_langgraph.nodes import AnyGraph
+from stepwire import Pregel, Record
+from stepwire_langgraph import private
+from stepwire_langgraph.checkpoints import ThreadNotConvertible, convert_thread
 from stepwire_langgraph.sources.database import Condition, Row, SourceDatabase, SourceError
 
 _ITEM_COLUMNS = {"prefix", "key", "value", "created_at", "updated_at"}
@@ -99,18 +100,21 @@ class Source:
                 self._item, self._database.scan(_ITEMS, self._items(), ["prefix", "key"])
             )
 
-    def read(self, thread: SourceThread, graph: AnyGraph) -> tuple[SourceThread, list[Record]]:
+    def read(self, thread: SourceThread, graph: Any) -> tuple[SourceThread, list[Record]]:
         """The thread as it is at one moment, with its times, and all its records.
 
         Its version is the one that was listed. So if it has changed since, it is read again later.
         """
-        with self._database.snapshot(_serde_of(graph)) as saver:
-            records = list(convert_thread(graph, saver, thread.id))
-            if not (ids := [record.checkpoint_id for record in records if not record.ns]):
-                raise LookupError("It has no checkpoint of a root graph.")
-            created_at = thread.created_at or _time_of(saver, thread.id, min(ids))
-            updated_at = thread.updated_at or _time_of(saver, thread.id, None)
-        return replace(thread, created_at=created_at, updated_at=updated_at), records
+        with self._database.snapshot(_serde_of(graph)) as plain:
+            saver = plain if isinstance(graph, Pregel) else private.with_graphs_types(graph, plain)
+            newest = _root_checkpoint(saver, thread.id, None)
+            if thread.graph is None and thread.id not in self.selection.thread_ids:
+                _refuse_other_graphs(graph, newest)
+            records = list(convert_thread(graph, plain, thread.id))
+            oldest_id = min(record.checkpoint_id for record in records if not record.ns)
+            first = thread.created_at or _root_checkpoint(saver, thread.id, oldest_id)["ts"]
+        last = thread.updated_at or newest["ts"]
+        return replace(thread, created_at=in_utc(first), updated_at=in_utc(last)), records
 
     def _thread(self, row: Row) -> SourceThread:
         """Most writes add a row. A task's question, answer or error replaces its earlier one."""
@@ -163,22 +167,33 @@ class Source:
         return Condition(" OR ".join(tests), [*names, *prefixes]) if tests else _NOTHING
 
 
-def _serde_of(graph: AnyGraph) -> SerializerProtocol | None:
-    """What wrote the graph's checkpoints, if that is known not to be the default."""
-    if os.environ.get("LANGGRAPH_AES_KEY"):
-        return EncryptedSerializer.from_pycryptodome_aes()
+def _serde_of(graph: Any) -> SerializerProtocol:
+    """What wrote the graph's checkpoints, as far as that can be told."""
     own = graph.checkpointer
-    return own.serde if isinstance(own, BaseCheckpointSaver) else None
+    serde = own.serde if isinstance(own, BaseCheckpointSaver) else JsonPlusSerializer()
+    if os.environ.get("LANGGRAPH_AES_KEY") and not isinstance(serde, EncryptedSerializer):
+        return EncryptedSerializer.from_pycryptodome_aes(serde)
+    return serde
 
 
-def _time_of(
+def _root_checkpoint(
     saver: BaseCheckpointSaver[Any], thread_id: str, checkpoint_id: str | None
-) -> datetime:
-    """Without an id, that of the newest checkpoint."""
+) -> Checkpoint:
+    """Without an id, the newest."""
     place = {"thread_id": thread_id, "checkpoint_ns": "", "checkpoint_id": checkpoint_id}
-    checkpoint = saver.get({"configurable": place})
-    assert checkpoint
-    return in_utc(checkpoint["ts"])
+    if (checkpoint := saver.get({"configurable": place})) is None:
+        raise ThreadNotConvertible("It has no checkpoint of a root graph.")
+    return checkpoint
+
+
+def _refuse_other_graphs(graph: Any, newest: Checkpoint) -> None:
+    """Several graphs may share a saver. Nodes come and go, so one in common is enough."""
+    ran = sorted(node for node in newest["versions_seen"] if not node.startswith("__"))
+    if ran and not any(node in graph.nodes for node in ran):
+        raise ThreadNotConvertible(
+            f"It seems to be another graph's, since this one has none of its nodes {ran}. To take "
+            "it even so, name it with --thread."
+        )
 
 
 def in_utc(time: datetime | str) -> datetime:

@@ -12,7 +12,7 @@ from stepwire_server.imports.outcomes import Outcome
 
 _REDRAW_SECONDS = 0.1
 _LOG_SECONDS = 5
-_LONGEST_PROBLEM = 2000
+_LONGEST_REASON = 1000
 
 
 class Tally:
@@ -42,9 +42,9 @@ class Tally:
 
     def _add(self, outcome: Outcome) -> None:
         self._counts[outcome.result] += outcome.number
-        if outcome.problem:
+        if outcome.subject:
             self._erase()
-            say(clipped(outcome.problem, _LONGEST_PROBLEM), "red")
+            say(f"{outcome.subject}: {clipped(outcome.reason, _LONGEST_REASON)}", "red")
         if monotonic() >= self._due:
             self._due = monotonic() + (_REDRAW_SECONDS if self._redraws else _LOG_SECONDS)
             done = self._counts.total()

@@ -11,9 +11,7 @@ from stepwire import InMemorySaver, InMemoryStore, PregelTask, Record
 from stepwire_langgraph.checkpoints import ThreadNotConvertible
 from stepwire_langgraph.sources import Source, SourceError, SourceThread
 from stepwire_server.errors import RequestError, StartupError, Unavailable
-from stepwire_server.graphs.converted import ConvertedGraph
 from stepwire_server.graphs.served import GraphStorage, ServedGraph, plain_name
-from stepwire_server.graphs.sources import RebuiltGraph
 from stepwire_server.imports.outcomes import NotImportable, Outcome
 from stepwire_server.imports.owners import Owners
 from stepwire_server.json_text import dumps, error_json
@@ -92,18 +90,12 @@ class ThreadImport:
         await _settle(thread, graph, records)
         return thread, records
 
-    def _graph(self, name: str | None) -> ConvertedGraph:
+    def _graph(self, name: str | None) -> ServedGraph:
         served = f"The graphs are {list(self._graphs)}."
         if name is None:
             raise NotImportable(f"The source names no graph, so give --graph. {served}")
         if (graph := self._graphs.get(name)) is None:
             raise NotImportable(f"The project has no graph {name!r}. {served}")
-        graph = graph.model if isinstance(graph, RebuiltGraph) else graph
-        if not isinstance(graph, ConvertedGraph):
-            raise NotImportable(
-                f"LangGraph did not build the graph {name!r}. Import with a --config that names "
-                "the graph as it was before it was ported."
-            )
         return graph
 
 
