@@ -48,6 +48,10 @@ MINUTE = 60_000_000
 _UNIX_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
+ENGINE, HOSTED = "stepwire", "langgraph"
+"""What wrote a thread. Only an earlier release left `HOSTED` ones, which are converted."""
+
+
 def now() -> int:
     """In microseconds, like every time that is stored."""
     return time_ns() // 1000

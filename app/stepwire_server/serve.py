@@ -103,7 +103,7 @@ class _Server(uvicorn.Server):
         self._collector = TimedCollector()
         await super().startup(sockets)
         host, port = (sockets or [])[0].getsockname()[:2]
-        graphs = ", ".join(f"{name} ({graph.engine})" for name, graph in service.graphs.items())
+        graphs = ", ".join(service.graphs)
         log.info("Graphs, each with its engine: %s", graphs)
         log.info("Database: %s", service.storage.database)
         log.info("Listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)

@@ -112,7 +112,9 @@ class Service:
     def _start_project_upkeep(self) -> None:
         """In place of that of the project as it was before a reload."""
         self._project_upkeep.interrupt()
-        for task in (*sweep_tasks(self.storage, self.executors), *self.items.reindex_tasks()):
+        sweeps = sweep_tasks(self.storage, self.executors)
+        migration = PeriodicTask(self.threads.migration.convert_all)
+        for task in (migration, *sweeps, *self.items.reindex_tasks()):
             self._project_upkeep.spawn(task.run())
 
     def _begin_draining(self) -> asyncio.Task[None]:

@@ -94,9 +94,14 @@ def finish(graph, world):
     return graph.get_state(THREAD).values
 
 
+def questions(task):
+    return [(item.id, item.value) for item in task.interrupts]
+
+
 def seen(state):
     tasks = [
-        (task.id, task.name, task.result, [(item.id, item.value) for item in task.interrupts])
+        # A task that was handed over shows its handler's questions, and on LangGraph its own.
+        (task.id, task.name, task.result, bool(task.error) or questions(task))
         for task in state.tasks
     ]
     ids = [it and it["configurable"]["checkpoint_id"] for it in (state.config, state.parent_config)]

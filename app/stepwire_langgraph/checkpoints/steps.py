@@ -7,7 +7,7 @@ answer to the task's question 0, and its question 1 is given the id `q`.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from langgraph.checkpoint.base import CheckpointTuple
@@ -21,7 +21,7 @@ from stepwire.spec.graph import GraphSpec
 from stepwire.spec.triggers import edge_trigger, is_trigger, target_of
 from stepwire_langgraph import private
 from stepwire_langgraph.checkpoints.channels import due_triggers, sends_of
-from stepwire_langgraph.checkpoints.outline import Below, address_of
+from stepwire_langgraph.checkpoints.outline import Below, address_of, nodes_in
 from stepwire_langgraph.checkpoints.writes import TaskWrites, writes_by_task
 
 
@@ -71,8 +71,12 @@ class Step:
         found = [task_id for task_id, slot in self.slots.items() if node_in(slot) == node]
         return min(found, key=lambda it: self._tasks.get(it, TaskWrites()).is_done, default=None)
 
-    def outcomes(self) -> Iterator[tuple[str, Outcome]]:
-        """Each by its task's slot, or by its id if the task was not planned."""
+    def outcomes(self, at_breakpoints: Mapping[str, str]) -> dict[str, Outcome]:
+        """Each by its task's slot, or by its id if the task was not planned.
+
+        LangGraph stores nothing for a task whose subgraph waits at a breakpoint.
+        """
+        outcomes = {}
         for task_id, task in self._tasks.items():
             paused_at: dict[str, str] = {}
             for question in task.shown:
@@ -80,11 +84,20 @@ class Step:
             outcome = Outcome("done", task.results, task.error, task.shown, paused_at or None)
             if not task.is_done:
                 outcome.status = "failed" if self._has_failed(task_id) else "paused"
-            yield self.slots.get(task_id, task_id), outcome
+            outcomes[task_id] = outcome
+        for ns, checkpoint_id in at_breakpoints.items():
+            node, _, caller = nodes_in(ns)[len(nodes_in(self.adopted.ns))].partition(ID_SEPARATOR)
+            outcome = outcomes.setdefault(caller or self.task_of(node) or "", Outcome("paused"))
+            if outcome.status != "done":
+                outcome.status = "paused"
+                outcome.paused_at = (outcome.paused_at or {}) | {ns: checkpoint_id}
+        return {self.slots.get(it, it): outcome for it, outcome in outcomes.items() if it}
 
     def _has_failed(self, task_id: str) -> bool:
         """A task that was cancelled, or that has paused since its error, only has to run again."""
         task, number = self._tasks[task_id], self._numbers[task_id]
+        if task.was_handed_over:
+            return True
         if task.error is None or task.error.startswith("CancelledError("):
             return False
         return not task.shown or (number is not None and number < len(task.answers))

@@ -105,7 +105,8 @@ class _Conversion:
         space.checkpoint_id, space.names = checkpoint_id, values.keys()
         journal.set_provenance(self._provenance(saved))
         journal.checkpoint(_point(saved, step), values | gone, step.sends)
-        journal.add(*(journal.outcome(slot, outcome) for slot, outcome in step.outcomes()))
+        outcomes = step.outcomes(self._waiting_below(saved, step))
+        journal.add(*(journal.outcome(slot, outcome) for slot, outcome in outcomes.items()))
         pending = PendingInput(step.writes, {} if ns else self._answers(step))
         pending.pause = self._breakpoint(saved, step)
         if pending.writes or pending.answers or pending.pause:
@@ -125,6 +126,8 @@ class _Conversion:
             return space
         journal = Journal(self._unused_reader, ns, None)
         journal.descend_from(parent_of(saved))
+        if ns and self._root.at(ns, surely=True):
+            journal.mark_as_node()
         if parents and (lender := self._spaces.get(_innermost(parents))):
             journal.borrow_from(lender.journal)
         above = [graph for name in sorted(parents, key=len) if (graph := self._root.at(name))]
@@ -203,9 +206,7 @@ class _Conversion:
         if not step.slots:
             return None
         if step.has_begun:
-            inner = (self._read(Address(at, name)) for name, at in step.below.heads.items())
-            waits = any(self._breakpoint(it, self._step_of(it)) == "reported" for it in inner)
-            return "reported" if waits else "passed"
+            return "reported" if self._waiting_below(saved, step) else "passed"
         is_after = saved.metadata.get("source") == "loop" and bool(
             graph and _guards(graph.interrupt_after_nodes, self._ran_before(saved))
         )
@@ -214,6 +215,17 @@ class _Conversion:
         # A run may bring breakpoints of its own, but only for the root graph.
         is_before = not ns or not graph or _guards(graph.interrupt_before_nodes, step.nodes)
         return "reported" if is_before or is_after else None
+
+    def _waiting_below(self, saved: CheckpointTuple, step: Step) -> dict[str, str]:
+        """The checkpoints of a step's subgraphs that are at a reported breakpoint, by namespace."""
+        if not self._is_current(saved):
+            return {}
+        heads = ((ns, self._read(Address(at, ns))) for ns, at in step.below.heads.items())
+        return {
+            ns: head.checkpoint["id"]
+            for ns, head in heads
+            if self._breakpoint(head, self._step_of(head)) == "reported"
+        }
 
     def _is_current(self, saved: CheckpointTuple) -> bool:
         checkpoint_id, ns = address_of(saved)

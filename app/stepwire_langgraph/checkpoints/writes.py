@@ -23,6 +23,8 @@ class TaskWrites:
     results: list[Write] = field(default_factory=list)
     is_done: bool = False
     error: str | None = None
+    was_handed_over: bool = False
+    """To its error handler."""
     shown: Sequence[Interrupt] = ()
     """The questions at which it last paused: its own, or those of its calls and subgraphs."""
     answers: Sequence[Any] = ()
@@ -39,7 +41,9 @@ def writes_by_task(saved: CheckpointTuple) -> dict[str, TaskWrites]:
             task.shown = [_our_interrupt(item) for item in _as_list(value)]
         elif name == RESUME:
             task.answers = _as_list(value)
-        elif name != private.ERROR_SOURCE_NODE:
+        elif name == private.ERROR_SOURCE_NODE:
+            task.was_handed_over = True
+        else:
             task.is_done = True
             task.results += our_writes([(name, value)]) if name != private.NO_WRITES else ()
     return dict(tasks)

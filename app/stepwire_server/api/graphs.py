@@ -10,6 +10,7 @@ from stepwire_server.api import responses
 from stepwire_server.errors import NotFound
 from stepwire_server.graphs.info import GraphInfo
 from stepwire_server.json_text import Fragment, loads
+from stepwire_server.model import ENGINE
 from stepwire_server.runs.graphs import GraphRegistry
 from stepwire_server.web.reading import service_of
 from stepwire_server.web.rendering import json_response
@@ -40,7 +41,7 @@ async def get_graph(request: Request, name: str, subgraphs: Subgraphs = False) -
 async def _described(graphs: GraphRegistry, graph: GraphInfo, subgraphs: bool) -> dict[str, Any]:
     return {
         "name": graph.name,
-        "engine": graph.engine,
+        "engine": ENGINE,
         **loads(await graphs.describe(graph, "outline", subgraphs)),
         "schemas": Fragment(await graphs.describe(graph, "schemas")),
     }

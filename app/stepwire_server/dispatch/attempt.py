@@ -22,7 +22,7 @@ from functools import partial
 from typing import NamedTuple
 
 from stepwire_server.dispatch.recorder import Recorder
-from stepwire_server.errors import RequestError, Superseded
+from stepwire_server.errors import Conflict, Invalid, RequestError, Superseded
 from stepwire_server.events.buffer import EventBuffer
 from stepwire_server.executor.calls import ReadState, ThreadRef
 from stepwire_server.executor.channel import CallFailed
@@ -33,6 +33,7 @@ from stepwire_server.pool.executors import Executors
 from stepwire_server.pool.handle import Handle, Loss
 from stepwire_server.runs import lifecycle
 from stepwire_server.runs.lifecycle import RunOutcome
+from stepwire_server.runs.migration import Migration
 from stepwire_server.storage.events import RESTART
 from stepwire_server.storage.packing import unpack
 from stepwire_server.storage.records import latest_checkpoint
@@ -128,6 +129,12 @@ class Attempt:
             return None
 
     async def _perform(self, storage: Storage, max_crashes: int) -> Loss | None:
+        try:
+            if not await Migration(storage, self._executors).for_attempt(*self._claim[:2]):
+                raise Superseded
+        except (Conflict, Invalid, CallFailed) as error:
+            await self._refuse(storage, error)
+            return None
         assignment = await self._assignment(storage)
         if not self._handle.outcome.done():
             self._executors.execute(self._handle, assignment)
@@ -139,6 +146,15 @@ class Attempt:
         await self._store(await self._outcome(ended))
         return None
 
+    async def _refuse(self, storage: Storage, error: Exception) -> None:
+        """End a run whose thread can't be converted."""
+        if isinstance(error, Superseded):
+            raise error
+        self.events.is_complete = True
+        applied = bool(await storage.read(partial(latest_checkpoint, run=self.run), retry=True))
+        reason = error_json("ThreadNotConvertible", str(error))
+        await self._store(RunOutcome(status="error", applied=applied, error=reason))
+
     async def _assignment(self, storage: Storage) -> Assignment:
         run, thread = self.run, self._claim.thread
         newest = await self._recorder.open(self)
@@ -148,7 +164,6 @@ class Attempt:
             run_id=run.id,
             attempt=run.attempt,
             graph=run.graph,
-            engine=thread.engine,
             owner=run.owner,
             thread_id=run.thread_id,
             thread_key=thread.key,

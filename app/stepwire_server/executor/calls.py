@@ -53,6 +53,8 @@ class ThreadRef(NamedTuple):
     """The records of its newest checkpoint, if the server has them at hand."""
     max_bytes: int | None = None
     """A read is refused as `TooLarge` if the states that it would make may add up to more."""
+    records: Sequence[Record] | None = None
+    """All of its records, if those that are stored have yet to be converted."""
 
 
 CheckpointRef: TypeAlias = dict[str, Any]
@@ -183,10 +185,18 @@ class PruneThread(Request[list[Record]]):
     """Its result is the records that are to replace all of the thread's."""
 
     thread: ThreadRef
-    engine: str | None
     is_resumable: bool
     namespaces: Mapping[str, str]
     """Each with the id of its newest checkpoint."""
+
+
+@dataclass(frozen=True)
+class ConvertThread(Request[list[Record]]):
+    """Its result is the records that are to replace these, which an earlier release hosted."""
+
+    graph: str
+    thread_id: str
+    records: Sequence[Record]
 
 
 # Asked of the server

@@ -24,7 +24,7 @@ from stepwire_server.executor.reports import Reports
 from stepwire_server.executor.savers import RunSaver
 from stepwire_server.executor.store import Stores
 from stepwire_server.graphs.caches import keep_caches_to
-from stepwire_server.graphs.info import check_engine, find_graph
+from stepwire_server.graphs.info import find_graph
 from stepwire_server.graphs.served import GraphStorage, Invocation, ServedGraph
 from stepwire_server.json_text import dumps
 from stepwire_server.model import Caller, Fence, RunOptions
@@ -87,7 +87,6 @@ class Execution:
         try:
             given = self._assignment
             graph, options = find_graph(graphs, given.graph), RunOptions.decoded(given.options)
-            check_engine(given.thread_id, given.engine, graph.name, graph.engine)
             keep_caches_to(given.owner)
             invocation = self._invocation(options, trace.listener if trace else None)
             result = await graph.run(self._storage(options, recent), invocation)

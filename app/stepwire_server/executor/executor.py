@@ -125,6 +125,8 @@ class Executor:
                 return await self._stores.of(request.owner).reindex()
             case calls.PruneThread():
                 return await self._inspector.prune(request)
+            case calls.ConvertThread():
+                return await self._inspector.convert(request)
             case calls.DescribeGraph():
                 return self._inspector.describe(request)
             case calls.EditState():

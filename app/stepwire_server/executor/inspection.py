@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -23,6 +24,7 @@ from stepwire_server.executor import calls
 from stepwire_server.executor.calls import CheckpointRef, Edit, StateView, TaskView, ThreadRef
 from stepwire_server.executor.failures import is_users_fault
 from stepwire_server.executor.link import Link
+from stepwire_server.executor.migration import converted_records
 from stepwire_server.executor.pruning import Pruner
 from stepwire_server.executor.savers import DraftSaver, ThreadSaver
 from stepwire_server.executor.store import Stores
@@ -86,6 +88,11 @@ class Inspector:
         with _as_request_errors():
             reader = ThreadReader(saver, request.thread.id, AsyncioScheduler())
             return await Pruner(reader, request).records()
+
+    async def convert(self, request: calls.ConvertThread) -> list[Record]:
+        graph = find_graph(self._graphs, request.graph)
+        with _as_request_errors("The thread can't be converted"):
+            return await asyncio.to_thread(converted_records, graph, request)
 
     async def use_store(self, request: calls.UseStore) -> bytes:
         with _as_invalid():

@@ -67,8 +67,6 @@ class Assignment(NamedTuple):
     run_id: str
     attempt: int
     graph: str
-    engine: str | None
-    """The one that wrote the thread."""
     owner: str
     thread_id: str
     thread_key: int

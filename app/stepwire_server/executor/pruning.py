@@ -3,8 +3,7 @@
 What is left reads and resumes as before, because:
 
 - A checkpoint that is kept has its id, its state and its step's records as they were.
-- All that it needs is kept too: the checkpoint that it borrows a value from, and its parent if its
-  engine reads that.
+- All that it needs is kept too: the checkpoint that it borrows a value from.
 - If its parent goes, it is stored whole, and begins a new chain of deltas.
 - A subgraph that remembers its calls keeps its latest checkpoint.
 - A thread that can be resumed keeps all that belongs to the step at which it stopped.
@@ -16,7 +15,7 @@ stay as they are, and the rest goes.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from stepwire import Record, Span
@@ -35,12 +34,6 @@ class Pruner:
         self._kept: dict[tuple[str, str], StoredCheckpoint] = {}
         """By namespace and id, without their states."""
         self._page: dict[tuple[str, str], StoredCheckpoint] = {}
-        self._source_of: Callable[[StoredCheckpoint], str] = lambda it: it.checkpoint.source
-        self._reads_parent: Callable[[StoredCheckpoint], bool] = lambda _: False
-        if request.engine == "langgraph":
-            from stepwire_server.graphs.hosted import ancestry
-
-            self._source_of, self._reads_parent = ancestry.source_of, ancestry.reads_parent
 
     async def records(self) -> list[Record]:
         """All that the thread is to have."""
@@ -65,7 +58,7 @@ class Pruner:
         if not self._request.is_resumable:
             return None
         began = stored.checkpoint.since
-        while self._source_of(stored) in _STAND_INS and (parent := stored.checkpoint.parent_id):
+        while stored.checkpoint.source in _STAND_INS and (parent := stored.checkpoint.parent_id):
             stored = await self._read("", parent)
             await self._keep("", parent)
         return min(began, stored.checkpoint.since)
@@ -80,8 +73,6 @@ class Pruner:
             self._kept[address] = replace(stored, state={})
             if lender := stored.link.lender:
                 needed.append((lender[0], lender[1]))
-            if (parent := stored.checkpoint.parent_id) and self._reads_parent(stored):
-                needed.append((stored.ns, parent))
 
     async def _relinked(self, kept: StoredCheckpoint, links: dict[tuple[str, str], Link]) -> Link:
         """`links` has the new links of the older checkpoints."""

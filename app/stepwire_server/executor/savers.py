@@ -27,8 +27,10 @@ class ThreadSaver(BaseCheckpointSaver):
         self._newest = None if thread.newest is None else list(thread.newest)
 
     def load(self, thread_id: str, span: Span) -> Future[Sequence[Record]] | Sequence[Record]:
-        if span == NEWEST and self._newest is not None:
-            records = within(span, self._newest)
+        at_hand: Sequence[Record] | None = self._newest if span == NEWEST else None
+        at_hand = at_hand if self._thread.records is None else self._thread.records
+        if at_hand is not None:
+            records = within(span, at_hand)
             self._count_loaded(span, records)
             return records
         return self._link.submit(self._read(span))

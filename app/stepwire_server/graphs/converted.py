@@ -14,9 +14,9 @@ class ConvertedGraph(NativeGraph):
     def __init__(self, name: str, source: Any) -> None:
         from stepwire_langgraph import compiled, convert
 
-        self.source = compiled(source)
-        """The graph as LangGraph compiled it."""
-        super().__init__(name, convert(self.source, checkpointer=None))
+        theirs = compiled(source)
+        super().__init__(name, convert(theirs, checkpointer=None))
+        self.source = theirs
 
     async def run(self, storage: GraphStorage, invocation: Invocation) -> RunResult:
         if invocation.context is None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from stepwire_server.errors import Conflict, Invalid
+from stepwire_server.errors import Invalid
 
 G = TypeVar("G")
 
@@ -39,7 +39,6 @@ class GraphInfo:
     """Each loading of a graph gives a new one, so it can key a cache of what follows from it."""
 
     name: str
-    engine: str
     node_names: frozenset[str]
     input_keys: frozenset[str] | None
     """None if its input is not an object with keys."""
@@ -52,12 +51,3 @@ def find_graph(graphs: Mapping[str, G], name: str) -> G:
             "unknown_graph", f"There is no graph {name!r}. The graphs are {list(graphs)}."
         )
     return graphs[name]
-
-
-def check_engine(thread_id: str, written_by: str | None, graph: str, engine: str) -> None:
-    if written_by not in (None, engine):
-        raise Conflict(
-            "engine_mismatch",
-            f"Thread {thread_id!r} was written by the {written_by} engine, and {graph!r} runs on "
-            f"{engine}. Use a new thread, or serve the graph as it was.",
-        )

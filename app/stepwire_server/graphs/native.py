@@ -26,12 +26,10 @@ from stepwire_server.graphs.shape import InputShape, mark_reducers, name_by_key,
 
 
 class NativeGraph(ServedGraph):
-    engine = "stepwire"
-
     def __init__(self, name: str, graph: Pregel) -> None:
         self.name = name
         self.node_names = frozenset(graph.nodes) - {START}
-        self._graph = graph
+        self._graph = self.source = graph
         self.state_shape = self._shape(graph.stream_channels)
         self.input_shape = self._shape(graph.input_channels)
         self.context_shape = ContextShape(whole=graph.context_schema or Any)

@@ -1,4 +1,4 @@
-"""The interface through which an executor drives a graph, whichever engine runs it."""
+"""The interface through which an executor drives a graph."""
 
 from __future__ import annotations
 
@@ -55,10 +55,9 @@ class Invocation:
 
 
 class ServedGraph(ABC):
-    engine: str
-    """Threads are tied to the engine that wrote them."""
-
     name: str
+    source: Any
+    """The graph as its project compiled it."""
     node_names: Collection[str]
     input_shape: InputShape
     state_shape: InputShape
@@ -69,7 +68,6 @@ class ServedGraph(ABC):
         accepted = None if context.accepted is None else _plain_names(context.accepted)
         return GraphInfo(
             self.name,
-            self.engine,
             _plain_names(self.node_names),
             None if keys is None else _plain_names(keys),
             context._replace(accepted=accepted),

@@ -109,7 +109,7 @@ class RebuiltGraph(ServedGraph):
 
     def __init__(self, model: ServedGraph, factory: _Factory) -> None:
         self._model, self._factory = model, factory
-        self.name, self.engine, self.node_names = model.name, model.engine, model.node_names
+        self.name, self.source, self.node_names = model.name, model.source, model.node_names
         self.input_shape, self.state_shape = model.input_shape, model.state_shape
         self.context_shape = model.context_shape
 

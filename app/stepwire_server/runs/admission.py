@@ -11,7 +11,7 @@ from stepwire import MISSING, Command
 from stepwire_server.errors import Conflict, Invalid
 from stepwire_server.executor.calls import StateView
 from stepwire_server.graphs.info import GraphInfo
-from stepwire_server.model import Caller, Run, RunOptions, Thread, address_of, new_id
+from stepwire_server.model import ENGINE, Caller, Run, RunOptions, Thread, address_of, new_id
 from stepwire_server.runs import lifecycle, validation
 from stepwire_server.runs.answers import fork_answers, open_ids, thread_answers, with_schemas
 from stepwire_server.runs.backlog import Backlog
@@ -64,7 +64,7 @@ class RunAdmission:
             lifecycle.merge_metadata(tx, thread, request.thread_metadata)
             if not existing:
                 tx.add_thread(thread)
-            thread.engine = graph.engine
+            thread.engine = thread.engine or ENGINE
             run = _new_run(thread, graph.name, *encoded, request.idempotency)
             self._backlog.add(thread.owner)
             lifecycle.enqueue(tx, thread, run, options.if_busy)
@@ -142,7 +142,6 @@ class RunAdmission:
     def _admit(self, tx: Transaction, thread: Thread, request: NewRun, *, exists: bool) -> None:
         if not exists and not request.create_thread:
             raise no_such_thread(thread.id)
-        self._graphs.for_thread(thread, request.graph)
         if request.input is None and not thread.epoch and not thread.posted:
             raise Invalid("invalid_input", "input: A thread's first run needs one.")
         busy = lifecycle.is_busy(thread)

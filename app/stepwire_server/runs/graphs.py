@@ -8,7 +8,7 @@ from typing import Any, Literal
 from stepwire.hosting import SizedCache
 from stepwire_server.errors import Conflict
 from stepwire_server.executor.calls import CheckAnswers, CheckValues, DescribeGraph, Value
-from stepwire_server.graphs.info import GraphInfo, check_engine, find_graph
+from stepwire_server.graphs.info import GraphInfo, find_graph
 from stepwire_server.model import Thread
 from stepwire_server.pool.executors import Executors
 
@@ -37,16 +37,14 @@ class GraphRegistry(Mapping[str, GraphInfo]):
         return find_graph(self._graphs, name)
 
     def for_thread(self, thread: Thread, name: str) -> GraphInfo:
-        """The graph, provided that it is served and can read what the thread holds."""
+        """The graph, provided that it is served."""
         if name not in self._graphs:
             raise Conflict(
                 "graph_not_served",
                 f"Thread {thread.id!r} belongs to the graph {name!r}, which is no longer served. "
                 "Add it to the config again.",
             )
-        graph = self._graphs[name]
-        check_engine(thread.id, thread.engine, name, graph.engine)
-        return graph
+        return self._graphs[name]
 
     async def check(self, graph: GraphInfo, values: Sequence[Value]) -> None:
         """Refuse values that don't fit the graph's types."""

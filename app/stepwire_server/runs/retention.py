@@ -10,7 +10,7 @@ from functools import partial
 from stepwire_server.errors import Conflict, Invalid, NotFound
 from stepwire_server.executor.calls import PruneThread, ThreadRef
 from stepwire_server.executor.channel import CallFailed
-from stepwire_server.model import Thread, now
+from stepwire_server.model import HOSTED, Thread, now
 from stepwire_server.periodic import PeriodicTask
 from stepwire_server.pool.executors import Executors
 from stepwire_server.settings import Settings
@@ -80,12 +80,12 @@ async def _delete(storage: Storage, batch: Iterable[Due]) -> None:
 async def _keep_latest(storage: Storage, executors: Executors, due: Due) -> None:
     """Another server may still have the old form of the latest checkpoint, which reads the same."""
     thread = await storage.database.read(partial(get_thread_by_key, key=due.key))
-    if thread is None:
+    if thread is None or thread.engine == HOSTED:  # That one waits for its conversion.
         return
     namespaces = await storage.database.read(partial(list_namespaces, thread_key=due.key))
     ref = ThreadRef(thread.graph or "", thread.owner, thread.id, thread.key, None)
     try:
-        kept = await executors.call(PruneThread(ref, thread.engine, thread.resumable, namespaces))
+        kept = await executors.call(PruneThread(ref, thread.resumable, namespaces))
     except (CallFailed, Conflict, Invalid, NotFound) as failure:
         log.warning("The thread with the key %d keeps its history for now. %s", due.key, failure)
         return

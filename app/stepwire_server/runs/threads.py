@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -22,11 +23,12 @@ from stepwire_server.executor.calls import (
     ThreadRef,
 )
 from stepwire_server.graphs.info import GraphInfo
-from stepwire_server.model import Caller, Rest, Thread, ThreadTtl, address_of, new_id
+from stepwire_server.model import ENGINE, Caller, Rest, Thread, ThreadTtl, address_of, new_id
 from stepwire_server.pool.executors import Executors
 from stepwire_server.runs import lifecycle, validation
 from stepwire_server.runs.graphs import GraphRegistry
 from stepwire_server.runs.history import read_history
+from stepwire_server.runs.migration import Migration
 from stepwire_server.storage.expiry import own_ttl
 from stepwire_server.storage.paging import Page
 from stepwire_server.storage.storage import Storage
@@ -55,6 +57,7 @@ class Threads:
         self.graphs = graphs
         self._storage = storage
         self._executors = executors
+        self.migration = Migration(storage, executors)
         self._reads: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def get(self, caller: Caller, thread_id: str) -> Thread:
@@ -145,8 +148,8 @@ class Threads:
         _check_names(checkpoint_id or "", ns)
         if thread.graph is None and checkpoint_id is None:
             return StateView({"thread_id": thread.id, "checkpoint_ns": ns})
-        read = ReadState(self._ref(thread, self.graph_of(thread)), checkpoint_id, ns, subgraphs)
-        return await self._read(thread, read)
+        ref = await self._ref(thread, self.graph_of(thread))
+        return await self._read(thread, ReadState(ref, checkpoint_id, ns, subgraphs))
 
     def history(
         self,
@@ -160,8 +163,16 @@ class Threads:
         _check_names(before or "", ns)
         if thread.graph is None:
             return _no_states()
-        request = ReadHistory(self._ref(thread, self.graph_of(thread)), ns, limit, before)
-        return read_history(partial(self._read, thread), request, metadata)
+        graph = self.graph_of(thread)
+
+        async def states() -> AsyncGenerator[StateView]:
+            request = ReadHistory(await self._ref(thread, graph), ns, limit, before)
+            pages = read_history(partial(self._read, thread), request, metadata)
+            async with aclosing(pages):
+                async for state in pages:
+                    yield state
+
+        return states()
 
     async def edit(
         self,
@@ -183,18 +194,19 @@ class Threads:
             await self.graphs.check(graph, validation.check_updates(graph, updates))
         _check_names(checkpoint_id or "", ns)
         plain = [[tuple(update) for update in step] for step in supersteps]
-        draft = await self._executors.call(
-            EditState(self._ref(thread, graph), checkpoint_id, ns, plain), thread.key
-        )
+        ref = await self._ref(thread, graph)
+        draft = await self._executors.call(EditState(ref, checkpoint_id, ns, plain), thread.key)
 
         def store(tx: Transaction) -> None:
             current = _current(tx, thread)
             lifecycle.refuse_if_busy(current, _EDIT_ADVICE)
             lifecycle.refuse_if_changed(current, thread)
+            if ref.records is not None:  # A run came and went before the conversion was stored.
+                raise Conflict("thread_changed", "The thread has just moved on. Read it again.")
             if (checkpoint_id or ns) and not tx.has_checkpoint(current, ns, checkpoint_id):
                 raise NotFound("checkpoint_not_found", "There is no such checkpoint any more.")
             current.epoch += 1
-            current.graph, current.engine = graph.name, graph.engine
+            current.graph, current.engine = graph.name, ENGINE
             tx.add_records(current, draft.records)
             lifecycle.edited(tx, current, _rest_after(current, draft), draft.interrupts)
 
@@ -205,10 +217,11 @@ class Threads:
         async with self._reads.setdefault(thread.owner, asyncio.Semaphore(_READS_AT_A_TIME)):
             return await self._executors.call(request, thread.key)
 
-    def _ref(self, thread: Thread, graph: GraphInfo) -> ThreadRef:
+    async def _ref(self, thread: Thread, graph: GraphInfo) -> ThreadRef:
         latest = self._storage.latest.after(thread, thread.epoch)
         newest = latest.records if latest else None
-        return ThreadRef(graph.name, thread.owner, thread.id, thread.key, newest)
+        records = await self.migration.for_request(thread)
+        return ThreadRef(graph.name, thread.owner, thread.id, thread.key, newest, records=records)
 
 
 async def _no_states() -> AsyncGenerator[StateView]:

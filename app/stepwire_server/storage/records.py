@@ -14,6 +14,8 @@ from stepwire_server.spans import AFTER_EVERY_ID, within
 from stepwire_server.storage.packing import pack, unpack
 from stepwire_server.storage.tables import records
 
+_BATCH_BYTES = 32 * 2**10
+
 
 def pack_records(batch: Iterable[Record]) -> Iterator[dict[str, Any]]:
     """A row for each namespace."""
@@ -32,6 +34,19 @@ def pack_records(batch: Iterable[Record]) -> Iterator[dict[str, Any]]:
         }
 
 
+def in_batches(ordered: Iterable[Record]) -> Iterator[list[Record]]:
+    """A long history in parts, so that a read of its end loads little of the rest."""
+    batch: list[Record] = []
+    size = 0
+    for record in ordered:
+        if size >= _BATCH_BYTES and not record.task_id:
+            yield batch
+            batch, size = [], 0
+        batch.append(record)
+        size += len(record.data)
+    yield batch
+
+
 def load_records(connection: sa.Connection, thread_key: int, span: Span) -> list[Record]:
     parameters = {
         "key": thread_key,
@@ -42,6 +57,14 @@ def load_records(connection: sa.Connection, thread_key: int, span: Span) -> list
     }
     rows = connection.scalars(_query(limited=span.limit is not None), parameters)
     return within(span, (Record(span.ns, *item) for row in rows for item in unpack(row)))
+
+
+def load_thread(connection: sa.Connection, thread_key: int) -> list[tuple[int, Record]]:
+    """All of a thread's records, each with its epoch, in the order in which they were written."""
+    query = sa.select(records.c.epoch, records.c.ns, records.c.data)
+    query = query.where(records.c.thread_key == thread_key)
+    rows = connection.execute(query.order_by(records.c.epoch, records.c.batch))
+    return [(epoch, Record(ns, *item)) for epoch, ns, data in rows for item in unpack(data)]
 
 
 def list_namespaces(connection: sa.Connection, thread_key: int) -> dict[str, str]:

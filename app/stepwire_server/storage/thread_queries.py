@@ -8,12 +8,13 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from stepwire_server.model import Thread, ThreadStatus, address_of
+from stepwire_server.model import HOSTED, Thread, ThreadStatus, address_of
 from stepwire_server.storage.labels import label_digests
 from stepwire_server.storage.paging import Page
 from stepwire_server.storage.rows import SELECT_THREADS, thread_from
 from stepwire_server.storage.tables import labels, threads
 
+_HOSTED_AT_A_TIME = 50
 _AT_ADDRESS = SELECT_THREADS.where(threads.c.address == sa.bindparam("address"))
 _WITH_KEY = SELECT_THREADS.where(threads.c.key == sa.bindparam("key"))
 
@@ -52,6 +53,13 @@ def list_threads(
 def count_threads(connection: sa.Connection, owner: str, wanted: ThreadFilter) -> int:
     query, _ = _matching(owner, wanted)
     return connection.scalar(query.with_only_columns(sa.func.count(threads.c.key))) or 0
+
+
+def resting_hosted_threads(connection: sa.Connection, after: int) -> list[Thread]:
+    """The next few, of any owner, that have yet to be converted and that no run holds."""
+    query = SELECT_THREADS.where(threads.c.engine == HOSTED, threads.c.holder.is_(None))
+    query = query.where(threads.c.key > after).order_by(threads.c.key).limit(_HOSTED_AT_A_TIME)
+    return list(map(thread_from, connection.execute(query)))
 
 
 def ping(connection: sa.Connection) -> None:

@@ -23,7 +23,12 @@ from stepwire_server.storage.encryption import WriterEncryption, private_columns
 from stepwire_server.storage.item_vectors import ItemVectors
 from stepwire_server.storage.keys import cipher_for_writing
 from stepwire_server.storage.labels import label_digests
-from stepwire_server.storage.records import latest_checkpoint, load_records, pack_records
+from stepwire_server.storage.records import (
+    in_batches,
+    latest_checkpoint,
+    load_records,
+    pack_records,
+)
 from stepwire_server.storage.rows import SELECT_RUNS, run_from, thread_from
 from stepwire_server.storage.tables import runs
 from stepwire_server.storage.thread_cache import ThreadCache
@@ -189,6 +194,16 @@ class Transaction:
         self.add_records(thread, kept)
         mark = {"thread_key": thread.key, "pruned_epoch": thread.epoch}
         self._unsent.add(statements.MARK_PRUNED, [mark])
+        self.touch(thread)
+
+    def replace_records(self, thread: Thread, by_epoch: Mapping[int, Iterable[Record]]) -> None:
+        """Replace all its records. No attempt may still write in one of these epochs."""
+        self.delete_records(thread, since_epoch=0)
+        for epoch, records in by_epoch.items():
+            for number, batch in enumerate(in_batches(records)):
+                key = {"thread_key": thread.key, "epoch": epoch, "batch": number}
+                rows = (row | key for row in pack_records(batch))
+                self._unsent.add(statements.INSERT_RECORDS, rows)
         self.touch(thread)
 
     def set_ttl(self, thread: Thread, ttl: ThreadTtl) -> None:

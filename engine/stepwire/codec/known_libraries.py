@@ -28,7 +28,7 @@ _MODULES = {
 
 _DATA_CLASSES = {
     "dateutil": ("relativedelta", "weekday", "rrule"),
-    "langgraph": ("Send",),
+    "langgraph": ("Send", "Item", "SearchItem"),
     "pydantic": ("NameEmail", "Color"),
 }
 """The classes whose attributes are all of their value, though nothing in them says so."""

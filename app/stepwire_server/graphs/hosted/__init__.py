@@ -1,4 +1,4 @@
-"""Runs a graph that LangGraph compiled on LangGraph's own loop, over the service's storage.
+"""Reads the threads that an earlier release stored when it ran graphs on LangGraph's own loop.
 
-Nothing outside this folder imports `langgraph`, and nothing in it uses a private name of it.
+Nothing writes this format any more. Each such thread is converted once.
 """

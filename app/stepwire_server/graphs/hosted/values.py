@@ -1,13 +1,11 @@
-"""Stores what LangGraph can store and the engine's codec can't, such as a class of its own.
+"""The stand-ins for what LangGraph could store and the engine's codec couldn't.
 
-The codec still writes everything around such a part, since it restores the user's own classes
-without importing or calling them. LangGraph's strict serializer would read those back as dicts.
+They are stored under this module's name, so they stay here.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
@@ -15,9 +13,6 @@ from typing import Any
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Send
 from pydantic import BaseModel
-
-from stepwire import CodecError
-from stepwire.codec import encode
 
 STRICT = JsonPlusSerializer(
     pickle_fallback=False, allowed_json_modules=None, allowed_msgpack_modules=None
@@ -44,36 +39,8 @@ class StoredSend:
     timeout: Any
 
 
-def storable(value: Any) -> Any:
-    try:
-        lowered = _lower(value)
-    except RecursionError:
-        return value
-    return value if lowered is value else Mixed(lowered)
-
-
 def restored(value: Any) -> Any:
     return _raise(value.value) if type(value) is Mixed else value
-
-
-def _lower(value: Any) -> Any:
-    try:
-        encode(value)
-    except CodecError:
-        if isinstance(value, Send):
-            return StoredSend(value.node, _lower(value.arg), value.timeout)
-        # What neither can store is left as it is, for the codec to refuse by key and type.
-        with suppress(TypeError, ValueError):
-            rebuilt = _with_parts(value, _lower)
-            return _serialized(value) if rebuilt is value else rebuilt
-    return value
-
-
-def _serialized(value: Any) -> Serialized:
-    form = STRICT.dumps_typed(value)
-    if not isinstance(value, type(STRICT.loads_typed(form))):
-        raise TypeError("It would be read back as something else.")
-    return Serialized(*form)
 
 
 def _raise(value: Any) -> Any:
