@@ -26,8 +26,6 @@ from stepwire_server.graphs.shape import InputShape, mark_reducers, name_by_key,
 
 
 class NativeGraph(ServedGraph):
-    engine = "stepwire"
-
     def __init__(self, name: str, graph: Pregel) -> None:
         self.name = name
         self.node_names = frozenset(graph.nodes) - {START}

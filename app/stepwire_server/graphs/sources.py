@@ -109,9 +109,9 @@ class RebuiltGraph(ServedGraph):
 
     def __init__(self, model: ServedGraph, factory: _Factory) -> None:
         self._model, self._factory = model, factory
-        self.name, self.engine, self.node_names = model.name, model.engine, model.node_names
+        self.name, self.source, self.node_names = model.name, model.source, model.node_names
         self.input_shape, self.state_shape = model.input_shape, model.state_shape
-        self.context_shape, self.source = model.context_shape, model.source
+        self.context_shape = model.context_shape
 
     async def run(self, storage: GraphStorage, invocation: Invocation) -> RunResult:
         config = {key: value for key, value in storage.config.items() if value is not None}

@@ -16,7 +16,7 @@ from stepwire_server.imports.outcomes import NotImportable, Outcome
 from stepwire_server.imports.owners import Owners
 from stepwire_server.json_text import dumps, error_json
 from stepwire_server.langgraph_api.assistants import assistant_id
-from stepwire_server.model import Thread, address_of, from_moment, new_key
+from stepwire_server.model import ENGINE, Thread, address_of, from_moment, new_key
 from stepwire_server.runs.validation import check_metadata, check_thread_id
 from stepwire_server.storage.database import Database
 from stepwire_server.storage.failures import Blocked, Overdue
@@ -120,7 +120,7 @@ async def _settle(thread: Thread, graph: ServedGraph, records: Sequence[Record])
     saver.save(thread.id, records)
     config = {"configurable": {"thread_id": thread.id}}
     state = await graph.state(GraphStorage(saver, InMemoryStore(), config))
-    thread.graph, thread.engine, thread.epoch = graph.name, graph.engine, 1
+    thread.graph, thread.engine, thread.epoch = graph.name, ENGINE, 1
     thread.resumable, thread.interrupts = bool(state.tasks), dumps(state.interrupts)
     if failed := next((task for task in state.tasks if task.error), None):
         thread.error = _error_json(failed)
