@@ -114,6 +114,17 @@ def test_a_port_takes_the_threads_and_another_graph_does_not(shell, file_source,
     assert (run["graph"], run["output"]["log"]) == ("ported", ["hello", "drafted", "ok", "sent"])
 
 
+def test_threads_of_the_same_age_fill_several_pages(shell, file_source):
+    file_source.ask("0")
+    with file_source.saver() as saver:
+        checkpoint = saver.get({"configurable": {"thread_id": "0"}})
+        for number in range(250):
+            place = {"configurable": {"thread_id": str(number), "checkpoint_ns": ""}}
+            saver.put(place, checkpoint, {"source": "loop", "step": 1}, {})
+    done = shell.pipe("import", file_source.url, "--graph", "approval")
+    assert done.stdout.startswith("Threads: 250 imported."), done
+
+
 def test_a_long_history_is_read_back_across_rows(shell, file_source, start_server):
     for _ in range(6):
         file_source.ask("long", log=[os.urandom(6000).hex()])

@@ -14,7 +14,8 @@ thread of a source it is, and the *version* that it had there. They outlast runs
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from random import randint
 from typing import Literal, NamedTuple, TypeAlias
 
 import sqlalchemy as sa
@@ -23,9 +24,10 @@ from stepwire import Record
 from stepwire_server.json_text import loads
 from stepwire_server.model import ItemChange, Thread
 from stepwire_server.storage.labels import label_digests
+from stepwire_server.storage.records import in_batches
 from stepwire_server.storage.statements import DELETE_ITEM_DETAILS, DELETE_ITEMS
 from stepwire_server.storage.tables import item_details, items, labels
-from stepwire_server.storage.thread_queries import get_thread
+from stepwire_server.storage.thread_queries import get_thread, get_thread_by_key
 from stepwire_server.storage.transaction import Transaction
 from stepwire_server.storage.writer import Writer
 
@@ -36,8 +38,6 @@ WANTED: tuple[Standing, ...] = ("absent", "outdated")
 _ORIGIN, _VERSION = "stepwire:import:origin", "stepwire:import:version"
 _AS_IMPORTED = 1
 """The `Thread.version` that one write leaves."""
-_ROW_BYTES = 32 * 1024
-"""A read of one checkpoint unpacks its whole row."""
 
 _LABELS = sa.select(labels.c.digest).where(labels.c.thread_key == sa.bindparam("key"))
 _LOCK_ITEM = (
@@ -75,13 +75,14 @@ def store_thread(
     earlier = tx.thread(thread.address)
     if (standing := _standing(tx.connection(), earlier, provenance)) not in WANTED:
         return standing
+    # A replacement gets a later key, since a server may remember the earlier thread by its own.
+    thread.key = _free_key(tx.connection(), (earlier or thread).key)
     if earlier:
         tx.delete_thread(earlier)
-        thread.key = earlier.key + 1  # A server may remember the earlier one by its key.
     tx.add_thread(thread)
     marks = {_ORIGIN: provenance.origin, _VERSION: provenance.version}
     tx.relabel(thread, {}, loads(thread.metadata) | marks)
-    for number, batch in enumerate(_batches(records)):
+    for number, batch in enumerate(in_batches(records)):
         tx.add_records(thread, batch, number)
     tx.send()
     return standing
@@ -104,16 +105,12 @@ def _standing(connection: sa.Connection, thread: Thread | None, provenance: Prov
     return "outdated" if thread.version == _AS_IMPORTED else "diverged"
 
 
-def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
-    batch: list[Record] = []
-    size = 0
-    for record in records:
-        if size >= _ROW_BYTES and not record.task_id:
-            yield batch
-            batch, size = [], 0
-        batch.append(record)
-        size += len(record.data)
-    yield batch
+def _free_key(connection: sa.Connection, key: int) -> int:
+    """That one, or one soon after it. Any number of a source's threads may be of the same age."""
+    reach = 1
+    while get_thread_by_key(connection, key):
+        key += randint(1, reach := reach * 4)
+    return key
 
 
 def _store_item(connection: sa.Connection, item: ImportedItem) -> bool:
