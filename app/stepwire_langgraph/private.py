@@ -97,12 +97,6 @@ NO_TASK = "00000000-0000-0000-0000-000000000000"
 """The task id of the writes of a `Command` that was a run's input."""
 
 
-def interrupt_id(task_ns: str, number: int) -> str:
-    from langgraph.types import _interrupt_id
-
-    return _interrupt_id(task_ns, number)
-
-
 def whole_value(saver: Any, config: Any, stored: Any) -> Any:
     """A channel's value, given a snapshot of it, a reference to its transcript, or itself."""
     from langgraph.checkpoint.serde.types import _DeltaSnapshot, _TranscriptRef

@@ -156,7 +156,26 @@ def check_reads(server, owner, answers):
     server.act_as(owner)
     for read in answers["reads"][owner]:
         request, released = read["request"], read["answer"]
+        if "hosted-forked-in-subgraph" in request["path"]:
+            released = without_false_parents(released)
         assert without_additions(server.answer(**request), released) == released, request
+
+
+def without_false_parents(released):
+    """After a fork inside a subgraph, LangGraph lists the fork's origin among the graphs above."""
+    if isinstance(released, list):
+        return list(map(without_false_parents, released))
+    if not isinstance(released, dict):
+        return released
+    fixed = {key: without_false_parents(value) for key, value in released.items()}
+    ns = fixed.get(
+        "checkpoint_ns", fixed.get("ns", (fixed.get("checkpoint") or {}).get("checkpoint_ns"))
+    )
+    if isinstance(ns, str) and (metadata := fixed.get("metadata")) and "parents" in metadata:
+        metadata["parents"] = {"": metadata["parents"][""]} if ns else {}
+    if isinstance(ns, str) and (levels := fixed.pop("checkpoint_map", None)) and ns:
+        fixed["checkpoint_map"] = {name: levels[name] for name in ("", ns)}
+    return fixed
 
 
 def without_additions(answer, released):

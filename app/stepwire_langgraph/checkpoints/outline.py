@@ -8,7 +8,7 @@ held in memory.
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -35,6 +35,8 @@ class Notes(NamedTuple):
 
     answers: Mapping[str, Any]
     """Given but not yet used, by interrupt id."""
+    used: Collection[str]
+    """The ids of the interrupts whose answers were used."""
     reported: bool
     """Whether a caller was told of the breakpoint here."""
 
@@ -50,6 +52,8 @@ class Below:
     answered_at: set[Address] = field(default_factory=set)
     asked_at: dict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
     """For each question, the checkpoints that paused for it, by namespace."""
+    settled: set[str] = field(default_factory=set)
+    """The ids of the questions whose tasks have finished since."""
     heads: dict[str, str] = field(default_factory=dict)
     """The newest checkpoint in each namespace."""
 
@@ -112,6 +116,8 @@ class Outline:
                     below.answered_at.add(address)
                 for question in task.shown:
                     below.asked_at[question.id].setdefault(ns, checkpoint_id)
+                    if task.is_done:
+                        below.settled.add(question.id)
 
     def _config(self, **address: str) -> RunnableConfig:
         return {"configurable": {"thread_id": self._thread_id, **address}}
@@ -128,7 +134,7 @@ def parent_of(saved: CheckpointTuple) -> str | None:
 def parents_of(saved: CheckpointTuple) -> dict[str, str]:
     """The checkpoint at which each graph above stood. After a fork, LangGraph lists more."""
     ns, given = address_of(saved).ns, saved.metadata.get("parents") or {}
-    return {above: at for above, at in given.items() if _depth(above) < _depth(ns)}
+    return {above: at for above, at in given.items() if _is_above(above, ns)}
 
 
 def callers_in(ns: str) -> list[str]:
@@ -141,5 +147,10 @@ def nodes_in(ns: str) -> list[str]:
     return [part for part in ns.split(NS_SEPARATOR) if part and not part.isdigit()]
 
 
-def _depth(ns: str) -> int:
-    return len(nodes_in(ns))
+def _is_above(above: str, ns: str) -> bool:
+    """A subgraph that keeps its state has its callers' names in its namespace, without ids."""
+    outer, inner = nodes_in(above), nodes_in(ns)
+    return len(outer) < len(inner) and all(
+        part in (caller, caller.partition(ID_SEPARATOR)[0])
+        for caller, part in zip(outer, inner, strict=False)
+    )

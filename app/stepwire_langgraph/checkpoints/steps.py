@@ -12,7 +12,7 @@ from typing import Any
 
 from langgraph.checkpoint.base import CheckpointTuple
 
-from stepwire.checkpoints.adopted import Adopted
+from stepwire.checkpoints.adopted import Adopted, shown_id
 from stepwire.checkpoints.ids import interrupt_id
 from stepwire.checkpoints.model import Outcome
 from stepwire.constants import ID_SEPARATOR, NS_SEPARATOR, PULL, PUSH
@@ -47,11 +47,14 @@ class Step:
             # Without the graph, an id is a guess unless something was stored under it.
             if graph or task_id in self._tasks or task_id in below.callers:
                 self.adopted.tasks[slot] = task_id
-        self._numbers = {task_id: self._number_of_shown(task_id) for task_id in self._tasks}
-        for task_id, number in self._numbers.items():
-            if number is not None:
-                shown = self._tasks[task_id].shown[0]
-                self.adopted.questions[interrupt_id(task_id, number)] = shown.id
+        self.shown_ids: dict[str, str] = {}
+        """Those of its planned tasks' own questions, by the ids that the engine would give them."""
+        for task_id, task in self._tasks.items():
+            if (number := self._number_of_shown(task_id)) is not None:
+                *earlier, own = (interrupt_id(task_id, index) for index in range(number + 1))
+                self.adopted.questions.update({it: it for it in earlier} | {own: task.shown[0].id})
+                if task_id in self.slots:
+                    self.shown_ids[own] = task.shown[0].id
 
     @property
     def nodes(self) -> set[str]:
@@ -65,6 +68,12 @@ class Step:
             for task_id, task in self._tasks.items()
             for index, answer in enumerate(task.answers)
         }
+
+    @property
+    def settled(self) -> set[str]:
+        """The ids of the questions whose tasks have finished since, here and below."""
+        done = (task for task in self._tasks.values() if task.is_done)
+        return {item.id for task in done for item in task.shown} | self.below.settled
 
     def task_of(self, node: str) -> str | None:
         """The id of a node's task. Of several, one that has yet to finish."""
@@ -95,7 +104,7 @@ class Step:
 
     def _has_failed(self, task_id: str) -> bool:
         """A task that was cancelled, or that has paused since its error, only has to run again."""
-        task, number = self._tasks[task_id], self._numbers[task_id]
+        task, number = self._tasks[task_id], self._number_of_shown(task_id)
         if task.was_handed_over:
             return True
         if task.error is None or task.error.startswith("CancelledError("):
@@ -124,25 +133,17 @@ class Step:
             yield {name for name, nodes in self.triggers.items() if node in nodes}
 
     def _number_of_shown(self, task_id: str) -> int | None:
-        """Which of the task's own questions it shows, or None if it only passes others' on."""
+        """Which of the task's own questions it shows, or None if it only passes others' on.
+
+        Of a task that was not planned, that can be told only when it runs.
+        """
         task, count = self._tasks[task_id], len(self._tasks[task_id].answers)
         if len(task.shown) != 1 or (shown := task.shown[0].id) in self.below.asked_at:
             return None
         if task_id in self.slots:
             own = f"{node_in(self.slots[task_id])}{ID_SEPARATOR}{task_id}"
             ns = NS_SEPARATOR.join(filter(None, (self.adopted.ns, own)))
-            numbers = [n for n in range(count + 1) if private.interrupt_id(ns, n) == shown]
+            numbers = [n for n in range(count + 1) if shown_id(ns, n) == shown]
             if numbers != [0]:  # Older versions gave the first id to every question.
                 return numbers[0] if numbers else None
-        elif not task.answers and self._is_passed_on(task_id):
-            return None
         return max(count - 1, 0) if task.is_done or task.error else count
-
-    def _is_passed_on(self, task_id: str) -> bool:
-        """Whether another call, which has had answers, shows the same question."""
-        shown = self._tasks[task_id].shown[0].id
-        return any(
-            other.answers and [item.id for item in other.shown] == [shown]
-            for other_id, other in self._tasks.items()
-            if other_id not in self.slots
-        )

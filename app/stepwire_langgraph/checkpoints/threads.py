@@ -20,7 +20,13 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
 from stepwire import MISSING, START, CodecError, InMemorySaver, Pregel, Record
 from stepwire.checkpoints.journal import Journal
-from stepwire.checkpoints.model import BreakpointState, Checkpoint, PendingInput, Provenance
+from stepwire.checkpoints.model import (
+    BreakpointState,
+    Checkpoint,
+    Outcome,
+    PendingInput,
+    Provenance,
+)
 from stepwire.checkpoints.reader import ThreadReader
 from stepwire.constants import ID_SEPARATOR, NS_SEPARATOR
 from stepwire.scheduling import BLOCKING
@@ -105,7 +111,7 @@ class _Conversion:
         space.checkpoint_id, space.names = checkpoint_id, values.keys()
         journal.set_provenance(self._provenance(saved))
         journal.checkpoint(_point(saved, step), values | gone, step.sends)
-        outcomes = step.outcomes(self._waiting_below(saved, step))
+        outcomes = self._outcomes(saved, step)
         journal.add(*(journal.outcome(slot, outcome) for slot, outcome in outcomes.items()))
         pending = PendingInput(step.writes, {} if ns else self._answers(step))
         pending.pause = self._breakpoint(saved, step)
@@ -187,13 +193,27 @@ class _Conversion:
             self._steps = {address: self._step_of(self._read(address))}
         return (self._steps[address].task_of(node) if address in self._steps else None) or ""
 
+    def _outcomes(self, saved: CheckpointTuple, step: Step) -> dict[str, Outcome]:
+        """A task goes on showing a question of its call or subgraph after that was answered.
+
+        If the answer isn't stored under the question's id, the task would wait for it again.
+        """
+        outcomes = step.outcomes(self._waiting_below(saved, step))
+        if paused := [it for it in outcomes.values() if it.status == "paused" and it.interrupts]:
+            root_id = parents_of(saved).get("", step.adopted.checkpoint_id)
+            used = self._notes("", root_id).used if self._notes else ()
+            stale = {*step.settled, *used} - self._answers(step).keys()
+            for outcome in paused:
+                outcome.interrupts = [it for it in outcome.interrupts if it.id not in stale]
+        return outcomes
+
     def _answers(self, step: Step) -> dict[str, Any]:
-        """Those of a root's step and of all below it, by the ids that their questions will have."""
-        answers, given_ids = step.answers | step.below.answers, dict(step.adopted.questions)
+        """Those of a step and of all below it, by the ids that their questions will have."""
+        answers, given_ids = step.answers | step.below.answers, dict(step.shown_ids)
         for address in step.below.answered_at:
-            given_ids |= self._step_of(self._read(address)).adopted.questions
+            given_ids |= self._step_of(self._read(address)).shown_ids
         answers = {given_ids.get(own, own): answer for own, answer in answers.items()}
-        if self._notes:
+        if self._notes and not step.adopted.ns:
             answers |= self._notes("", step.adopted.checkpoint_id).answers
         return answers
 

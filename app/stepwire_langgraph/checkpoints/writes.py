@@ -38,7 +38,7 @@ def writes_by_task(saved: CheckpointTuple) -> dict[str, TaskWrites]:
         if name == ERROR:
             task.error = repr(value) if isinstance(value, BaseException) else str(value)
         elif name == INTERRUPT:
-            task.shown = [_our_interrupt(item) for item in _as_list(value)]
+            task.shown = list({item.id: _our_interrupt(item) for item in _as_list(value)}.values())
         elif name == RESUME:
             task.answers = _as_list(value)
         elif name == private.ERROR_SOURCE_NODE:

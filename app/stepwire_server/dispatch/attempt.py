@@ -22,13 +22,13 @@ from functools import partial
 from typing import NamedTuple
 
 from stepwire_server.dispatch.recorder import Recorder
-from stepwire_server.errors import Conflict, Invalid, RequestError, Superseded
+from stepwire_server.errors import RequestError, Superseded
 from stepwire_server.events.buffer import EventBuffer
 from stepwire_server.executor.calls import ReadState, ThreadRef
 from stepwire_server.executor.channel import CallFailed
 from stepwire_server.executor.protocol import Assignment, Ended, Report
 from stepwire_server.json_text import dumps, error_json, loads
-from stepwire_server.model import RETURNED, Run, RunOptions, Thread
+from stepwire_server.model import HOSTED, RETURNED, Run, RunOptions, Thread
 from stepwire_server.pool.executors import Executors
 from stepwire_server.pool.handle import Handle, Loss
 from stepwire_server.runs import lifecycle
@@ -129,11 +129,7 @@ class Attempt:
             return None
 
     async def _perform(self, storage: Storage, max_crashes: int) -> Loss | None:
-        try:
-            if not await Migration(storage, self._executors).for_attempt(*self._claim[:2]):
-                raise Superseded
-        except (Conflict, Invalid, CallFailed) as error:
-            await self._refuse(storage, error)
+        if self._claim.thread.engine == HOSTED and not await self._convert_thread(storage):
             return None
         assignment = await self._assignment(storage)
         if not self._handle.outcome.done():
@@ -146,14 +142,21 @@ class Attempt:
         await self._store(await self._outcome(ended))
         return None
 
-    async def _refuse(self, storage: Storage, error: Exception) -> None:
-        """End a run whose thread can't be converted."""
-        if isinstance(error, Superseded):
-            raise error
-        self.events.is_complete = True
-        applied = bool(await storage.read(partial(latest_checkpoint, run=self.run), retry=True))
-        reason = error_json("ThreadNotConvertible", str(error))
-        await self._store(RunOutcome(status="error", applied=applied, error=reason))
+    async def _convert_thread(self, storage: Storage) -> bool:
+        """Returns False if that can't be done, and the attempt has ended."""
+        try:
+            await Migration(storage, self._executors).for_attempt(self._claim.thread, self.run)
+        except Superseded:
+            raise
+        except (RequestError, CallFailed) as error:
+            self.events.is_complete = True
+            applied = bool(await storage.read(partial(latest_checkpoint, run=self.run), retry=True))
+            reason = error_json("ThreadNotConvertible", str(error))
+            failed = RunOutcome(status="error", applied=applied, error=reason)
+            suspended = RunOutcome(status="drained", applied=applied)
+            await self._store(suspended if self._handle.is_suspended else failed)
+            return False
+        return True
 
     async def _assignment(self, storage: Storage) -> Assignment:
         run, thread = self.run, self._claim.thread

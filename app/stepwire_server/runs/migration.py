@@ -20,7 +20,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from stepwire import Record
-from stepwire_server.errors import Conflict, Invalid
+from stepwire_server.errors import Conflict, Invalid, Superseded
 from stepwire_server.executor.calls import ConvertThread
 from stepwire_server.executor.channel import CallFailed
 from stepwire_server.model import ENGINE, HOSTED, Run, Thread
@@ -49,10 +49,9 @@ class Migration:
             return converted
         return None
 
-    async def for_attempt(self, claimed: Thread, run: Run) -> bool:
-        """Returns False if the attempt has lost the thread meanwhile."""
-        if claimed.engine != HOSTED or (found := await self._load(claimed, retry=True)) is None:
-            return True
+    async def for_attempt(self, claimed: Thread, run: Run) -> None:
+        if (found := await self._load(claimed, retry=True)) is None:
+            return
         (_, records), first_epoch = found, run.first_epoch
         assert first_epoch, "A claim sets it."
         convert = partial(self._converted, claimed, run.graph)
@@ -61,7 +60,8 @@ class Migration:
         if own := {record[:2] for epoch, record in records if epoch >= first_epoch}:
             known, whole = set(earlier), await convert([record for _, record in records])
             by_epoch[first_epoch] = [it for it in whole if it not in known or it[:2] in own]
-        return await self._store(claimed, by_epoch, retry=True)
+        if not await self._store(claimed, by_epoch, retry=True):
+            raise Superseded
 
     async def convert_all(self) -> None:
         """Those at rest whose graph is served, one at a time. Any other waits until it is used."""

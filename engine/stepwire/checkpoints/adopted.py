@@ -10,6 +10,7 @@ recognised when the call is made again and that id is derived.
 
 from __future__ import annotations
 
+from collections.abc import Container
 from hashlib import sha1
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -30,7 +31,8 @@ class Adopted(NamedTuple):
     tasks: dict[str, str]
     """Their ids, by slot."""
     questions: dict[str, str]
-    """The ids under which they were shown, by those that the engine would give them."""
+    """By the ids that the engine would give them: the id that a task showed in that question's
+    place, or the same id again for one that was answered before."""
 
     def task_id(self, ns: str, node: str, *origin: str) -> str:
         """That of a task within `ns`. `origin` says what triggered, sent or called it."""
@@ -39,9 +41,24 @@ class Adopted(NamedTuple):
         data = UUID(self.checkpoint_id).bytes + text.encode()
         if self.version == 1:
             return str(UUID(bytes=sha1(data, usedforsecurity=False).digest()[:16]))
-        from xxhash import xxh3_128_digest  # Few threads need it, and every start would pay.
+        return str(UUID(bytes=_digest(data)))
 
-        return str(UUID(bytes=xxh3_128_digest(data)))
+    def question_id(self, own: str, task_ns: str, number: int, answered: Container[str]) -> str:
+        """That of a task's question, to which the engine would give the id `own`.
+
+        A task also shows the questions of its calls, so a shown id counts only if it is the task's.
+        """
+        theirs, shown = shown_id(task_ns, number), self.questions.get(own)
+        if shown == own:
+            return own
+        if shown == shown_id(task_ns, 0):  # Older versions gave that id to every question.
+            theirs = shown
+        return own if own in answered and theirs not in answered else theirs
+
+
+def shown_id(task_ns: str, number: int) -> str:
+    """The id that LangGraph gives to a task's question."""
+    return _digest((f"{task_ns}{NS_SEPARATOR}{number}" if number else task_ns).encode()).hex()
 
 
 def path_text(path: Any) -> str:
@@ -49,3 +66,9 @@ def path_text(path: Any) -> str:
     if isinstance(path, tuple):
         return "~" + ", ".join(map(path_text, path))
     return format(path, "010d") if isinstance(path, int) else str(path)
+
+
+def _digest(data: bytes) -> bytes:
+    from xxhash import xxh3_128_digest  # Few threads need it, and every start would pay.
+
+    return xxh3_128_digest(data)

@@ -149,8 +149,11 @@ class TaskAttempt:
     def _question_id(self, value: Any) -> str:
         task = self.task
         if self.in_program_order():
-            own = ids.interrupt_id(task.id, self.numbering.next("question"))
-            return adopted.questions.get(own, own) if (adopted := task.checkpoint.adopted) else own
+            number = self.numbering.next("question")
+            own = ids.interrupt_id(task.id, number)
+            if adopted := task.checkpoint.adopted:
+                return adopted.question_id(own, self.ns, number, self.run.resumption.answers)
+            return own
         # A step that counted its concurrent questions has stored those that it showed.
         for shown in task.asked if task.checkpoint.counts_all_calls else ():
             if are_equal(shown.value, value) and not self.numbering.next(shown.id):

@@ -66,7 +66,7 @@ class HostedSaver(lg.BaseCheckpointSaver[int]):
         stored = self._read(ns, checkpoint_id)
         outcome = stored.outcomes().get(_NOTES) if stored else None
         notes = dict(_theirs(outcome.writes)) if outcome else {}
-        return Notes(notes.get("answers", {}), notes.get("reported", False))
+        return Notes(notes.get("answers", {}), notes.get("used", ()), notes.get("reported", False))
 
     def _read(self, ns: str, checkpoint_id: str) -> StoredCheckpoint | None:
         """Its neighbours are read with it, since they share most of a chain of deltas."""
