@@ -1,4 +1,4 @@
-"""What it takes to keep another engine's checkpoints in this one's format, and wait as it does."""
+"""What the service needs of the engine beyond its public API."""
 
 from stepwire.answers import maps_ids, match_answers
 from stepwire.cache import CACHE_SCOPE, HAS_SCOPES
