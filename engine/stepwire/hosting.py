@@ -3,12 +3,9 @@
 from stepwire.answers import maps_ids, match_answers
 from stepwire.cache import CACHE_SCOPE, HAS_SCOPES
 from stepwire.checkpoints.format import BORROWED, Link, decode_link, encode_link
-from stepwire.checkpoints.journal import Journal
-from stepwire.checkpoints.model import Checkpoint, Outcome
 from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
 from stepwire.constants import SENDS
-from stepwire.json_schemas import schema_of_channels, schema_of_type
-from stepwire.scheduling import BLOCKING, AsyncioScheduler, Scheduler, iterate, run_without_loop
+from stepwire.scheduling import BLOCKING, AsyncioScheduler, run_without_loop
 from stepwire.sized_cache import SizedCache
 from stepwire.tracebacks import blame, is_refusal
 
@@ -19,11 +16,7 @@ __all__ = [
     "HAS_SCOPES",
     "SENDS",
     "AsyncioScheduler",
-    "Checkpoint",
-    "Journal",
     "Link",
-    "Outcome",
-    "Scheduler",
     "SizedCache",
     "StoredCheckpoint",
     "ThreadReader",
@@ -31,10 +24,7 @@ __all__ = [
     "decode_link",
     "encode_link",
     "is_refusal",
-    "iterate",
     "maps_ids",
     "match_answers",
     "run_without_loop",
-    "schema_of_channels",
-    "schema_of_type",
 ]

@@ -8,7 +8,6 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
-from types import SimpleNamespace
 from typing import Annotated, TypedDict
 
 import pytest
@@ -20,28 +19,19 @@ from langgraph import graph as lg_graph
 from langgraph.channels import DeltaChannel
 from langgraph.channels.transcript import TranscriptChannel
 from langgraph.checkpoint.memory import InMemorySaver as TheirSaver
-from langgraph.config import get_stream_writer
 
 import stepwire
 from stepwire_langgraph import convert
 from stepwire_langgraph.checkpoints import ThreadNotConvertible, convert_thread
-from tests.engine.random_graphs import Builder, Designer, Flaky, fingerprint
+from tests.engine.engines import langgraph
+from tests.engine.graph_builder import Builder, Flaky, fingerprint
+from tests.engine.random_graphs import Designer
 
-LANGGRAPH = SimpleNamespace(
-    StateGraph=lg_graph.StateGraph,
-    NodeError=errors.NodeError,
-    task=func.task,
-    get_stream_writer=get_stream_writer,
-    **{
-        name: getattr(types, name)
-        for name in ("Command", "Overwrite", "RetryPolicy", "Send", "interrupt")
-    },
-)
 FEATURES = (
-    "parallel joins defer sends commands subgraphs interrupts breakpoints drains tasks "
-    "overwrites retries handlers"
-).split()
-SEEDS = int(os.environ.get("SEEDS", "12"))
+    "parallel joins defer commands subgraphs interrupts breakpoints drains tasks retries handlers "
+    "models tools"
+)
+SEEDS = range(*map(int, os.environ.get("STEPWIRE_SEEDS", "0:12").split(":")))
 THREAD = {"configurable": {"thread_id": "t"}}
 INPUT = {"log": ["in"], "hash": 1}
 
@@ -51,8 +41,8 @@ class CountingBuilder(Builder):
         super().__init__(engine, is_async=False)
         self.finished = Counter()
 
-    def finish(self, node, state, found):
-        result = super().finish(node, state, found)
+    def finish(self, node, state, *results):
+        result = super().finish(node, state, *results)
         self.finished[node.name, fingerprint(node.name, state)] += 1
         return result
 
@@ -97,7 +87,8 @@ def advance(graph, world, *, is_ours):
 
 def finish(graph, world):
     assert any(not advance(graph, world, is_ours=True) for _ in range(300))
-    return graph.get_state(THREAD).values
+    values = graph.get_state(THREAD).values
+    return values | {"messages": [message.content for message in values["messages"]]}
 
 
 def questions(task):
@@ -127,21 +118,30 @@ def check_history(ours, theirs):
 
 
 def describe(seed):
-    description = Designer(Random(seed), FEATURES + ["failures"] * (seed % 2)).graph()
+    """Tasks that were sent to one node would race for a subgraph that keeps its state."""
+    has_sends = seed % 3
+    features = FEATURES.split() + ["failures"] * (seed % 2) + ["sends"] * has_sends
+    description = Designer(Random(seed), features).graph()
     for graph in description.walk():
-        # Tasks that share a subgraph's state race, and a subgraph with none runs again.
         graph.checkpointer = None
-        for node in graph.nodes:
-            if node.subgraph:  # LangGraph's retry starts a subgraph over.
-                node.attempts, node.failures = 1, min(node.failures, 1)
+    for node in (node for graph in description.walk() for node in graph.nodes):
+        node.exit = "goto" if node.exit == "goto send" and not has_sends else node.exit
+        if node.tools:  # LangGraph mixes up the pauses of one node's calls.
+            node.tools = node.tools[:1]
+        node.requests = node.requests[:1]
+        if node.subgraph:  # LangGraph's retry starts a subgraph over.
+            node.attempts, node.failures, node.handled = 1, min(node.failures, 1), False
+    for node in description.nodes:
+        if node.subgraph and not (has_sends or node.tools):
+            node.subgraph.checkpointer = True
     return description
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_graph_stopped_anywhere_gives_the_unbroken_result(seed, their_saver):
     description, unbroken = describe(seed), CountingBuilder(stepwire)
     expected = finish(unbroken.build(description, stepwire.InMemorySaver()), unbroken)
-    world = CountingBuilder(LANGGRAPH)
+    world = CountingBuilder(langgraph())
     theirs = world.build(description, their_saver)
     for _ in range(Random(seed).randint(1, 6)):
         advance(theirs, world, is_ours=False)
@@ -174,11 +174,11 @@ class ForgetfulSaver(TheirSaver):
             super().put_writes(*args)
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_graph_that_lost_its_last_writes_gives_the_unbroken_result(seed):
     description, unbroken = describe(seed), CountingBuilder(stepwire)
     expected = finish(unbroken.build(description, stepwire.InMemorySaver()), unbroken)
-    world, saver = CountingBuilder(LANGGRAPH), ForgetfulSaver(Random(seed).randint(1, 25))
+    world, saver = CountingBuilder(langgraph()), ForgetfulSaver(Random(seed).randint(1, 25))
     theirs = world.build(description, saver)
     while saver.left > 0 and advance(theirs, world, is_ours=False):
         pass

@@ -8,9 +8,10 @@ import pytest
 from stepwire import Command, InMemorySaver, RecentStates, Send, StateGraph, interrupt, task
 from stepwire.checkpoints.adopted import Adopted, shown_id
 from stepwire.checkpoints.ids import CheckpointIds, created_at, interrupt_id
+from stepwire.checkpoints.journal import Journal
 from stepwire.checkpoints.model import Checkpoint, Outcome, PendingInput, Provenance
 from stepwire.constants import RETURN
-from stepwire.hosting import BLOCKING, Journal, ThreadReader
+from stepwire.hosting import BLOCKING, ThreadReader
 
 ID = "1f2085dd-d6ea-6efe-8000-92e766e17f31"
 TIME = "2027-01-04T16:42:44.190582+00:00"

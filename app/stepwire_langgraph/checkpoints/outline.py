@@ -76,7 +76,7 @@ class Outline:
 
     def oldest_first(self) -> Iterator[CheckpointTuple]:
         for address in sorted(self._addresses):
-            yield self._at_hand.pop(address, None) or self.read(address)
+            yield self._at_hand.pop(address) if address in self._at_hand else self.read(address)
 
     def read(self, address: Address) -> CheckpointTuple:
         config = self._config(checkpoint_ns=address.ns, checkpoint_id=address.checkpoint_id)
