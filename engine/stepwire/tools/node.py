@@ -127,7 +127,7 @@ class ToolNode:
         # A call's number outlasts an edit to the calls around it.
         identities = (ascii((attempt.tool_rounds, call["id"], call["name"])) for call in calls)
         numbered = zip(calls, map(attempt.numbering.of, identities), strict=True)
-        tasks = [attempt.task.child(node, call, number) for call, number in numbered]
+        tasks = [attempt.task.child(_naming(node, call), call, number) for call, number in numbered]
         await _run_together(tasks, attempt, waiter)
         return as_update([answer for task in tasks for answer in _result(task)], key)
 
@@ -220,6 +220,11 @@ def tool_call_node(attempt: TaskAttempt, action: Action, tags: Sequence[str] = (
         tags=(*caller.tags, *tags),
         hidden=True,
     )
+
+
+def _naming(node: PregelNode, call: ToolCall) -> PregelNode:
+    """The metadata ties a tool's spans, tokens and subgraphs to the call that they are part of."""
+    return replace(node, metadata={**node.metadata, "lc_tool_call_id": call["id"]})
 
 
 async def _run_together(tasks: Sequence[Task], attempt: TaskAttempt, waiter: Scheduler) -> None:
