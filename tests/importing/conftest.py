@@ -13,7 +13,7 @@ def shell(tmp_path):
     """In a project's folder, which is also that of `start_server`."""
     graphs = {
         name: f"{GRAPHS}:{name}"
-        for name in ("approval", "notes", "rebuilt", "ported", "unrelated", "held")
+        for name in ("approval", "notes", "rebuilt", "ported", "unrelated", "payment", "held")
     }
     (tmp_path / "langgraph.json").write_text(json.dumps({"graphs": graphs}))
     with Shell(tmp_path) as shell:

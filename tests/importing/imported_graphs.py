@@ -7,6 +7,7 @@ from typing import Annotated, TypedDict
 
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
@@ -36,6 +37,18 @@ notes = StateGraph(State).add_node(draft).add_edge(START, "draft")
 unrelated = StateGraph(State).add_node(send).add_edge(START, "send")
 ported = stepwire.StateGraph(State).add_edge(START, "draft")
 ported.add_sequence([draft, ("ask", lambda _: {"log": [stepwire.interrupt("Send it?")]}), send])
+
+
+@task
+def pay(amount):
+    with Path("paid").open("a") as paid:
+        paid.write(f"{amount}\n")
+
+
+@entrypoint()
+def payment(amount):
+    pay(amount).result()
+    return interrupt("Send a receipt?")
 
 
 def rebuilt(config):

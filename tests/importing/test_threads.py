@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from base64 import b64encode
+from dataclasses import make_dataclass
 from datetime import datetime
 from pathlib import Path
 
@@ -105,13 +106,39 @@ def test_a_paused_agent_is_answered_through_langgraphs_sdk(shell, file_source, s
 def test_a_port_takes_the_threads_and_another_graph_does_not(shell, file_source, start_server):
     file_source.ask("one", "two")
     refused = shell.pipe("import", file_source.url, "--graph", "unrelated")
-    assert refused.returncode == 1 and "'one': It seems to be another graph's" in refused.stderr
-    done = shell.pipe("import", file_source.url, "--graph", "unrelated", "--thread", "two")
+    assert refused.returncode == 1 and "'one': The graph has none of its nodes" in refused.stderr
+    done = shell.pipe(
+        "import", file_source.url, "--graph", "unrelated", "--thread", "two", "--lenient"
+    )
     assert done.returncode == 0, done
     done = shell.pipe("import", file_source.url, "--graph", "ported")
     assert done.stdout.startswith("Threads: 1 imported, 1 already here."), done
     run = start_server().resume({"thread_id": "one"}, resume="ok")
     assert (run["graph"], run["output"]["log"]) == ("ported", ["hello", "drafted", "ok", "sent"])
+
+
+def test_graphs_that_share_a_saver_each_get_their_own(
+    shell, file_source, start_server, monkeypatch
+):
+    from tests.importing.imported_graphs import payment
+
+    monkeypatch.chdir(shell.folder)
+    file_source.ask("asked")
+    with file_source.saver() as saver:
+        payment.copy({"checkpointer": saver}).invoke(5, {"configurable": {"thread_id": "paid"}})
+    done = shell.pipe("import", file_source.url, "--graph", "approval")
+    assert "'paid': The graph lacks the node that waits for an answer" in done.stderr, done
+    done = shell.pipe("import", file_source.url, "--graph", "payment")
+    assert done.stdout.startswith("Threads: 1 already here, 1 imported."), done
+    assert start_server().resume({"thread_id": "paid"}, resume="no")["output"] == "no"
+    assert (shell.folder / "paid").read_text() == "5\n"
+
+
+def test_objects_of_a_lost_class_are_not_flattened_in_silence(shell, file_source):
+    file_source.ask("one", log=[make_dataclass("Gone", ["number"])(1)])
+    done = shell.pipe("import", file_source.url, "--graph", "approval")
+    assert done.returncode == 1 and ".Gone'] would become plain data" in done.stderr, done
+    assert shell.pipe("import", file_source.url, "--graph", "approval", "--lenient").returncode == 0
 
 
 def test_threads_of_the_same_age_fill_several_pages(shell, file_source):

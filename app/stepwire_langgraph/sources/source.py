@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any, ClassVar, NamedTuple
 
-from langgraph.checkpoint.base import BaseCheckpointSaver, Checkpoint
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
@@ -23,6 +23,7 @@ from stepwire import Pregel, Record
 from stepwire_langgraph import private
 from stepwire_langgraph.checkpoints import ThreadNotConvertible, convert_thread
 from stepwire_langgraph.sources.database import Condition, Row, SourceDatabase, SourceError
+from stepwire_langgraph.sources.fit import Needs, noting_lost_classes
 
 _ITEM_COLUMNS = {"prefix", "key", "value", "created_at", "updated_at"}
 _ITEMS = "SELECT * FROM store"
@@ -51,6 +52,15 @@ class SourceThread:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     created_at: datetime | None = None
     updated_at: datetime | None = None
+
+
+class Reading(NamedTuple):
+    """A thread as it was at one moment."""
+
+    thread: SourceThread
+    """With its times."""
+    records: list[Record]
+    needs: Needs
 
 
 class SourceItem(NamedTuple):
@@ -100,21 +110,18 @@ class Source:
                 self._item, self._database.scan(_ITEMS, self._items(), ["prefix", "key"])
             )
 
-    def read(self, thread: SourceThread, graph: Any) -> tuple[SourceThread, list[Record]]:
-        """The thread as it is at one moment, with its times, and all its records.
-
-        Its version is the one that was listed. So if it has changed since, it is read again later.
-        """
-        with self._database.snapshot(_serde_of(graph)) as plain:
+    def read(self, thread: SourceThread, graph: Any) -> Reading:
+        """It keeps the version that was listed, so a change since then is imported again."""
+        with self._database.snapshot(_serde_of(graph)) as plain, noting_lost_classes() as lost:
             saver = plain if isinstance(graph, Pregel) else private.with_graphs_types(graph, plain)
             newest = _root_checkpoint(saver, thread.id, None)
-            if thread.graph is None and thread.id not in self.selection.thread_ids:
-                _refuse_other_graphs(graph, newest)
             records = list(convert_thread(graph, plain, thread.id))
             oldest_id = min(record.checkpoint_id for record in records if not record.ns)
-            first = thread.created_at or _root_checkpoint(saver, thread.id, oldest_id)["ts"]
-        last = thread.updated_at or newest["ts"]
-        return replace(thread, created_at=in_utc(first), updated_at=in_utc(last)), records
+            oldest = _root_checkpoint(saver, thread.id, oldest_id)
+        created_at = thread.created_at or in_utc(oldest.checkpoint["ts"])
+        updated_at = thread.updated_at or in_utc(newest.checkpoint["ts"])
+        timed = replace(thread, created_at=created_at, updated_at=updated_at)
+        return Reading(timed, records, Needs.of(newest, lost))
 
     def _thread(self, row: Row) -> SourceThread:
         """Most writes add a row. A task's question, answer or error replaces its earlier one."""
@@ -178,22 +185,12 @@ def _serde_of(graph: Any) -> SerializerProtocol:
 
 def _root_checkpoint(
     saver: BaseCheckpointSaver[Any], thread_id: str, checkpoint_id: str | None
-) -> Checkpoint:
+) -> CheckpointTuple:
     """Without an id, the newest."""
     place = {"thread_id": thread_id, "checkpoint_ns": "", "checkpoint_id": checkpoint_id}
-    if (checkpoint := saver.get({"configurable": place})) is None:
+    if (checkpoint := saver.get_tuple({"configurable": place})) is None:
         raise ThreadNotConvertible("It has no checkpoint of a root graph.")
     return checkpoint
-
-
-def _refuse_other_graphs(graph: Any, newest: Checkpoint) -> None:
-    """Several graphs may share a saver. Nodes come and go, so one in common is enough."""
-    ran = sorted(node for node in newest["versions_seen"] if not node.startswith("__"))
-    if ran and not any(node in graph.nodes for node in ran):
-        raise ThreadNotConvertible(
-            f"It seems to be another graph's, since this one has none of its nodes {ran}. To take "
-            "it even so, name it with --thread."
-        )
 
 
 def in_utc(time: datetime | str) -> datetime:

@@ -315,6 +315,7 @@ def encrypt(**options: Any) -> None:
     "--namespace", "namespaces", metavar="A.B", multiple=True, help="Take the items under this one."
 )
 @option("--owner", metavar="NAME", help="Who gets them. {user} stands for Aegra's user.")
+@option("--lenient", is_flag=True, help="Also take threads whose nodes or classes are gone.")
 @_config
 @_database_url
 def import_(source_url: str, config: str | None, database_url: str | None, **choices: Any) -> None:

@@ -37,6 +37,7 @@ class ImportCommand:
     thread_ids: tuple[str, ...]
     id_prefixes: tuple[str, ...]
     namespaces: tuple[str, ...]
+    lenient: bool
 
     def run(self, source_url: str) -> bool:
         """Whether all that was chosen is here now."""
@@ -62,7 +63,8 @@ class ImportCommand:
 
         # All is checked first, so that a wrong command makes no database.
         owners = Owners(self.owner, self.settings, source)
-        threads = ThreadImport(source, await load_graphs(read_project(config)), self.graph, owners)
+        graphs = await load_graphs(read_project(config))
+        threads = ThreadImport(source, graphs, self.graph, owners, lenient=self.lenient)
         tallies = Tally("Threads", source.count_threads()), Tally("Items", source.count_items())
         storage = await _open_storage(self.settings)
         database = storage.database

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from stepwire import InMemorySaver, InMemoryStore, PregelTask, Record
+from stepwire import InMemorySaver, InMemoryStore, PregelTask, Record, StateSnapshot
 from stepwire_langgraph.checkpoints import ThreadNotConvertible
 from stepwire_langgraph.sources import Source, SourceError, SourceThread
 from stepwire_server.errors import RequestError, StartupError, Unavailable
@@ -29,7 +29,7 @@ _REFUSALS: Mapping[Standing, str] = {
 
 
 class ThreadImport:
-    """`default_graph` is for the threads that don't name theirs."""
+    """`default_graph` is for threads that name none. `lenient` takes those with unmet needs too."""
 
     def __init__(
         self,
@@ -37,11 +37,14 @@ class ThreadImport:
         graphs: Mapping[str, ServedGraph],
         default_graph: str | None,
         owners: Owners,
+        *,
+        lenient: bool,
     ) -> None:
         self._source = source
         self._graphs = graphs
         self._default_graph = default_graph
         self._owners = owners
+        self._lenient = lenient
         if default_graph is not None or (not source.describes_threads and source.count_threads()):
             try:
                 self._graph(default_graph)
@@ -82,12 +85,15 @@ class ThreadImport:
             return _new_thread(found, owner, found.metadata), ()
         graph = self._graph(found.graph or self._default_graph)
         # Off the loop, which must go on telling PostgreSQL that the database's lock is in use.
-        found, records = await asyncio.to_thread(self._source.read, found, graph.source)
+        found, records, needs = await asyncio.to_thread(self._source.read, found, graph.source)
+        state = await _state_of(found.id, records, graph)
+        if not self._lenient and (unmet := needs.unmet(graph.node_names, state)):
+            raise NotImportable(f"{unmet} To take it even so, add --lenient.")
         # Chat lists find their threads by these labels.
         labels = {"graph_id": graph.name, "assistant_id": assistant_id(graph.name)}
         missing = {key: value for key, value in labels.items() if not found.metadata.get(key)}
         thread = _new_thread(found, owner, {**found.metadata, **missing})
-        await _settle(thread, graph, records)
+        _settle(thread, graph, state)
         return thread, records
 
     def _graph(self, name: str | None) -> ServedGraph:
@@ -114,12 +120,16 @@ def _new_thread(found: SourceThread, owner: str, metadata: Mapping[str, Any]) ->
     )
 
 
-async def _settle(thread: Thread, graph: ServedGraph, records: Sequence[Record]) -> None:
-    """Leave the thread as a run would have, by reading its state as the server will."""
+async def _state_of(thread_id: str, records: Sequence[Record], graph: ServedGraph) -> StateSnapshot:
+    """As the server will read it."""
     saver = InMemorySaver()
-    saver.save(thread.id, records)
-    config = {"configurable": {"thread_id": thread.id}}
-    state = await graph.state(GraphStorage(saver, InMemoryStore(), config))
+    saver.save(thread_id, records)
+    config = {"configurable": {"thread_id": thread_id}}
+    return await graph.state(GraphStorage(saver, InMemoryStore(), config))
+
+
+def _settle(thread: Thread, graph: ServedGraph, state: StateSnapshot) -> None:
+    """Leave the thread as a run that ended in this state would have."""
     thread.graph, thread.engine, thread.epoch = graph.name, ENGINE, 1
     thread.resumable, thread.interrupts = bool(state.tasks), dumps(state.interrupts)
     if failed := next((task for task in state.tasks if task.error), None):
