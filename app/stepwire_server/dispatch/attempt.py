@@ -28,11 +28,12 @@ from stepwire_server.executor.calls import ReadState, ThreadRef
 from stepwire_server.executor.channel import CallFailed
 from stepwire_server.executor.protocol import Assignment, Ended, Report
 from stepwire_server.json_text import dumps, error_json, loads
-from stepwire_server.model import RETURNED, Run, RunOptions, Thread
+from stepwire_server.model import HOSTED, RETURNED, Run, RunOptions, Thread
 from stepwire_server.pool.executors import Executors
 from stepwire_server.pool.handle import Handle, Loss
 from stepwire_server.runs import lifecycle
 from stepwire_server.runs.lifecycle import RunOutcome
+from stepwire_server.runs.migration import Migration
 from stepwire_server.storage.events import RESTART
 from stepwire_server.storage.packing import unpack
 from stepwire_server.storage.records import latest_checkpoint
@@ -128,6 +129,8 @@ class Attempt:
             return None
 
     async def _perform(self, storage: Storage, max_crashes: int) -> Loss | None:
+        if self._claim.thread.engine == HOSTED and not await self._convert_thread(storage):
+            return None
         assignment = await self._assignment(storage)
         if not self._handle.outcome.done():
             self._executors.execute(self._handle, assignment)
@@ -139,6 +142,22 @@ class Attempt:
         await self._store(await self._outcome(ended))
         return None
 
+    async def _convert_thread(self, storage: Storage) -> bool:
+        """Returns False if that can't be done, and the attempt has ended."""
+        try:
+            await Migration(storage, self._executors).for_attempt(self._claim.thread, self.run)
+        except Superseded:
+            raise
+        except (RequestError, CallFailed) as error:
+            self.events.is_complete = True
+            applied = bool(await storage.read(partial(latest_checkpoint, run=self.run), retry=True))
+            reason = error_json("ThreadNotConvertible", str(error))
+            failed = RunOutcome(status="error", applied=applied, error=reason)
+            suspended = RunOutcome(status="drained", applied=applied)
+            await self._store(suspended if self._handle.is_suspended else failed)
+            return False
+        return True
+
     async def _assignment(self, storage: Storage) -> Assignment:
         run, thread = self.run, self._claim.thread
         newest = await self._recorder.open(self)
@@ -148,7 +167,6 @@ class Attempt:
             run_id=run.id,
             attempt=run.attempt,
             graph=run.graph,
-            engine=thread.engine,
             owner=run.owner,
             thread_id=run.thread_id,
             thread_key=thread.key,
