@@ -14,9 +14,9 @@ import pytest
 
 pytest.importorskip("langgraph")
 
-from langgraph import errors, func, runtime, types
+from langgraph import errors, func, pregel, runtime, types
 from langgraph import graph as lg_graph
-from langgraph.channels import DeltaChannel
+from langgraph.channels import DeltaChannel, LastValue
 from langgraph.channels.transcript import TranscriptChannel
 from langgraph.checkpoint.memory import InMemorySaver as TheirSaver
 
@@ -130,7 +130,7 @@ def describe(seed):
             node.tools = node.tools[:1]
         node.requests = node.requests[:1]
         if node.subgraph:  # LangGraph's retry starts a subgraph over.
-            node.attempts, node.failures, node.handled = 1, min(node.failures, 1), False
+            node.attempts, node.failures, node.handled = 1, min(node.failures, seed % 2), False
     for node in description.nodes:
         if node.subgraph and not (has_sends or node.tools):
             node.subgraph.checkpointer = True
@@ -286,6 +286,35 @@ def test_a_long_history_is_whole_and_its_size_follows_its_content(state, durabil
     assert operator.eq(*histories)
     assert sum(len(it.data) for it in convert_thread(theirs, their_saver, "t")) < 8 * 30 * 2000
     assert len(ours.invoke({"log": ["more"]}, THREAD)["log"]) == 62
+
+
+def test_an_undeclared_subgraph_folds_its_writes_with_its_callers_reducer():
+    hidden = {"inner": line(("work", lambda _: {"log": ["w"]}), ("ask", ask_twice), state=Deltas)}
+    call = ("call", lambda _: hidden["inner"].invoke({"log": ["in"]}))
+    theirs = line(call, state=Deltas, checkpointer=TheirSaver())
+    theirs.invoke({"log": []}, THREAD)
+    theirs.invoke(types.Command(resume="a"), THREAD)
+    assert imported(theirs).invoke(answer(theirs, "b"), THREAD) == {"log": ["in", "w", "a", "b"]}
+    with pytest.raises(ThreadNotConvertible, match="no reducer"):
+        imported(theirs, stepwire.StateGraph(dict).add_edge("__start__", "__end__").compile())
+
+
+def test_a_bare_pregel_goes_on_from_its_channels(their_saver):
+    def node(source, target, action):
+        return pregel.NodeBuilder().subscribe_only(source).do(action).write_to(target)
+
+    theirs = pregel.Pregel(
+        nodes={"one": node("a", "b", str.upper), "two": node("b", "c", lambda it: it * 2)},
+        channels={name: LastValue(str) for name in "abc"},
+        input_channels="a",
+        output_channels="c",
+        interrupt_before_nodes=["two"],
+        checkpointer=their_saver,
+    )
+    theirs.invoke("x", THREAD)
+    ours = imported(theirs)
+    check_history(ours, theirs)
+    assert ours.invoke(None, THREAD) == "XX"
 
 
 class Transcript(TypedDict):
