@@ -99,17 +99,19 @@ NO_TASK = "00000000-0000-0000-0000-000000000000"
 
 def whole_value(saver: Any, config: Any, stored: Any) -> Any:
     """A channel's value, given a snapshot of it, a reference to its transcript, or itself."""
-    from langgraph.checkpoint.serde.types import _DeltaSnapshot, _TranscriptRef
-    from langgraph.pregel._checkpoint import _entry_values
+    kind = type(stored)  # Told by name, since older versions have neither class.
+    name = kind.__name__ if kind.__module__.startswith("langgraph.") else None
+    if name == "_TranscriptRef":
+        from langgraph.pregel._checkpoint import _entry_values
 
-    if isinstance(stored, _TranscriptRef):
         return _entry_values(saver.get_transcript(config=config, ref=stored))
-    return stored.value if isinstance(stored, _DeltaSnapshot) else stored
+    return stored.value if name == "_DeltaSnapshot" else stored
 
 
 def with_graphs_types(graph: Any, saver: Any) -> Any:
     """The saver as the graph would use it: in strict mode, one that restores its state's types."""
-    return graph._apply_checkpointer_allowlist(saver)
+    apply = getattr(graph, "_apply_checkpointer_allowlist", None)
+    return apply(saver) if apply else saver
 
 
 def migrate_checkpoint(graph: Any, path: list[str], checkpoint: Any) -> bool:
