@@ -143,13 +143,17 @@ async def _perform(attempt: TaskAttempt) -> list[Write]:
             if signal.command.graph is not None:
                 raise
             value = list(signal.commands) if signal.commands[1:] else signal.command
+            if run.graph.dialect:  # On LangGraph, a handoff's messages are only in the update.
+                given = None
         if attempt.calls:
             await attempt.calls.wait()
         if attempt.trace:
             attempt.trace.output = value
         writes = node.write(value)
-        if attempt.extra_writes:
-            writes = attempt.extra_writes + writes
+        if attempt.calls:
+            attempt.extra_writes += attempt.calls.extra_writes()
+        if extra := attempt.extra_writes:
+            writes = writes + extra if task.is_call else extra + writes
         if node.routers:
             writes = await route(attempt, value, writes)
         if given is not None:

@@ -6,6 +6,7 @@ import asyncio
 from functools import partial
 from typing import Any, Protocol
 
+from stepwire.constants import Write
 from stepwire.pregel.context import Caller
 from stepwire.pregel.tasks import Task
 from stepwire.scheduling import BoundedTaskGroup, Promise
@@ -55,6 +56,10 @@ class Calls:
         stops = [error for error in errors if isinstance(error, GraphInterrupt | GraphDrained)]
         if stops and (signal := combined_signal([*stops, caller_signal])):
             raise signal from None
+
+    def extra_writes(self) -> list[Write]:
+        """What the calls wrote to the state, which each has stored after its result."""
+        return [write for task, _ in self._made for write in (task.writes or ())[1:]]
 
     async def stop(self) -> None:
         for _, promise in self._made:

@@ -24,6 +24,7 @@ from typing import Any
 from stepwire.annotations import is_dataclass_or_model
 from stepwire.cache import default_cache_key
 from stepwire.errors import CodecError
+from stepwire.messages import is_message, message_to_wire
 
 _DEEPEST = 4
 
@@ -41,6 +42,17 @@ class Numbering:
         """A number that is as good as unique to an identity, and to each repetition of it."""
         text = f"{identity}{self.next(identity) + 1}"
         return int.from_bytes(blake2b(text.encode(), digest_size=6).digest())
+
+
+def without_message_ids(value: Any, depth: int = _DEEPEST) -> Any:
+    """A message that is made anew each time that its node runs may be given a random id."""
+    if is_message(value):
+        return {key: item for key, item in message_to_wire(value).items() if key != "id"}
+    if depth and type(value) is dict:
+        return {key: without_message_ids(item, depth - 1) for key, item in value.items()}
+    if depth and type(value) in (list, tuple):
+        return type(value)(without_message_ids(item, depth - 1) for item in value)
+    return value
 
 
 def fingerprint(value: Any, depth: int = _DEEPEST) -> str:

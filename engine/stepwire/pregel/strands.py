@@ -24,7 +24,7 @@ from typing import Any
 
 _CALLS_NODES = frozenset({"stepwire.pregel.attempts", "stepwire.scheduling.schedulers"})
 _RUNS_TASKS = frozenset({"asyncio.base_events", "asyncio.events", "asyncio.runners"})
-_LIBRARIES = ("asyncio.", "langchain_core.", "langgraph.")
+_LIBRARIES = ("asyncio.", "langchain_core.", "langgraph.", "langsmith.")
 _TO_A_THREAD = frozenset({"to_thread", "run_in_executor"})
 _BY_COMPLETION = frozenset(
     {

@@ -17,7 +17,7 @@ from stepwire.equality import are_equal
 from stepwire.errors import NodeError
 from stepwire.pregel.calls import Calls, TaskRunner
 from stepwire.pregel.context import RunContext
-from stepwire.pregel.numbering import Numbering, fingerprint
+from stepwire.pregel.numbering import Numbering, fingerprint, without_message_ids
 from stepwire.pregel.options import lasting_ns
 from stepwire.pregel.strands import asking_function, in_program_order
 from stepwire.pregel.tasks import Task
@@ -136,16 +136,19 @@ class TaskAttempt:
         interrupt_id, answer = self.answer_to(value, response_schema)
         return validated(answer, response_schema, interrupt_id)
 
-    def answer_to(self, value: Any, response_schema: Any) -> tuple[str, Any]:
-        """The id and the answer of the task's next question, or a pause if it has none yet."""
-        interrupt_id, answers = self._question_id(value), self.run.resumption.answers
+    def answer_to(self, value: Any, response_schema: Any, asker: str = "") -> tuple[str, Any]:
+        """The id and the answer of the task's next question, or a pause if it has none yet.
+
+        `asker` tells apart concurrent questions that are alike. By default, their functions do.
+        """
+        interrupt_id, answers = self._question_id(value, asker), self.run.resumption.answers
         if interrupt_id in answers:
             return interrupt_id, answers[interrupt_id]
         raise GraphInterrupt(
             (Interrupt(value, interrupt_id, response_schema=published(response_schema)),)
         )
 
-    def _question_id(self, value: Any) -> str:
+    def _question_id(self, value: Any, asker: str) -> str:
         task = self.task
         if self.in_program_order():
             return ids.interrupt_id(task.id, self.numbering.next("question"))
@@ -153,7 +156,7 @@ class TaskAttempt:
         for shown in task.asked if task.checkpoint.counts_all_calls else ():
             if are_equal(shown.value, value) and not self.numbering.next(shown.id):
                 return shown.id
-        number = self.numbering.of(fingerprint(("question", asking_function(), value)))
+        number = self.numbering.of(fingerprint(("question", asker or asking_function(), value)))
         return ids.interrupt_id(task.id, number)
 
     def in_program_order(self) -> bool:
@@ -175,6 +178,8 @@ class TaskAttempt:
         runs_once = self.run.place.saver is None and not self.task.node.retry
         if runs_once or self.task.checkpoint.counts_all_calls or self.in_program_order():
             return self.numbering.next(kind)
+        if kind == "subgraph":
+            content = without_message_ids(content)
         return self.numbering.of(fingerprint((kind, *content)))
 
     def subgraph_ns(self, graph: GraphSpec, input: Any) -> str:

@@ -129,6 +129,7 @@ class ToolNode:
         numbered = zip(calls, map(attempt.numbering.of, identities), strict=True)
         tasks = [attempt.task.child(node, call, number) for call, number in numbered]
         await _run_together(tasks, attempt, waiter)
+        attempt.extra_writes += [write for task in tasks for write in (task.writes or ())[1:]]
         return as_update([answer for task in tasks for answer in _result(task)], key)
 
     def _read(self, input: Any, attempt: TaskAttempt) -> tuple[list[ToolCall], Any, str | None]:
