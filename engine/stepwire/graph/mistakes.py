@@ -76,9 +76,9 @@ def uneven_fan_ins(blueprint: Blueprint) -> Iterator[Mistake]:
 class Lookout:
     """Watches the runs of one compiled graph."""
 
-    def __init__(self, blueprint: Blueprint, graph_name: str) -> None:
+    def __init__(self, blueprint: Blueprint, graph_name: str, logged: set[Any]) -> None:
         self._graph_name = graph_name
-        self._logged: set[tuple[str, str]] = set()
+        self._logged = logged
         self._outline = blueprint.outline
         self._actions = {name: node.action for name, node in blueprint.nodes.items()}
         self._keys = blueprint.keys
@@ -89,8 +89,9 @@ class Lookout:
                 self._edges[source].add(end)
 
     def report(self, mistake: Mistake) -> None:
-        if mistake[:2] not in self._logged:
-            self._logged.add(mistake[:2])
+        key = (self._graph_name, *self._actions, mistake.kind, mistake.node)
+        if key not in self._logged:
+            self._logged.add(key)
             log.warning("In graph %r, node %r %s", self._graph_name, mistake.node, mistake.advice)
 
     def check_result(self, node: str, result: Any) -> None:

@@ -179,7 +179,7 @@ class Pregel:
         from stepwire.streams.v3 import GraphRunStream
 
         GraphRunStream.check(version, options)
-        keys, factories = self.stream_channels, [*self.stream_transformers, *(transformers or ())]
+        keys, factories = self.stream_channels, self._transformers(transformers)
         prepare = partial(calling.prepare, self.spec, input, config, options, BLOCKING, keys)
         return GraphRunStream.over(prepare, self.spec.as_state, factories)
 
@@ -215,10 +215,14 @@ class Pregel:
         from stepwire.streams.v3 import AsyncGraphRunStream
 
         AsyncGraphRunStream.check(version, options)
-        factories = [*self.stream_transformers, *(options.pop("transformers", None) or ())]
+        factories = self._transformers(options.pop("transformers", None))
         keys, scheduler = self.stream_channels, AsyncioScheduler()
         prepare = partial(calling.prepare, self.spec, input, config, options, scheduler, keys)
         return AsyncGraphRunStream.over(prepare, self.spec.as_state, factories)
+
+    def _transformers(self, given: Sequence[Factory] | None) -> Sequence[Factory]:
+        factories, dialect = [*self.stream_transformers, *(given or ())], self.spec.dialect
+        return dialect.adapt_transformers(factories) if dialect else factories
 
     async def arun(
         self, input: Any, config: Config, *listeners: Listener, **options: Unpack[HostOptions]
@@ -319,7 +323,9 @@ class Pregel:
     def clear_cache(self, nodes: Collection[str] | None = None) -> None:
         if self.cache is None:
             raise ValueError("No cache is set for this graph. Pass one to compile().")
-        self.cache.clear(nodes or self.nodes)
+        policies = {name: node.cache for name, node in self.spec.nodes.items() if node.cache}
+        renamed = {name: policy.name for name, policy in policies.items() if policy.name}
+        self.cache.clear([renamed.get(name, name) for name in nodes or self.nodes])
 
     async def aclear_cache(self, nodes: Collection[str] | None = None) -> None:
         self.clear_cache(nodes)

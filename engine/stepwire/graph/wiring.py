@@ -41,7 +41,8 @@ from stepwire.spec.writes import WriteMapper
 
 
 def compile_blueprint(blueprint: Blueprint, **settings: Any) -> GraphSpec:
-    lookout = Lookout(blueprint, settings["name"])
+    dialect = settings.get("dialect")
+    lookout = Lookout(blueprint, settings["name"], dialect.logged_mistakes if dialect else set())
     for mistake in uneven_fan_ins(blueprint):
         lookout.report(mistake)
     form = settings["message_form"]

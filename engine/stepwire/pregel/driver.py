@@ -184,6 +184,8 @@ class Driver:
         self._runner = PregelRunner(context, loop.admit, loop.commit)
         if not has_input:
             loop.report.values(loop_state.channels)
+            if context.graph.dialect:
+                await context.graph.dialect.on_resume(context, loop_state.checkpoint.id)
         if loop_state.journal and (not has_input or context.durability == "sync"):
             # No node acts on an answer that could still be lost.
             await loop_state.journal.wait_saved()
@@ -231,6 +233,9 @@ class Driver:
         elif isinstance(stop, ParentCommand) and self.context.caller:
             stop = ParentCommand(*(replace(command, graph=None) for command in stop.commands))
         await self._close(stores=stop is not None or not self._is_dispensable())
+        if self._pause and (loop := self._loop) and (dialect := self.context.graph.dialect):
+            paused_at = loop.state.checkpoint.id
+            await dialect.on_pause(self.context, paused_at, loop.status, self._pause.interrupts)
         return stop
 
     def _is_dispensable(self) -> bool:

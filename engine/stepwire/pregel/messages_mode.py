@@ -57,13 +57,20 @@ def note_input(run: RunContext, input: Any) -> list[Any]:
 
 
 def send_new_messages(
-    attempt: TaskAttempt, unnamed: Sequence[Any], result: Any, writes: Sequence[Write]
+    attempt: TaskAttempt,
+    unnamed: Sequence[Any],
+    result: Any,
+    writes: Sequence[Write],
+    metadata: dict[str, Any] | None = None,
 ) -> None:
     """Send the messages that a task returned, unless it was given them or they have been sent.
 
     `unnamed` are the messages that it was given without an id. They get one by being written.
     """
-    if type(result) is dict:
+    if attempt.run.graph.dialect and (updates := _updates_in(result)):
+        # In the writes, a text or a pair has become a message, which LangGraph would not send.
+        writes = [item for update in updates for item in update.items()]
+    elif type(result) is dict:
         written = dict(writes)  # A message under a key that the state lacks is sent all the same.
         writes = [*writes, *(item for item in result.items() if item[0] not in written)]
     sent = sent_ids(attempt.run)
@@ -75,7 +82,15 @@ def send_new_messages(
     for message in returned:
         if message.id not in sent:
             sent.add(message.id)
-            send((message, attempt.metadata))
+            send((message, metadata or attempt.metadata))
+
+
+def _updates_in(result: Any) -> list[dict[str, Any]]:
+    """The dicts that a node returned, bare or as the updates of any library's commands."""
+    if type(result) is dict:
+        return [result]
+    updates = (getattr(item, "update", None) for item in _items(result))
+    return [update for update in updates if type(update) is dict]
 
 
 def _messages_in(writes: Sequence[Write], sent: set[str], *, plain: bool) -> Iterator[Any]:

@@ -27,10 +27,13 @@ def new_driver(
         observers.append(lambda driver, input: trace.around(input, lambda: driver.result().values))
     if context.caller and "lifecycle" in context.caller.run.modes:
         observers.append(_report_lifecycle)
+    dialect = context.graph.dialect
+    if context.caller and dialect and (observer := dialect.observer(context)):
+        observers.append(observer)
     if not observers:
         return Driver(context, input, keys, queue)
     driver = _ObservedDriver(context, input, keys, queue)
-    driver.spans = [observer(driver, input) for observer in observers]
+    driver.spans = [observe(driver, input) for observe in observers]
     return driver
 
 

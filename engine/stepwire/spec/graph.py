@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -35,6 +35,18 @@ class Dialect(NamedTuple):
     """Makes what a run raises something that the library's users can catch."""
     complete_config: Callable[[Any, Config], None]
     """Adds to an attempt's config what the library's functions look for."""
+    relays: Callable[[Any], list[Any]]
+    """Makes the callback handlers that those functions look for, for an attempt."""
+    adapt_transformers: Callable[[Sequence[Any]], Sequence[Any]]
+    """Makes that library's stream transformers fit for the engine's runs."""
+    observer: Callable[[Any], Any]
+    """Given a subgraph's run, what surrounds that, or None."""
+    on_resume: Callable[[Any, str], Awaitable[None]]
+    """Given a run and a checkpoint's id, says that the run goes on from there."""
+    on_pause: Callable[[Any, str, str, Any], Awaitable[None]]
+    """Given a root run, a checkpoint's id, the loop's status and the interrupts, says so."""
+    logged_mistakes: set[Any]
+    """Shared by its graphs, since that library's users may build one anew for each run."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

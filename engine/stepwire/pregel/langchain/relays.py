@@ -24,20 +24,22 @@ def relays_for(attempt: TaskAttempt) -> list[BaseCallbackHandler]:
         relays.append(_TokenRelay(attempt))
     if "tools" in modes:
         relays.append(_ToolRelay(attempt))
+    if dialect := attempt.run.graph.dialect:
+        relays += dialect.relays(attempt)
     return relays
 
 
 def remove_relays(manager: BaseCallbackManager) -> None:
     """A relay speaks for one task, so no other task may inherit it."""
-    for relay in [handler for handler in manager.handlers if isinstance(handler, _Relay)]:
+    for relay in [handler for handler in manager.handlers if isinstance(handler, Relay)]:
         manager.remove_handler(relay)
 
 
-class _Relay(BaseCallbackHandler):
+class Relay(BaseCallbackHandler):
     run_inline = True
 
 
-class _ToolRelay(_Relay):
+class _ToolRelay(Relay):
     """Passes the calls of a task's LangChain tools to the `tools` stream."""
 
     def __init__(self, attempt: TaskAttempt) -> None:
@@ -71,7 +73,7 @@ class _ModelCall:
     message_id: str | None = None
 
 
-class _TokenRelay(_Relay):
+class _TokenRelay(Relay):
     """Passes what a task's chat models say to the `messages` stream."""
 
     def __init__(self, attempt: TaskAttempt) -> None:

@@ -85,9 +85,13 @@ class GraphTrace:
             raise
         await self._span.end(output())
 
+    def callbacks(self) -> Any:
+        """A manager whose calls are reported under the graph's span."""
+        return self._span.child_callbacks()
+
     def task(self, attempt: TaskAttempt, perform: Perform) -> Awaitable[list[Write]]:
         inherited = attempt.task.is_call and ambient_callbacks()
-        manager = _configure(self.run, inherited or self._span.child_callbacks())
+        manager = _configure(self.run, inherited or self.callbacks())
         remove_relays(manager)
         return _TaskTrace(attempt).perform(manager, partial(perform, attempt))
 

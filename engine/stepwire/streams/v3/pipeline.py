@@ -105,6 +105,8 @@ class Pipeline:
             is_channel = all(hasattr(value, method) for method in _CHANNEL_METHODS)
             extensions[key] = self._bind(value, is_native) if is_channel else value
         self.native.update(projections if is_native else ())
+        if hasattr(transformer, "bind_pump"):  # It makes streams of another library's kind.
+            transformer.bind_pump(self._pump)
 
     def _bind(self, given: Any, is_native: bool) -> StreamChannel[Any]:
         """A channel of another library is read through one of ours, to which its writes go."""

@@ -30,6 +30,10 @@ class Pump:
         self.blocking = blocking
         self._events = events
 
+    @property
+    def has_ended(self) -> bool:
+        return self._ending and (self._fetch is None or self._fetch.done())
+
     async def advance(self) -> None:
         """Return once there has been one more event, or the end."""
         if self.blocking:
