@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -41,11 +41,28 @@ def action_of(runnable: Runnable[Any, Any]) -> Action:
             raise our_signal(signal) from None
 
     if not _only_wraps_a_function(runnable):
-        return Action(runnable, call, acall, ("config",))
+        return Action(_Streamed(runnable), call, acall, ("config",))
     function, coroutine = vars(runnable)["func"], vars(runnable)["afunc"]
     if isinstance(coroutine, partial) and coroutine.func is run_in_executor:
         coroutine = None  # The engine has threads of its own for a sync function.
     return Action(function or coroutine, function and call, coroutine and acall, ("config",))
+
+
+class _Streamed(Runnable[Any, Any]):
+    """The engine streams a Runnable by itself, if a tracer wants its chunks."""
+
+    def __init__(self, runnable: Runnable[Any, Any]) -> None:
+        self.name, self._runnable = runnable.get_name(), runnable
+
+    def invoke(self, input: Any, config: Any = None, **options: Any) -> Any:
+        return self._runnable.invoke(input, config, **options)
+
+    async def astream(self, input: Any, config: Any = None, **options: Any) -> AsyncIterator[Any]:
+        try:
+            async for chunk in self._runnable.astream(input, config, **options):
+                yield chunk
+        except GraphBubbleUp as signal:
+            raise our_signal(signal) from None
 
 
 def steps_of(bound: Runnable[Any, Any]) -> Sequence[Runnable[Any, Any]]:
@@ -55,22 +72,25 @@ def steps_of(bound: Runnable[Any, Any]) -> Sequence[Runnable[Any, Any]]:
 
 
 def router_of(path: Runnable[Any, Any], keys: frozenset[str]) -> Action:
+    is_untraced = _only_wraps_a_function(path)
     if type(path) is private.RunnableCallable:
         path = copy(path)
-        path.trace = False  # The engine gives a router its span.
+        path.trace = False  # The engine gives a router its span, unless its source is a Runnable.
     action = action_of(path)
     source = action.source
     is_pure = (getattr(source, "__module__", None) or "").startswith(_PURE_ROUTERS) or (
         action.sync and cannot_block(action_for(source), keys)
     )
-    return replace(action, run_inline=bool(action.sync and is_pure))
+    return replace(
+        action, source=path if is_untraced else source, run_inline=bool(action.sync and is_pure)
+    )
 
 
 def task_node(
     function: Callable[..., Any],
     retry_policy: Sequence[lg.RetryPolicy] | None,
     cache_policy: lg.CachePolicy[Any] | None,
-    timeout: lg.TimeoutPolicy | None,
+    timeout: lg.TimeoutPolicy | None = None,
 ) -> PregelNode:
     runnable = private.task_runnable(function)
     return PregelNode(

@@ -13,7 +13,7 @@ from stepwire.graph.schemas import Managed
 from stepwire.policies import retry_policies
 from stepwire.spec.nodes import ResultWriter, select
 from stepwire_langgraph import private
-from stepwire_langgraph.channels import our_channel
+from stepwire_langgraph.channels import giving_ids, our_channel
 from stepwire_langgraph.nodes import AnyGraph, NodeConverter
 from stepwire_langgraph.values import our_writes
 
@@ -36,13 +36,15 @@ def convert_channel_graph(graph: AnyGraph, nodes: NodeConverter) -> Pregel:
     }
     for name, ours in converted.spec.nodes.items():
         nodes.complete(ours, graph.nodes[name])
+        ours.write = giving_ids(ours.write, graph.channels)
     return converted
 
 
 def _node(
     name: str, node: private.PregelNode, channels: Collection[str], nodes: NodeConverter
 ) -> RunnableNode:
-    if node.error_handler_node or not all(type(it) is private.ChannelWrite for it in node.writers):
+    has_handler = private.setting(node, "error_handler_node")
+    if has_handler or not all(type(it) is private.ChannelWrite for it in node.writers):
         raise private.unsupported(f"its node {name!r} has a writer or a handler of its own")
     entries = [entry for writer in node.writers for entry in vars(writer)["writes"]]
     named = [entry.channel for entry in entries if isinstance(entry, private.ChannelWriteEntry)]

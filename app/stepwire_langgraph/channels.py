@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, Self, cast
@@ -10,7 +10,6 @@ from typing import Any, Self, cast
 from langgraph import channels as lg
 from langgraph.errors import EmptyChannelError as TheirEmptyChannelError
 from langgraph.graph.message import add_messages as their_add_messages
-from langgraph.types import Overwrite as TheirOverwrite
 
 from stepwire import (
     MISSING,
@@ -22,7 +21,6 @@ from stepwire import (
     EphemeralValue,
     LastValue,
     NamedBarrierValue,
-    Overwrite,
     Topic,
     UntrackedValue,
     add_messages,
@@ -30,7 +28,9 @@ from stepwire import (
 from stepwire.annotations import bare
 from stepwire.channels import Channel
 from stepwire.graph.schemas import Managed
+from stepwire.spec.nodes import ResultWriter
 from stepwire_langgraph import private
+from stepwire_langgraph.values import our_value, their_value
 
 _BUILT_IN: dict[str, Callable[[Any, Any], Channel]] = {
     "AnyValue": lambda _, typ: AnyValue(typ),
@@ -64,6 +64,20 @@ def our_channel(key: str, theirs: Any) -> Channel | Managed:
     return _Foreign(theirs)
 
 
+def giving_ids(write: ResultWriter, channels: Mapping[str, Any]) -> ResultWriter:
+    """`write`, with ids for the messages that go to a `DeltaChannel`, whose reducer gives none."""
+    deltas = {key: it for key, it in channels.items() if isinstance(it, private.DeltaChannel)}
+    if not deltas:
+        return write
+
+    def identified(key: str, value: Any) -> Any:
+        return our_value(private.with_message_ids(deltas[key], their_value(value)))
+
+    return lambda result: [
+        (key, identified(key, value) if key in deltas else value) for key, value in write(result)
+    ]
+
+
 def _reducer(theirs: Any) -> Any:
     """Ours for `add_messages`, whose writes get their ids before they are stored."""
     if theirs is their_add_messages:
@@ -90,7 +104,7 @@ class _Foreign(BaseChannel[Any, Any, Any]):
             raise EmptyChannelError(f"Channel {self.key!r} is empty.") from None
 
     def update(self, values: Sequence[Any]) -> bool:
-        writes = [TheirOverwrite(it.value) if type(it) is Overwrite else it for it in values]
+        writes = list(map(their_value, values))
         return self._theirs.update(writes)
 
     def checkpoint(self) -> Any:
@@ -100,6 +114,9 @@ class _Foreign(BaseChannel[Any, Any, Any]):
     def from_checkpoint(self, checkpoint: Any) -> Self:
         stored = private.MISSING if checkpoint is MISSING else checkpoint
         return type(self)(self._theirs.from_checkpoint(stored), self.key)
+
+    def copy(self) -> Self:
+        return type(self)(self._theirs.copy(), self.key)
 
     def fresh(self) -> Self:
         return self.from_checkpoint(MISSING)

@@ -52,7 +52,7 @@ def for_langgraph(error: E) -> E:
     vars(twin).update(vars(error))
     twin.args, twin.__cause__ = error.args, error.__cause__
     if isinstance(error, GraphInterrupt):
-        twin.args = (tuple(map(_their_interrupt, error.interrupts)),)
+        twin.args = (tuple(map(their_interrupt, error.interrupts)),)
     elif isinstance(error, ParentCommand):
         twin.args = (their_command(error.command),)
     return twin.with_traceback(error.__traceback__)
@@ -76,11 +76,11 @@ def our_signal(signal: lg.GraphBubbleUp) -> Exception:
         return GraphInterrupt([our_interrupt(item) for item in signal.args[0]])
     if isinstance(signal, lg.ParentCommand):
         return ParentCommand(our_command(signal.args[0]))
-    return GraphDrained(signal.reason) if isinstance(signal, lg.GraphDrained) else signal
+    return GraphDrained(signal.reason) if isinstance(signal, private.GraphDrained) else signal
 
 
 def our_interrupt(item: TheirInterrupt[Any]) -> Interrupt:
-    return Interrupt(item.value, item.id, response_schema=item.response_schema)
+    return Interrupt(item.value, item.id, response_schema=private.setting(item, "response_schema"))
 
 
 def our_retries(policies: Iterable[TheirRetryPolicy] | None) -> tuple[RetryPolicy, ...]:
@@ -91,8 +91,11 @@ def our_retries(policies: Iterable[TheirRetryPolicy] | None) -> tuple[RetryPolic
     return tuple(converted(RetryPolicy(*policy)) for policy in listed or ())
 
 
-def _their_interrupt(item: Interrupt) -> TheirInterrupt[Any]:
-    return TheirInterrupt(item.value, item.id, response_schema=item.response_schema)
+def their_interrupt(item: Interrupt) -> TheirInterrupt[Any]:
+    theirs: TheirInterrupt[Any] = private.make(
+        TheirInterrupt, value=item.value, id=item.id, response_schema=item.response_schema
+    )
+    return theirs
 
 
 @cache

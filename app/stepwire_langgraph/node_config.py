@@ -12,17 +12,16 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields
+from contextvars import ContextVar
 from functools import partial
-from operator import attrgetter
 from threading import Lock
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import CallbackManager
-from langgraph import runtime as lg
-from langgraph.errors import NodeError
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.pregel.protocol import StreamProtocol
+from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
 
 from stepwire import InvalidUpdateError
@@ -37,7 +36,10 @@ from stepwire_langgraph.errors import for_langgraph, raising_for_langgraph
 from stepwire_langgraph.store import Store
 from stepwire_langgraph.values import our_writes
 
-_facts = attrgetter(*(field.name for field in fields(lg.ExecutionInfo)))
+_PLACE_KEYS = ("checkpoint_id", "checkpoint_map", "checkpoint_ns")
+
+ASKER: ContextVar[str] = ContextVar("stepwire_asker", default="")
+"""Which of a task's concurrent tool calls the code belongs to."""
 
 
 def complete_config(attempt: TaskAttempt, config: Config) -> None:
@@ -45,6 +47,10 @@ def complete_config(attempt: TaskAttempt, config: Config) -> None:
     # A custom event, as CopilotKit sends, is refused without a run for it to belong to.
     relays = config.get("callbacks") or []
     config["callbacks"] = CallbackManager(relays, list(relays), UUID(task.id))
+    # LangGraph hands down no default limit, so a graph that a tool calls gets LangChain's.
+    if config.get("recursion_limit") == private.DEFAULT_RECURSION_LIMIT:
+        del config["recursion_limit"]
+    private.complete_metadata(config)
     keys = config["configurable"]
     keys[private.SCRATCHPAD] = pad
     keys[private.TASK_ID] = task.id
@@ -57,15 +63,39 @@ def complete_config(attempt: TaskAttempt, config: Config) -> None:
     if modes := {mode for item in run.listeners if item.subgraphs for mode in item.modes}:
         keys[private.STREAM] = StreamProtocol(pad.relay, modes - {"lifecycle"})  # type: ignore[arg-type]
     if task.parent and task.parent.error and not task.is_call:
-        keys[private.NODE_ERROR] = NodeError(
+        keys[private.NODE_ERROR] = private.NodeError(
             task.parent.node.name, for_langgraph(task.parent.error)
         )
 
 
 def attempt_of(config: Mapping[str, Any] | None) -> TaskAttempt | None:
     """The attempt that a config belongs to, if that is one of a converted graph and is running."""
-    pad = (config or {}).get("configurable", {}).get(private.SCRATCHPAD)
-    return pad.attempt if isinstance(pad, Scratchpad) and not pad.attempt.task.ended else None
+    pad = _scratchpad(config)
+    return pad.attempt if pad and not pad.attempt.task.ended else None
+
+
+def is_of_a_task(config: Mapping[str, Any] | None) -> bool:
+    return _scratchpad(config) is not None
+
+
+def calling_attempt(config: Mapping[str, Any] | None) -> TaskAttempt | None:
+    """The attempt whose code makes a call with this config. It may have ended since it began."""
+    pad = _scratchpad(config) or _scratchpad(var_child_runnable_config.get())
+    return pad.attempt if pad else None
+
+
+def is_task_key(key: str) -> bool:
+    """Whether a key of `configurable` belongs to one task, and not to the run or its caller."""
+    return key.startswith(private.KEY_PREFIX) or key in _PLACE_KEYS
+
+
+def without_task(configurable: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: item for key, item in configurable.items() if not is_task_key(key)}
+
+
+def _scratchpad(config: Mapping[str, Any] | None) -> Scratchpad | None:
+    pad = ((config or {}).get("configurable") or {}).get(private.SCRATCHPAD)
+    return pad if isinstance(pad, Scratchpad) else None
 
 
 class Scratchpad:
@@ -84,7 +114,7 @@ class Scratchpad:
         asked = sys._getframe(1).f_locals
         schema = asked.get("response_schema")
         with raising_for_langgraph():
-            interrupt_id, answer = self.attempt.answer_to(asked["value"], schema)
+            interrupt_id, answer = self.attempt.answer_to(asked["value"], schema, ASKER.get())
             validated(answer, schema, interrupt_id)
         return self.resume.add(answer)
 
@@ -128,11 +158,12 @@ class _Answers(list[Any]):
 def _read(attempt: TaskAttempt, _: object, keys: str | Sequence[str], fresh: bool = False) -> Any:
     """The channels' values. `fresh` ones include what the task has written so far."""
     channels = attempt.task.channels
-    writes = attempt.extra_writes if fresh else ()
+    above = attempt.part_of.extra_writes if attempt.part_of else []
+    writes = above + attempt.extra_writes if fresh else ()
     return select(keys)(channels.preview(writes, final=False) if writes else channels.values)
 
 
-class _Control(lg.RunControl):
+class _Control(private.RunControl):  # type: ignore[misc]
     def __init__(self, attempt: TaskAttempt) -> None:
         self._ours = attempt.run.resources.control
 
@@ -148,16 +179,22 @@ class _Control(lg.RunControl):
         return self._ours.drain_reason
 
 
-def _runtime(attempt: TaskAttempt, user: Any) -> lg.Runtime[Any]:
+def _runtime(attempt: TaskAttempt, user: Any) -> Runtime[Any]:
     ours = attempt.runtime
-    store, server, info = ours.store, ours.server_info, _facts(ours.execution_info)
-    return lg.Runtime(
+    store, server = ours.store, ours.server_info
+    theirs: Runtime[Any] = private.make(
+        Runtime,
         context=ours.context,
         store=store if store is None or isinstance(store, BaseStore) else Store(store),
         stream_writer=ours.stream_writer,
         heartbeat=ours.heartbeat,
         previous=ours.previous,
-        execution_info=lg.ExecutionInfo(*info),
-        server_info=lg.ServerInfo(server.assistant_id, server.graph_id, user) if server else None,
+        execution_info=private.make(private.ExecutionInfo, **_fields(ours.execution_info)),
+        server_info=server and private.make(private.ServerInfo, **_fields(server) | {"user": user}),
         control=_Control(attempt),
     )
+    return theirs
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in record.__dataclass_fields__}

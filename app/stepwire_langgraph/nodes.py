@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from inspect import getattr_static
 from typing import Any, TypeAlias
 
 from langgraph.constants import TAG_HIDDEN
@@ -19,8 +20,6 @@ from stepwire_langgraph.errors import our_retries
 from stepwire_langgraph.values import our_timeout, our_trace_policy
 
 AnyGraph: TypeAlias = TheirPregel[Any, Any, Any, Any]
-
-_WAYS_TO_CALL = ("invoke", "ainvoke", "stream", "astream")
 
 
 class NodeConverter:
@@ -42,7 +41,7 @@ class NodeConverter:
         return Policies(
             our_retries(node.retry_policy or graph.retry_policy),
             our_cache_policy(node.cache_policy or graph.cache_policy, node, name),
-            our_timeout(node.timeout),
+            our_timeout(private.setting(node, "timeout")),
         )
 
     def complete(self, ours: PregelNode, theirs: private.PregelNode) -> None:
@@ -50,7 +49,7 @@ class NodeConverter:
         ours.actions = self.actions(theirs)
         ours.tags = tuple(theirs.tags or ())
         ours.hidden = TAG_HIDDEN in ours.tags
-        ours.trace = our_trace_policy(theirs.trace_policy)
+        ours.trace = our_trace_policy(private.setting(theirs, "trace_policy"))
         declared = next(iter(theirs.subgraphs), None)
         ours.subgraph = self._subgraph(declared) if isinstance(declared, TheirPregel) else None
         ours.calls_tasks = ours.is_entrypoint or any(
@@ -67,7 +66,11 @@ class NodeConverter:
 
 def _is_plain_graph(runnable: Any) -> bool:
     """A subclass that has its own way to be called must be called that way."""
-    cls = type(runnable)
-    return isinstance(runnable, TheirPregel) and all(
-        getattr(cls, name) is getattr(TheirPregel, name) for name in _WAYS_TO_CALL
+    return isinstance(runnable, TheirPregel) and not overrides(
+        runnable, "invoke", "ainvoke", "stream", "astream"
     )
+
+
+def overrides(graph: object, *methods: str) -> bool:
+    """Whether a graph, or a class of graphs, has its own form of any of these methods."""
+    return any(getattr_static(graph, name) is not vars(TheirPregel)[name] for name in methods)

@@ -15,31 +15,35 @@ from stepwire import START, CompiledStateGraph, StateGraph
 from stepwire.graph.blueprint import Branch, NodeSpec
 from stepwire.graph.schemas import Schema
 from stepwire.spec.actions import Action
-from stepwire.spec.triggers import edge_trigger, is_trigger, sources_of, target_of
+from stepwire.spec.graph import Dialect
+from stepwire.spec.triggers import edge_trigger, is_trigger, join_trigger, sources_of, target_of
 from stepwire_langgraph import private
 from stepwire_langgraph.actions import action_of, router_of
-from stepwire_langgraph.channels import our_channel
+from stepwire_langgraph.channels import giving_ids, our_channel
 from stepwire_langgraph.nodes import NodeConverter
 from stepwire_langgraph.values import our_result
 
 AnyStateGraph = TheirStateGraph[Any, Any, Any, Any]
 
 _NOTHING = Action(None)
-_DEFAULT_HANDLER = "__default_error_handler__"
 
 
-def convert_state_graph(graph: AnyStateGraph, nodes: NodeConverter) -> CompiledStateGraph:
+def convert_state_graph(
+    graph: AnyStateGraph, nodes: NodeConverter, dialect: Dialect
+) -> CompiledStateGraph:
     builder = _Builder(graph)
     for name, node in graph.nodes.items():
-        if name != START and not node.is_error_handler:
+        if name != START and not private.setting(node, "is_error_handler"):
             builder.copy_node(name, node, nodes)
         builder.copy_edges(name, node)
-    compiled = CompiledStateGraph(builder, name=graph.get_name(), message_form="langchain")
+    compiled = CompiledStateGraph(
+        builder, name=graph.get_name(), message_form="langchain", dialect=dialect
+    )
     for name, ours in compiled.spec.nodes.items():
         if name != START:
             nodes.complete(ours, graph.nodes[name])
         for part in filter(None, (ours, ours.handler)):
-            part.write = _converting(part.write)
+            part.write = giving_ids(_converting(part.write), graph.channels)
         # The wiring has judged by their wrappers whether the routers can block.
         ours.routers = tuple(
             router._replace(write=_converting(router.write), action=branch.action)
@@ -47,6 +51,8 @@ def convert_state_graph(graph: AnyStateGraph, nodes: NodeConverter) -> CompiledS
                 ours.routers, builder.branches.get(name, {}).values(), strict=True
             )
         )
+    tables = compiled.spec.tables
+    tables.command_writes = giving_ids(tables.command_writes, graph.channels)
     return compiled
 
 
@@ -80,10 +86,9 @@ class _Builder(StateGraph):
             node.metadata or {},
             ends if isinstance(ends, dict) else dict.fromkeys(ends),
         )
-        for trigger in node.triggers:
-            if sources_of(trigger):
-                sources = trigger.split(":")[1].split("+")
-                self.waiting_edges.add((tuple(sources), name))
+        for sources, end in self._graph.builder.waiting_edges:
+            if end == name and join_trigger(sources, end) in node.triggers:
+                self.waiting_edges.add((sources, end))
 
     def copy_edges(self, name: str, node: private.PregelNode) -> None:
         """The first of a node's writers writes its update. Each other follows an edge."""
@@ -100,11 +105,11 @@ class _Builder(StateGraph):
 
     def _handler(self, node: private.PregelNode, nodes: NodeConverter) -> _Handler | None:
         """A node's own error handler. The graph's goes into the defaults, as do their policies."""
-        name = node.error_handler_node
+        name = private.setting(node, "error_handler_node")
         if name is None:
             return None
         theirs = self._graph.nodes[name]
-        handler, is_default = _Handler(action_of(theirs.bound)), name == _DEFAULT_HANDLER
+        handler, is_default = _Handler(action_of(theirs.bound)), name == private.DEFAULT_HANDLER
         default = handler if is_default else self.defaults.error_handler
         self.defaults = nodes.policies(name, theirs)._replace(cache=None, error_handler=default)
         return None if is_default else handler

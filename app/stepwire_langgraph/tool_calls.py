@@ -1,102 +1,158 @@
 """Gives each call of LangGraph's `ToolNode` its own questions and its own stored result.
 
 That node runs its calls on threads or asyncio tasks, whose order is up to timing. In a converted
-graph, a lone call counts as the node's own code, and each of several becomes a task that is known
-by the call's id, as in Stepwire's `ToolNode`.
+graph they run in one of three ways:
+
+- "in order": a lone call counts as the node's own code.
+- "as tasks": each of several becomes a task that is known by the call's id, as in Stepwire's
+  `ToolNode`. So one that has finished doesn't run again when another is answered.
+- "in place": where the node can't wait for a task, as when `invoke` blocks the run's event loop,
+  the calls stay where LangGraph has put them. Their questions are still known by the call's id.
 """
 
 from __future__ import annotations
 
+import asyncio
+from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import replace
-from functools import partial
-from typing import Any, Literal
+from functools import partial, wraps
+from typing import Any, Literal, NamedTuple
 
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.prebuilt import ToolNode
 
 from stepwire.pregel.attempts import await_in_order, call_in_order
 from stepwire.pregel.task_attempt import TaskAttempt
 from stepwire.pregel.tools_mode import send_output_delta
+from stepwire.scheduling import AsyncioScheduler, Promise
 from stepwire.spec.actions import Action
 from stepwire.tools.node import tool_call_node
 from stepwire_langgraph import private
 from stepwire_langgraph.errors import raising_for_langgraph
-from stepwire_langgraph.node_config import attempt_of
+from stepwire_langgraph.node_config import ASKER, attempt_of, is_task_key
 
-Way = Literal["in order", "as tasks"]
 
-_WAY: ContextVar[Way | None] = ContextVar("stepwire_tool_calls", default=None)
-"""How the calls that a `ToolNode` has just found are run. Its threads and tasks inherit it."""
+class _Round(NamedTuple):
+    """The calls that a `ToolNode` has just found."""
+
+    is_lone: bool = False
+    """Whether there is one, in its node's program order."""
+    is_on_loop: bool = False
+    """Whether the `ToolNode` was called on the run's event loop."""
+
+
+_ROUND: ContextVar[_Round] = ContextVar("stepwire_tool_calls")
+"""A `ToolNode`'s threads and asyncio tasks inherit it."""
 
 
 def intercept_tool_calls() -> None:
-    find, run, arun = (
-        getattr(ToolNode, name)
-        for name in (private.FIND_TOOL_CALLS, private.RUN_TOOL_CALL, private.ARUN_TOOL_CALL)
-    )
+    wrappers = {
+        private.FIND_TOOL_CALLS: _finding,
+        private.RUN_TOOL_CALL: _running,
+        private.ARUN_TOOL_CALL: _running_async,
+    }
+    for cls in private.tool_node_classes():
+        for name, wrap in wrappers.items():
+            original = getattr(cls, name)
+            setattr(cls, name, wraps(original)(wrap(original)))
 
-    def find_calls(node: ToolNode, input: Any) -> Any:
-        found = find(node, input)
-        _WAY.set(_way(attempt_of(var_child_runnable_config.get()), len(found[0])))
+
+def _finding(find: Callable[..., Any]) -> Callable[..., Any]:
+    def find_calls(*args: Any, **options: Any) -> Any:
+        found = find(*args, **options)
+        if attempt := attempt_of(var_child_runnable_config.get()):
+            is_lone = len(found[0]) == 1 and attempt.in_program_order()
+            _ROUND.set(_Round(is_lone, _is_on_loop(attempt)))
         return found
 
-    def run_call(node: ToolNode, call: Any, kind: str, runtime: Any) -> Any:
-        def work(runtime: Any) -> Any:
-            _send_output(runtime)
-            return run(node, call, kind, runtime)
-
-        attempt, way = attempt_of(runtime.config), _WAY.get()
-        if attempt is None or way is None:
-            return work(runtime)
-        if way == "in order":
-            return call_in_order(partial(work, runtime))
-        with raising_for_langgraph():
-            action = Action(node, sync=lambda _, config: work(_of_task(runtime, config)))
-            return _start(attempt, call, action).result()
-
-    async def arun_call(node: ToolNode, call: Any, kind: str, runtime: Any) -> Any:
-        async def work(runtime: Any) -> Any:
-            _send_output(runtime)
-            return await arun(node, call, kind, runtime)
-
-        attempt, way = attempt_of(runtime.config), _WAY.get()
-        if attempt is None or way is None or attempt.run.scheduler.blocking:
-            return await work(runtime)
-        if way == "in order":
-            return await await_in_order(attempt, work(runtime))
-        with raising_for_langgraph():
-            action = Action(node, coroutine=lambda _, config: work(_of_task(runtime, config)))
-            return await _start(attempt, call, action)
-
-    setattr(ToolNode, private.FIND_TOOL_CALLS, find_calls)
-    setattr(ToolNode, private.RUN_TOOL_CALL, run_call)
-    setattr(ToolNode, private.ARUN_TOOL_CALL, arun_call)
+    return find_calls
 
 
-def _way(attempt: TaskAttempt | None, calls: int) -> Way | None:
-    if attempt is None:
-        return None
-    if calls == 1 and attempt.in_program_order():
+def _running(run: Callable[..., Any]) -> Callable[..., Any]:
+    def run_call(node: Any, call: Any, kind: str, setup: Any) -> Any:
+        attempt = attempt_of(private.config_of_call(setup))
+        if attempt is None:
+            return run(node, call, kind, setup)
+
+        def work(_: object = None, config: Any = None) -> Any:
+            return run(node, call, kind, _enter(attempt, call, setup, config))
+
+        match _way(attempt, blocks=True):
+            case "in order":
+                return call_in_order(work)
+            case "as tasks":
+                with raising_for_langgraph():
+                    return _start(attempt, call, Action(node, work, None, ("config",))).result()
+        ASKER.set(_identity(call))
+        return work()
+
+    return run_call
+
+
+def _running_async(run: Callable[..., Any]) -> Callable[..., Any]:
+    async def run_call(node: Any, call: Any, kind: str, setup: Any) -> Any:
+        attempt = attempt_of(private.config_of_call(setup))
+        if attempt is None:
+            return await run(node, call, kind, setup)
+
+        async def work(_: object = None, config: Any = None) -> Any:
+            return await run(node, call, kind, _enter(attempt, call, setup, config))
+
+        match _way(attempt, blocks=False):
+            case "in order":
+                return await await_in_order(attempt, work())
+            case "as tasks":
+                with raising_for_langgraph():
+                    started = _start(attempt, call, Action(node, None, work, ("config",)))
+                    return await asyncio.wrap_future(started)
+        ASKER.set(_identity(call))
+        return await work()
+
+    return run_call
+
+
+def _way(attempt: TaskAttempt, *, blocks: bool) -> Literal["in order", "as tasks", "in place"]:
+    calls = _ROUND.get(_Round())
+    if calls.is_lone:
         return "in order"
     # A step that was stored without such tasks would not find their subgraphs' checkpoints.
     has_tasks = attempt.run.place.saver and not attempt.task.checkpoint.counts_all_calls
-    return "as tasks" if has_tasks else None
+    # A thread can wait for a task from anywhere but the loop, and a coroutine from nowhere else.
+    return "as tasks" if has_tasks and blocks != calls.is_on_loop else "in place"
 
 
-def _start(attempt: TaskAttempt, call: Any, action: Action) -> Any:
-    node = tool_call_node(attempt, replace(action, needs=("config",)))
-    number = attempt.numbering.of(ascii((call["id"], call["name"])))
-    return attempt.start_task(node, call, number)
+def _is_on_loop(attempt: TaskAttempt) -> bool:
+    scheduler = attempt.run.scheduler
+    try:
+        running = asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return isinstance(scheduler, AsyncioScheduler) and scheduler.loop is running
 
 
-def _of_task(runtime: Any, config: Any) -> Any:
-    """A call's runtime, with the config of the task that the call has become."""
+def _identity(call: Any) -> str:
+    return ascii((call["id"], call["name"]))
+
+
+def _start(attempt: TaskAttempt, call: Any, action: Action) -> Promise:
+    number = attempt.numbering.of(_identity(call))
+    return attempt.start_task(tool_call_node(attempt, action), call, number)
+
+
+def _enter(caller: TaskAttempt, call: Any, setup: Any, task_config: Any) -> Any:
+    """Prepare a call's own thread or asyncio task, and return what to run the call with.
+
+    A call that has become a task keeps the config that it was given, but for the task's own keys.
+    """
+    attempt = attempt_of(task_config) or caller
+    private.TOOL_OUTPUT_WRITER.set(partial(send_output_delta, attempt, call["id"]))
+    if attempt is caller:
+        return setup
+    attempt.part_of, attempt.events_are_progress = caller, caller.events_are_progress
+    given = private.config_of_call(setup)
+    own = {key: item for key, item in task_config["configurable"].items() if is_task_key(key)}
+    config = given | {
+        "callbacks": task_config["callbacks"],
+        "configurable": given["configurable"] | own,
+    }
     var_child_runnable_config.set(config)
-    return replace(runtime, config=config)
-
-
-def _send_output(runtime: Any) -> None:
-    """Let `emit_output_delta` reach the `tools` stream, in a call's own thread or asyncio task."""
-    if attempt := attempt_of(runtime.config):
-        private.TOOL_OUTPUT_WRITER.set(partial(send_output_delta, attempt, runtime.tool_call_id))
+    return private.with_config_of_call(setup, config)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Any
 
 from langgraph import types as lg
@@ -26,19 +27,21 @@ def our_result(result: Any) -> Any:
     if isinstance(result, lg.Command):
         return our_command(result)
     if isinstance(result, lg.Send):
-        return Send(result.node, result.arg, timeout=our_timeout(result.timeout))
+        return Send(
+            result.node, result.arg, timeout=our_timeout(private.setting(result, "timeout"))
+        )
     if isinstance(result, list | tuple) and any(map(_steers, result)):
         return [our_result(item) for item in result]
-    return _our_value(result)
+    return our_value(result)
 
 
 def our_command(command: lg.Command[Any]) -> Command[Any]:
     update = command.update
     if isinstance(update, list | tuple) and all(map(_is_write, update)):
-        update = [(key, _our_value(value)) for key, value in update]
+        update = [(key, our_value(value)) for key, value in update]
     return Command(
         graph=command.graph,
-        update=_our_update(update) if isinstance(update, dict) else _our_value(update),
+        update=_our_update(update) if isinstance(update, dict) else our_value(update),
         resume=MISSING if command.resume is None else command.resume,
         goto=our_result(command.goto),
     )
@@ -46,13 +49,13 @@ def our_command(command: lg.Command[Any]) -> Command[Any]:
 
 def their_command(command: Command[Any]) -> lg.Command[Any]:
     targets = command.goto if isinstance(command.goto, list | tuple) else [command.goto]
-    goto = [lg.Send(to.node, to.arg) if isinstance(to, Send) else to for to in targets]
+    goto = [_their_send(to) if isinstance(to, Send) else to for to in targets]
     return lg.Command(graph=command.graph, update=command.update, goto=goto)
 
 
 def our_writes(writes: Iterable[Write]) -> list[Write]:
     return [
-        (SENDS, our_result(value)) if name == private.SENDS else (name, _our_value(value))
+        (SENDS, our_result(value)) if name == private.SENDS else (name, our_value(value))
         for name, value in writes
     ]
 
@@ -73,6 +76,16 @@ def our_trace_policy(policy: lg.TracePolicy | None) -> TracePolicy | None:
     return TracePolicy(process_inputs=policy.process_inputs, process_outputs=policy.process_outputs)
 
 
+def _their_send(send: Send) -> lg.Send:
+    if not isinstance(send.timeout, TimeoutPolicy):
+        return lg.Send(send.node, send.arg)
+    return lg.Send(send.node, send.arg, timeout=lg.TimeoutPolicy(**asdict(send.timeout)))
+
+
+def their_value(value: Any) -> Any:
+    return private.Overwrite(value.value) if type(value) is Overwrite else value
+
+
 def _steers(item: Any) -> bool:
     return isinstance(item, lg.Command | lg.Send)
 
@@ -82,10 +95,10 @@ def _is_write(item: Any) -> bool:
 
 
 def _our_update(update: dict[Any, Any]) -> dict[Any, Any]:
-    if lg.Overwrite not in map(type, update.values()):
+    if private.Overwrite not in map(type, update.values()):
         return update
-    return {key: _our_value(value) for key, value in update.items()}
+    return {key: our_value(value) for key, value in update.items()}
 
 
-def _our_value(value: Any) -> Any:
-    return Overwrite(value.value) if type(value) is lg.Overwrite else value
+def our_value(value: Any) -> Any:
+    return Overwrite(value.value) if type(value) is private.Overwrite else value
