@@ -5,13 +5,18 @@ ARGS ?=
 RUN := .venv
 DEV := .venv-dev
 
-.PHONY: run test coverage check openapi benchmark
+.PHONY: run test test-oldest-langgraph coverage check openapi benchmark
 
 run: $(RUN)/installed
 	$(RUN)/bin/stepwire serve $(ARGS)
 
 test: $(DEV)/installed
 	$(DEV)/bin/pytest -n 2 --dist loadfile $(ARGS)
+
+# The other end of the range is in `test`. The service's fixtures and warnings don't apply here.
+test-oldest-langgraph: .venv-oldest-langgraph/installed
+	PYTHONPATH=engine:app .venv-oldest-langgraph/bin/pytest --quiet --noconftest -W ignore \
+		tests/ecosystem/test_features.py
 
 # A few seeds are enough to reach the engine's branches.
 coverage: $(DEV)/installed
