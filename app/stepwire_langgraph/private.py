@@ -207,3 +207,37 @@ def join_stream(transformer: Any, factories: list[Any], more: Any, *, is_async: 
 
 def unsupported(what: str) -> InvalidGraphError:
     return InvalidGraphError(f"Stepwire can't run this graph exactly as LangGraph does: {what}.")
+
+
+# What LangGraph stores, for the conversion of its threads.
+CHECKPOINT_VERSION = 4
+ERROR_SOURCE_NODE = "__error_source_node__"
+NO_WRITES = "__no_writes__"
+NO_TASK = "00000000-0000-0000-0000-000000000000"
+"""The task id of the writes of a `Command` that was a run's input."""
+
+
+def whole_value(saver: Any, config: Any, stored: Any) -> Any:
+    """A channel's value, given a snapshot of it, a reference to its transcript, or itself."""
+    kind = type(stored)  # Told by name, since older versions have neither class.
+    name = kind.__name__ if kind.__module__.startswith("langgraph.") else None
+    if name == "_TranscriptRef":
+        from langgraph.pregel._checkpoint import _entry_values
+
+        return _entry_values(saver.get_transcript(config=config, ref=stored))
+    return stored.value if name == "_DeltaSnapshot" else stored
+
+
+def with_graphs_types(graph: Any, saver: Any) -> Any:
+    """The saver as the graph would use it: in strict mode, one that restores its state's types."""
+    apply = getattr(graph, "_apply_checkpointer_allowlist", None)
+    return apply(saver) if apply else saver
+
+
+def migrate_checkpoint(graph: Any, path: list[str], checkpoint: Any) -> bool:
+    """Update an old checkpoint of the subgraph at `path` in place, if that graph can be found."""
+    for name in path:
+        graph = graph and dict(graph.get_subgraphs()).get(name)
+    if graph:
+        graph._migrate_checkpoint(checkpoint)
+    return bool(graph)

@@ -20,15 +20,17 @@ class ThreadSaver(BaseCheckpointSaver):
     _waits_out_outages = False
 
     def __init__(self, link: Link, recent: RecentStates, thread: ThreadRef) -> None:
-        self.recent = recent
+        self.recent = recent.of(thread.key)  # Two owners may each have a thread of that id.
         self._link = link
         self._thread = thread
         self._loaded_bytes = self._loaded_states = 0
         self._newest = None if thread.newest is None else list(thread.newest)
 
     def load(self, thread_id: str, span: Span) -> Future[Sequence[Record]] | Sequence[Record]:
-        if span == NEWEST and self._newest is not None:
-            records = within(span, self._newest)
+        at_hand: Sequence[Record] | None = self._newest if span == NEWEST else None
+        at_hand = at_hand if self._thread.records is None else self._thread.records
+        if at_hand is not None:
+            records = within(span, at_hand)
             self._count_loaded(span, records)
             return records
         return self._link.submit(self._read(span))
@@ -88,7 +90,7 @@ class RunSaver(ThreadSaver):
         super().__init__(link, recent, thread)
         self._reports = reports
         self._limit = reports.limits.max_state_bytes
-        self._sizes = StateSizes(recent)
+        self._sizes = StateSizes(self.recent.of(thread.id))
 
     def save(self, thread_id: str, records: Sequence[Record]) -> Future[None]:
         if (size := self._sizes.add_saved(records)) > self._limit:

@@ -69,7 +69,10 @@ async def edit_state(address: Address, supersteps: Sequence[Sequence[StateUpdate
         )
     is_latest = not named or bool(head and head.checkpoint.id == named)
     for updates in _steps(supersteps):
-        await in_copied_context(_edit(run, loop_state, updates, is_latest=is_latest))
+        try:
+            await in_copied_context(_edit(run, loop_state, updates, is_latest=is_latest))
+        except InvalidUpdateError as error:
+            raise graph.dialect.adapt_error(error) if graph.dialect else error from error.__cause__
         loop_state.journal.defer_all()
         is_latest = True
     loop_state.journal.flush()
@@ -123,7 +126,7 @@ async def _edit(
         if is_latest:
             writes = _keep_results(loop_state, planned, replaced, writes) + writes
         _apply(loop_state, writes)
-        loop_state.changes.give_up(joined_by=acted)
+        loop_state.changes.give_up(redone=acted)
         edited = loop_state.branch("update")
         edited.step = max(edited.step, 0)
     still_reported = False
@@ -151,8 +154,11 @@ async def _as_task(
     attempt = TaskAttempt(task, run, None)
     CURRENT.set(attempt)
     try:
-        writes = task.node.write(update.values)
-        task.writes = await route(attempt, update.values, writes) if task.node.routers else writes
+        result = update.values
+        if name == START:  # It passes on what it reads, and the edit is the thread's input.
+            result = task.node.read({**loop_state.channels.values, START: result})
+        writes = task.node.write(result)
+        task.writes = await route(attempt, result, writes) if task.node.routers else writes
     except Exception as error:
         refusal(error)
         raise

@@ -10,8 +10,9 @@ from stepwire.checkpoints.model import BreakpointState, Checkpoint, Outcome, Pen
 from stepwire.checkpoints.reader import StoredCheckpoint, ThreadReader
 from stepwire.constants import Write
 from stepwire.control import Interrupt
+from stepwire.pregel import breakpoints
 from stepwire.pregel.algo import prepare_next_tasks
-from stepwire.pregel.breakpoints import TRANSITIONS, BreakpointEvent
+from stepwire.pregel.breakpoints import BreakpointEvent
 from stepwire.pregel.changes import Changes
 from stepwire.pregel.channel_set import ChannelSet
 from stepwire.pregel.tasks import Task
@@ -46,6 +47,15 @@ class LoopState:
             self.pending = stored.pending_input()
             self.pending.writes = self.changes.writes(self.pending.writes)
             self.add_writes(self.pending.writes)
+            for task in self.plan() if self.checkpoint.adopted else ():
+                self.recognise(task)
+                if task.node.handler:
+                    self.recognise(task.child(task.node.handler, None))
+
+    def recognise(self, task: Task) -> None:
+        """In an adopted step, give a task the outcome that was imported under its id."""
+        if outcome := self.outcomes.pop(task.id, None):
+            self.outcomes.setdefault(task.slot, outcome)
 
     def open_journal(self, thread: ThreadReader, ns: str, after: Iterable[str]) -> Journal:
         """Record from here on, with ids that are newer than those in `after`."""
@@ -100,7 +110,7 @@ class LoopState:
 
     def move_breakpoint(self, event: BreakpointEvent) -> None:
         pending = self.edit_pending_input()
-        pending.pause = TRANSITIONS[event].get(pending.pause, pending.pause)
+        pending.pause = breakpoints.after(event, pending.pause)
 
     def edit_pending_input(self) -> PendingInput:
         """The step's pending input, to be changed in place. `save_pending_input` records it."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from functools import cached_property, partial
+from itertools import islice
 from threading import Lock
 from time import monotonic, time
 from typing import TYPE_CHECKING, Any, Literal, Protocol
@@ -89,6 +90,13 @@ class TaskAttempt:
         attempt.number, attempt.first_attempt_at = self.number + 1, self.first_attempt_at
         return attempt
 
+    def release(self) -> None:
+        """Drop what refers back to the attempt, so that the step's state is freed when it ends."""
+        cached = self.__dict__
+        if "config" in cached or "runtime" in cached:
+            cached.pop("config", None)
+            cached.pop("runtime", None)
+
     @property
     def alive(self) -> bool:
         return not self.abandoned and self.run.alive
@@ -151,7 +159,11 @@ class TaskAttempt:
     def _question_id(self, value: Any, asker: str) -> str:
         task = self.task
         if self.in_program_order():
-            return ids.interrupt_id(task.id, self.numbering.next("question"))
+            number = self.numbering.next("question")
+            own = ids.interrupt_id(task.id, number)
+            if adopted := task.checkpoint.adopted:
+                return adopted.question_id(own, self.ns, number, self.run.resumption.answers)
+            return own
         # A step that counted its concurrent questions has stored those that it showed.
         for shown in task.asked if task.checkpoint.counts_all_calls else ():
             if are_equal(shown.value, value) and not self.numbering.next(shown.id):
@@ -178,16 +190,17 @@ class TaskAttempt:
         runs_once = self.run.place.saver is None and not self.task.node.retry
         if runs_once or self.task.checkpoint.counts_all_calls or self.in_program_order():
             return self.numbering.next(kind)
-        if kind == "subgraph":
-            content = without_message_ids(content)
-        return self.numbering.of(fingerprint((kind, *content)))
+        return self.numbering.of(fingerprint(without_message_ids((kind, *content))))
 
     def subgraph_ns(self, graph: GraphSpec, input: Any) -> str:
         """The namespace of the next call. One that keeps its state can't depend on its input."""
         if graph.checkpointer is True:
             ns, number = lasting_ns(self.ns), self.numbering.next("subgraph")
         else:
-            ns, number = self.ns, self.number_call("subgraph", graph.name, input)
+            # Most graphs have the default name. Their first nodes differ, and a deploy seldom
+            # changes those. A `StateGraph`'s very first is START.
+            first_nodes = [*islice(graph.nodes, 2)]
+            ns, number = self.ns, self.number_call("subgraph", graph.name, first_nodes, input)
         return f"{ns}{NS_SEPARATOR}{number}" if number else ns
 
     @property

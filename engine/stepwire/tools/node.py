@@ -24,7 +24,7 @@ from stepwire.pregel.task_attempt import TaskAttempt, calling_attempt
 from stepwire.pregel.tasks import Task
 from stepwire.pregel.tools_mode import ToolReport
 from stepwire.scheduling import BLOCKING, BoundedTaskGroup, Scheduler, run_without_loop
-from stepwire.signals import GraphBubbleUp, combined_signal
+from stepwire.signals import GraphBubbleUp, combined_signal, signal_in
 from stepwire.spec.actions import Action
 from stepwire.spec.nodes import PregelNode, select
 from stepwire.tools.injection import ToolRuntime
@@ -127,7 +127,7 @@ class ToolNode:
         # A call's number outlasts an edit to the calls around it.
         identities = (ascii((attempt.tool_rounds, call["id"], call["name"])) for call in calls)
         numbered = zip(calls, map(attempt.numbering.of, identities), strict=True)
-        tasks = [attempt.task.child(node, call, number) for call, number in numbered]
+        tasks = [attempt.task.child(_naming(node, call), call, number) for call, number in numbered]
         await _run_together(tasks, attempt, waiter)
         attempt.extra_writes += [write for task in tasks for write in (task.writes or ())[1:]]
         return as_update([answer for task in tasks for answer in _result(task)], key)
@@ -198,9 +198,9 @@ class ToolNode:
         """A call's answer, which for an error that the node handles is its explanation."""
         try:
             return await self._answered(pending, call)
-        except (GraphBubbleUp, GraphChangedError):
-            raise
         except self._handled as error:
+            if signal_in(error) or isinstance(error, GraphChangedError):
+                raise
             return tool_message(call, self._explain(error), "error")
 
     async def _answered(self, pending: Awaitable[Any], call: ToolCall) -> Any:
@@ -221,6 +221,11 @@ def tool_call_node(attempt: TaskAttempt, action: Action, tags: Sequence[str] = (
         tags=(*caller.tags, *tags),
         hidden=True,
     )
+
+
+def _naming(node: PregelNode, call: ToolCall) -> PregelNode:
+    """The metadata ties a tool's spans, tokens and subgraphs to the call that they are part of."""
+    return replace(node, metadata={**node.metadata, "lc_tool_call_id": call["id"]})
 
 
 async def _run_together(tasks: Sequence[Task], attempt: TaskAttempt, waiter: Scheduler) -> None:
