@@ -50,8 +50,10 @@ def ask(state):
 
 
 async def test_a_concurrent_subgraph_is_found_again_though_its_input_has_new_ids():
+    messages = pytest.importorskip("langchain_core.messages")
+
     async def node(state):
-        message = {"role": "user", "content": "Hi", "id": str(uuid4())}
+        message = messages.HumanMessage("Hi", id=str(uuid4()))
         return (await asyncio.gather(chain(ask).ainvoke({"messages": [message]})))[0]
 
     graph = chain(node, state=MessagesState, checkpointer=InMemorySaver())
