@@ -15,11 +15,15 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import partial, wraps
-from typing import Any, Literal, NamedTuple
+from itertools import count
+from typing import Any, Literal
 
+from langchain_core.messages import ToolMessage
 from langchain_core.runnables.config import var_child_runnable_config
 
+from stepwire import GraphInterrupt
 from stepwire.pregel.attempts import await_in_order, call_in_order
 from stepwire.pregel.task_attempt import TaskAttempt
 from stepwire.pregel.tools_mode import send_output_delta
@@ -31,13 +35,31 @@ from stepwire_langgraph.errors import raising_for_langgraph
 from stepwire_langgraph.node_config import ASKER, attempt_of, is_task_key
 
 
-class _Round(NamedTuple):
+@dataclass
+class _Round:
     """The calls that a `ToolNode` has just found."""
 
+    size: int = 0
     is_lone: bool = False
     """Whether there is one, in its node's program order."""
     is_on_loop: bool = False
     """Whether the `ToolNode` was called on the run's event loop."""
+    _ended: count[int] = field(default_factory=lambda: count(1))
+    _pause: GraphInterrupt | None = None
+
+    def result(self, call: Any, task: Promise) -> Any:
+        """Wait for a call's task. A pause is raised by the last call to end.
+
+        At the first exception, a blocking `ToolNode` drops the calls that have no thread yet. Their
+        questions would not be shown, and their answers would wait for a later run.
+        """
+        try:
+            result = task.result()
+        except GraphInterrupt as pause:
+            self._pause, result = pause, ToolMessage("", tool_call_id=call["id"])
+        if next(self._ended) >= self.size and self._pause:
+            raise self._pause
+        return result
 
 
 _ROUND: ContextVar[_Round] = ContextVar("stepwire_tool_calls")
@@ -61,7 +83,7 @@ def _finding(find: Callable[..., Any]) -> Callable[..., Any]:
         found = find(*args, **options)
         if attempt := attempt_of(var_child_runnable_config.get()):
             is_lone = len(found[0]) == 1 and attempt.in_program_order()
-            _ROUND.set(_Round(is_lone, _is_on_loop(attempt)))
+            _ROUND.set(_Round(len(found[0]), is_lone, _is_on_loop(attempt)))
         return found
 
     return find_calls
@@ -81,7 +103,8 @@ def _running(run: Callable[..., Any]) -> Callable[..., Any]:
                 return call_in_order(work)
             case "as tasks":
                 with raising_for_langgraph():
-                    return _start(attempt, call, Action(node, work, None, ("config",))).result()
+                    started = _start(attempt, call, Action(node, work, None, ("config",)))
+                    return _ROUND.get(_Round()).result(call, started)
         ASKER.set(_identity(call))
         return work()
 

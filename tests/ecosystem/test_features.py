@@ -431,6 +431,19 @@ def test_two_tools_that_ask_alike_each_get_their_own_answer(caller, blocking):
     assert sorted(it.text for it in result["messages"][1:]) == ["1", "2"]
 
 
+def test_calls_that_wait_for_a_thread_still_ask():
+    @tool
+    def confirm(name: str) -> str:
+        """Ask."""
+        return interrupt(name)
+
+    calls = [call("confirm", name=name) | {"id": name} for name in "abcd"]
+    graph = on_stepwire(chain(MessagesState, tools=ToolNode([confirm])))
+    input = {"messages": AIMessage("", tool_calls=calls)}
+    paused = graph.invoke(input, THREAD | {"max_concurrency": 1})
+    assert [it.value for it in paused["__interrupt__"]] == list("abcd")
+
+
 def test_each_of_two_tools_has_its_callers_config_and_writes_to_the_state():
     class State(MessagesState):
         ui: Annotated[list, ui_message_reducer]
