@@ -36,7 +36,7 @@ Path: TypeAlias = list[FrameType]
 _CALLS_NODES = frozenset({"stepwire.pregel.attempts", "stepwire.scheduling.schedulers"})
 _RUNS_TASKS = frozenset({"asyncio.base_events", "asyncio.events", "asyncio.runners"})
 _BEGINS_A_STRAND = _CALLS_NODES | _RUNS_TASKS
-_HAND_OVER = ("asyncio.", "langchain_core.", "langgraph.")
+_HAND_OVER = ("asyncio.", "langchain_core.", "langgraph.", "langsmith.")
 """Where these libraries await a task or a thread, they have just made it."""
 _BY_COMPLETION = frozenset(
     {
