@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import UserDict
 from dataclasses import replace
 from typing import Any
 
@@ -25,8 +26,11 @@ class ConvertedGraph(NativeGraph):
         return await super().run(replace(storage, config=config), invocation)
 
 
-class User(dict[str, Any]):
-    """The caller as LangGraph's `BaseUser`, with the claims of their token as items."""
+class User(UserDict[str, Any]):
+    """The caller as LangGraph's `BaseUser`, with the claims of their token as items.
+
+    It is no `dict`, because a `RemoteGraph` sends each one in `configurable` to its server.
+    """
 
     is_authenticated = True
 
