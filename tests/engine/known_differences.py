@@ -35,6 +35,8 @@ def avoid_known_differences(scenario):
             graph.checkpointer = None  # It mixes parallel calls, and drops a resumed step's input.
         if "interrupts" in features and graph is not scenario.graph:
             graph.before = graph.after = []  # An answer to any question passes them too.
+        if features & {"models", "tools"} and graph is not scenario.graph:
+            graph.after = []  # If no node follows the pause, it sends the messages again.
         for inner in graph.walk() if graph.checkpointer is False else ():
             inner.before = inner.after = []  # It never gets past a pause in there.
             if features & {"interrupts", "failures"}:

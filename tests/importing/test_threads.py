@@ -19,7 +19,7 @@ API_KEY = "a-key-of-sixteen-characters"
 ASK_THE_AGENT = """
 import sys
 from langgraph.checkpoint.sqlite import SqliteSaver
-from tests.hosted.hosted_agent import graph
+from tests.converted.served.hosted_agent import graph
 
 with SqliteSaver.from_conn_string(sys.argv[1]) as graph.checkpointer:
     request = {"messages": [("user", 'call send_message {"to": "Bo"}')]}
@@ -80,7 +80,7 @@ def test_a_paused_agent_is_answered_through_langgraphs_sdk(shell, file_source, s
     sdk = pytest.importorskip("langgraph_sdk")
     pytest.importorskip("langchain_openai")
     root = Path(__file__).parents[2]
-    agent = {"graphs": {"agent": f"{root}/tests/hosted/hosted_agent.py:graph"}}
+    agent = {"graphs": {"agent": f"{root}/tests/converted/served/hosted_agent.py:graph"}}
     (shell.folder / "langgraph.json").write_text(json.dumps(agent))
     with MockLLM() as llm:
         ask = [sys.executable, "-c", ASK_THE_AGENT, file_source.file]

@@ -10,7 +10,7 @@ from stepwire_server.graphs.loading import serve_graph
 
 pytest.importorskip("langgraph")
 
-from tests.hosted import hosted_graphs
+from tests.converted.served import hosted_graphs
 
 
 async def test_the_default_executor_is_left_alone():

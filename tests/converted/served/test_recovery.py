@@ -7,8 +7,8 @@ from stepwire_server.graphs.loading import serve_graph
 
 pytest.importorskip("langgraph")
 
-from tests.hosted import hosted_graphs
-from tests.hosted.driving import place, run
+from tests.converted.served import hosted_graphs
+from tests.converted.served.driving import place, run
 
 EMPTY = {"log": []}
 
