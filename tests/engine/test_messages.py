@@ -1,6 +1,7 @@
 import copy
 import random
 import sys
+from typing import Annotated, TypedDict
 
 import pytest
 
@@ -15,6 +16,7 @@ from langchain_core.messages import (
 )
 from langgraph.graph.message import add_messages as langgraph_add_messages
 
+from stepwire import START, DeltaChannel, StateGraph
 from stepwire.codec import decode, encode
 from stepwire.messages import REMOVE_ALL_MESSAGES, add_messages, is_message, with_ids
 
@@ -99,3 +101,14 @@ def test_a_bad_plain_message_is_refused(without_langchain, bad):
 def test_is_message():
     assert all(map(is_message, [AIMessage("a"), {"role": "user", "content": ""}]))
     assert not any(map(is_message, ["a", {"role": "user"}, {"type": "pdf", "content": ""}]))
+
+
+def test_messages_in_a_delta_channel_get_ids_and_other_items_are_left():
+    class State(TypedDict):
+        log: Annotated[list, DeltaChannel(lambda log, writes: sum(writes, log))]
+
+    written = [{"role": "assistant", "content": "Hi"}, "text", {"size": 1}]
+    graph = StateGraph(State).add_node("a", lambda _: {"log": written}).add_edge(START, "a")
+    message, *others = graph.compile().invoke({"log": []})["log"]
+    assert message.pop("id")
+    assert [message, *others] == written

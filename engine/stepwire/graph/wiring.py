@@ -16,6 +16,7 @@ from stepwire.channels import (
     BinaryOperatorAggregate,
     Channel,
     Deferred,
+    DeltaChannel,
     GraphInput,
     NamedBarrierValue,
     UntrackedValue,
@@ -28,7 +29,7 @@ from stepwire.graph.message_form import bound_to, holds_messages
 from stepwire.graph.mistakes import Join, Lookout, uneven_fan_ins
 from stepwire.graph.nodes import RunnableNode
 from stepwire.graph.schemas import Schema
-from stepwire.messages import with_ids
+from stepwire.messages import is_message, with_ids
 from stepwire.messages.forms import MessageForm
 from stepwire.policies import retry_policies
 from stepwire.spec.actions import INJECTED, Action, action_for, cannot_block
@@ -127,6 +128,11 @@ class _Wiring:
         self._message_keys = frozenset(
             key for key, channel in blueprint.channels.items() if holds_messages(channel)
         )
+        self._give_ids: dict[str, Callable[[Any], Any]] = {
+            key: partial(with_ids, form=self._form) if key in self._message_keys else _ids_among
+            for key, channel in blueprint.channels.items()
+            if key in self._message_keys or isinstance(channel, DeltaChannel)
+        }
         for source, end in sorted(blueprint.edges):
             if end != END:
                 self._edge_writes[source].append(self.trigger_writes[end])
@@ -219,7 +225,8 @@ class _Wiring:
         check: Callable[[Any], None] | None = None,
     ) -> ResultWriter:
         """`check` is shown each result that is more than a dict of the mapper's keys."""
-        writes, message_keys = mapper.writes, self._message_keys
+        writes, give_ids = mapper.writes, self._give_ids
+        message_keys = frozenset(give_ids)
         keys = frozenset(() if ROOT in mapper.keys else mapper.keys)
 
         def write(result: Any) -> list[Write]:
@@ -233,8 +240,7 @@ class _Wiring:
                     check(result)
             # Ids are given before the write is stored, so that its replay gives the same ones.
             return [
-                (key, with_ids(value, self._form) if key in message_keys else value)
-                for key, value in found
+                (key, give_ids[key](value) if key in give_ids else value) for key, value in found
             ] + edge_writes
 
         return write
@@ -290,3 +296,10 @@ class _Wiring:
 
 class _UnmappedRouteError(InvalidUpdateError, KeyError):
     __str__ = Exception.__str__
+
+
+def _ids_among(write: Any) -> Any:
+    """A `DeltaChannel` may hold anything, so only what is plainly a message gets an id."""
+    if type(write) is list:
+        return list(map(_ids_among, write))
+    return with_ids(write) if is_message(write) else write

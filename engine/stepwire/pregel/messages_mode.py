@@ -86,11 +86,12 @@ def send_new_messages(
 
 
 def _updates_in(result: Any) -> list[dict[str, Any]]:
-    """The dicts that a node returned, bare or as the updates of any library's commands."""
-    if type(result) is dict:
-        return [result]
-    updates = (getattr(item, "update", None) for item in _items(result))
-    return [update for update in updates if type(update) is dict]
+    """The updates that a node returned, bare or in any library's commands, if all are dicts."""
+    items = _items(result)
+    updates = [item if type(item) is dict else getattr(item, "update", item) for item in items]
+    updates = [update for update in updates if update is not None]
+    is_history = type(result) is not dict and any(map(is_message, items))
+    return [] if is_history or set(map(type, updates)) != {dict} else updates
 
 
 def _messages_in(writes: Sequence[Write], sent: set[str], *, plain: bool) -> Iterator[Any]:
