@@ -32,7 +32,7 @@ def contenders(root, postgres, options):
             "/langgraph",
         )
     yield (
-        "Hosted, PostgreSQL",
+        "Converted, PostgreSQL",
         lambda: servers.stepwire(root, postgres, "langgraph"),
         LangGraphClient,
         "/langgraph",
