@@ -3,11 +3,15 @@
 LangGraph stores a task's answers as a list, and only the question at which it last paused. Say
 that `approve` has the answers ["Ada"] and shows the question `q`. Then "Ada" is stored as the
 answer to the task's question 0, and its question 1 is given the id `q`.
+
+A task whose router failed has its node's writes and an error, and LangGraph takes it as finished.
+So has one that failed and finished on a later run. Only a router's own write tells them apart.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from langgraph.checkpoint.base import CheckpointTuple
@@ -15,9 +19,10 @@ from langgraph.checkpoint.base import CheckpointTuple
 from stepwire.checkpoints.adopted import Adopted, shown_id
 from stepwire.checkpoints.ids import interrupt_id
 from stepwire.checkpoints.model import Outcome
-from stepwire.constants import ID_SEPARATOR, NS_SEPARATOR, PULL, PUSH
+from stepwire.constants import ID_SEPARATOR, NS_SEPARATOR, PULL, PUSH, SENDS, Write
 from stepwire.pregel.tasks import node_in
 from stepwire.spec.graph import GraphSpec
+from stepwire.spec.nodes import PregelNode
 from stepwire.spec.triggers import edge_trigger, is_trigger, target_of
 from stepwire_langgraph import private
 from stepwire_langgraph.checkpoints.channels import due_triggers, sends_of
@@ -80,6 +85,20 @@ class Step:
         found = [task_id for task_id, slot in self.slots.items() if node_in(slot) == node]
         return min(found, key=lambda it: self._tasks.get(it, TaskWrites()).is_done, default=None)
 
+    def reopen_unrouted(self) -> None:
+        """Drop the writes of tasks whose routers may have failed, so that they run again."""
+        planned = {it: self._tasks.get(it, TaskWrites()) for it in self.slots}
+        suspects = [
+            task_id
+            for task_id, task in planned.items()
+            if task.is_done and task.error is not None and self._may_have_routers(task_id)
+        ]
+        unrouted = [task_id for task_id in suspects if not self._shows_route(task_id)]
+        if not unrouted and all(task.is_done for task in planned.values()):
+            unrouted = suspects  # The step would have ended, so a `Command` wrote that route.
+        for task_id in unrouted:
+            planned[task_id].is_done, planned[task_id].results = False, []
+
     def outcomes(self, at_breakpoints: Mapping[str, str]) -> dict[str, Outcome]:
         """Each by its task's slot, or by its id if the task was not planned.
 
@@ -110,6 +129,19 @@ class Step:
         if task.error is None or task.error.startswith("CancelledError("):
             return False
         return not task.shown or (number is not None and number < len(task.answers))
+
+    def _node_of(self, task_id: str) -> PregelNode | None:
+        return self._graph.nodes.get(node_in(self.slots[task_id])) if self._graph else None
+
+    def _may_have_routers(self, task_id: str) -> bool:
+        return (node := self._node_of(task_id)) is None or bool(node.routers)
+
+    def _shows_route(self, task_id: str) -> bool:
+        """A route to END leaves no write, and of several routers any may have made one."""
+        task, node = self._tasks[task_id], self._node_of(task_id)
+        if task.was_handed_over or (node and len(node.routers) > 1):
+            return False
+        return bool(_routes(task.results) - _routes(node.write(None) if node else ()))
 
     def _planned(self) -> Iterator[tuple[str, str]]:
         task_id, ns = self.adopted.task_id, self.adopted.ns
@@ -147,3 +179,7 @@ class Step:
             if numbers != [0]:  # Older versions gave the first id to every question.
                 return numbers[0] if numbers else None
         return max(count - 1, 0) if task.is_done or task.error else count
+
+
+def _routes(writes: Iterable[Write]) -> Counter[str]:
+    return Counter(name for name, _ in writes if name == SENDS or is_trigger(name))

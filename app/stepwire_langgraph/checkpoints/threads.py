@@ -2,7 +2,8 @@
 
 Invariants:
 - Checkpoints, tasks and open questions keep their ids.
-- A task that had finished has its outcome, so it doesn't run again.
+- A task that had finished has its outcome, so it doesn't run again. Where it can't be told from
+  one whose router failed, it does.
 - No breakpoint is passed until a caller resumes the thread.
 
 LangGraph doesn't store whether a breakpoint was reported. A step that has not begun is taken to be
@@ -164,7 +165,10 @@ class _Conversion:
 
     def _step_of(self, saved: CheckpointTuple) -> Step:
         below = self._outline.below.get(address_of(saved), Below())
-        return Step(saved, self._graph_of(saved), below)
+        step = Step(saved, self._graph_of(saved), below)
+        if self._is_current(saved):
+            step.reopen_unrouted()
+        return step
 
     def _read(self, address: Address) -> CheckpointTuple:
         return self._migrated(self._outline.read(address))
