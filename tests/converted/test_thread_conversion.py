@@ -288,12 +288,13 @@ def test_a_long_history_is_whole_and_its_size_follows_its_content(state, durabil
     assert len(ours.invoke({"log": ["more"]}, THREAD)["log"]) == 62
 
 
-def test_an_undeclared_subgraph_folds_its_writes_with_its_callers_reducer():
+@pytest.mark.parametrize("durability", ["sync", "exit"])
+def test_an_undeclared_subgraph_folds_its_writes_with_its_callers_reducer(durability):
     hidden = {"inner": line(("work", lambda _: {"log": ["w"]}), ("ask", ask_twice), state=Deltas)}
     call = ("call", lambda _: hidden["inner"].invoke({"log": ["in"]}))
     theirs = line(call, state=Deltas, checkpointer=TheirSaver())
-    theirs.invoke({"log": []}, THREAD)
-    theirs.invoke(types.Command(resume="a"), THREAD)
+    theirs.invoke({"log": []}, THREAD, durability=durability)
+    theirs.invoke(types.Command(resume="a"), THREAD, durability=durability)
     assert imported(theirs).invoke(answer(theirs, "b"), THREAD) == {"log": ["in", "w", "a", "b"]}
     with pytest.raises(ThreadNotConvertible, match="no reducer"):
         imported(theirs, stepwire.StateGraph(dict).add_edge("__start__", "__end__").compile())

@@ -137,9 +137,14 @@ class _Conversion:
             journal.mark_as_node()
         if parents and (lender := self._spaces.get(_innermost(parents))):
             journal.borrow_from(lender.journal)
-        above = [graph for name in sorted(parents, key=len) if (graph := self._root.at(name))]
-        space = self._spaces[ns] = _Namespace(Values(self._saver, above), journal)
+        space = self._spaces[ns] = _Namespace(Values(self._saver, self._graphs_above(ns)), journal)
         return space
+
+    def _graphs_above(self, ns: str) -> list[GraphSpec]:
+        """Outermost first. Under `exit` durability, a subgraph's first checkpoint names none."""
+        path = nodes_in(ns)
+        graphs = (self._root.at(NS_SEPARATOR.join(path[:depth])) for depth in range(len(path)))
+        return [graph for graph in graphs if graph]
 
     def _migrated(self, saved: CheckpointTuple) -> CheckpointTuple:
         if saved.checkpoint["v"] < private.CHECKPOINT_VERSION:
