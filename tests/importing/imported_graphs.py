@@ -39,6 +39,29 @@ ported = stepwire.StateGraph(State).add_edge(START, "draft")
 ported.add_sequence([draft, ("ask", lambda _: {"log": [stepwire.interrupt("Send it?")]}), send])
 
 
+def connect(config):
+    if config["configurable"].get("is_down"):
+        raise ConnectionError
+
+
+def ask_online(state, config):
+    if "early" in state["log"]:
+        connect(config)
+    update = ask(state)
+    connect(config)
+    return update
+
+
+def draft_online(state, config):
+    if "beside" in state["log"]:
+        connect(config)
+    return draft(state)
+
+
+flaky = StateGraph(State).add_node(ask_online).add_node(draft_online)
+flaky.add_edge(START, "ask_online").add_edge(START, "draft_online")
+
+
 @task
 def pay(amount):
     with Path("paid").open("a") as paid:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from stepwire import InMemorySaver, InMemoryStore, PregelTask, Record, StateSnapshot
+from stepwire.hosting import BLOCKING, ThreadReader
 from stepwire_langgraph.checkpoints import ThreadNotConvertible
 from stepwire_langgraph.sources import Source, SourceError, SourceThread
 from stepwire_server.errors import RequestError, StartupError, Unavailable
@@ -86,14 +87,16 @@ class ThreadImport:
         graph = self._graph(found.graph or self._default_graph)
         # Off the loop, which must go on telling PostgreSQL that the database's lock is in use.
         found, records, needs = await asyncio.to_thread(self._source.read, found, graph.source)
-        state = await _state_of(found.id, records, graph)
+        saver = InMemorySaver()
+        saver.save(found.id, records)
+        state = await _state_of(found.id, saver, graph)
         if not self._lenient and (unmet := needs.unmet(graph.node_names, state)):
             raise NotImportable(f"{unmet} To take it even so, add --lenient.")
         # Chat lists find their threads by these labels.
         labels = {"graph_id": graph.name, "assistant_id": assistant_id(graph.name)}
         missing = {key: value for key, value in labels.items() if not found.metadata.get(key)}
         thread = _new_thread(found, owner, {**found.metadata, **missing})
-        _settle(thread, graph, state)
+        _settle(thread, graph, state, await _failed_task(found.id, saver, state))
         return thread, records
 
     def _graph(self, name: str | None) -> ServedGraph:
@@ -120,19 +123,38 @@ def _new_thread(found: SourceThread, owner: str, metadata: Mapping[str, Any]) ->
     )
 
 
-async def _state_of(thread_id: str, records: Sequence[Record], graph: ServedGraph) -> StateSnapshot:
+async def _state_of(thread_id: str, saver: InMemorySaver, graph: ServedGraph) -> StateSnapshot:
     """As the server will read it."""
-    saver = InMemorySaver()
-    saver.save(thread_id, records)
     config = {"configurable": {"thread_id": thread_id}}
     return await graph.state(GraphStorage(saver, InMemoryStore(), config))
 
 
-def _settle(thread: Thread, graph: ServedGraph, state: StateSnapshot) -> None:
+async def _failed_task(
+    thread_id: str, saver: InMemorySaver, state: StateSnapshot
+) -> PregelTask | None:
+    """A task goes on showing its error after it has run again, and has finished or paused."""
+    unfinished = (task for task in state.tasks if task.name in state.next and task.result is None)
+    if not (with_errors := [task for task in unfinished if task.error]):
+        return None
+    # A question is also open if its answer led to the failure. Only the outcome tells which.
+    head = await ThreadReader(saver, thread_id, BLOCKING).latest("")
+    assert head, "It has tasks."
+    paused = (outcome for outcome in head.outcomes().values() if outcome.status == "paused")
+    waiting = {item.id for outcome in paused for item in outcome.interrupts}
+    waiting &= {item.id for item in state.interrupts}
+    return next(
+        (task for task in with_errors if waiting.isdisjoint(item.id for item in task.interrupts)),
+        None,
+    )
+
+
+def _settle(
+    thread: Thread, graph: ServedGraph, state: StateSnapshot, failed: PregelTask | None
+) -> None:
     """Leave the thread as a run that ended in this state would have."""
     thread.graph, thread.engine, thread.epoch = graph.name, ENGINE, 1
     thread.resumable, thread.interrupts = bool(state.tasks), dumps(state.interrupts)
-    if failed := next((task for task in state.tasks if task.error), None):
+    if failed:
         thread.error = _error_json(failed)
     thread.status = thread.rest = "error" if failed else "interrupted" if state.tasks else "idle"
 
