@@ -2,7 +2,8 @@
 
 Invariants:
 - Checkpoints, tasks and open questions keep their ids.
-- A task that had finished has its outcome, so it doesn't run again.
+- A task that had finished has its outcome, so it doesn't run again. Where it can't be told from
+  one whose router failed, it does.
 - No breakpoint is passed until a caller resumes the thread.
 
 LangGraph doesn't store whether a breakpoint was reported. A step that has not begun is taken to be
@@ -136,9 +137,14 @@ class _Conversion:
             journal.mark_as_node()
         if parents and (lender := self._spaces.get(_innermost(parents))):
             journal.borrow_from(lender.journal)
-        above = [graph for name in sorted(parents, key=len) if (graph := self._root.at(name))]
-        space = self._spaces[ns] = _Namespace(Values(self._saver, above), journal)
+        space = self._spaces[ns] = _Namespace(Values(self._saver, self._graphs_above(ns)), journal)
         return space
+
+    def _graphs_above(self, ns: str) -> list[GraphSpec]:
+        """Outermost first. Under `exit` durability, a subgraph's first checkpoint names none."""
+        path = nodes_in(ns)
+        graphs = (self._root.at(NS_SEPARATOR.join(path[:depth])) for depth in range(len(path)))
+        return [graph for graph in graphs if graph]
 
     def _migrated(self, saved: CheckpointTuple) -> CheckpointTuple:
         if saved.checkpoint["v"] < private.CHECKPOINT_VERSION:
@@ -164,7 +170,10 @@ class _Conversion:
 
     def _step_of(self, saved: CheckpointTuple) -> Step:
         below = self._outline.below.get(address_of(saved), Below())
-        return Step(saved, self._graph_of(saved), below)
+        step = Step(saved, self._graph_of(saved), below)
+        if self._is_current(saved):
+            step.reopen_unrouted()
+        return step
 
     def _read(self, address: Address) -> CheckpointTuple:
         return self._migrated(self._outline.read(address))
