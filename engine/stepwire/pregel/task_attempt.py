@@ -164,10 +164,12 @@ class TaskAttempt:
             if adopted := task.checkpoint.adopted:
                 return adopted.question_id(own, self.ns, number, self.run.resumption.answers)
             return own
-        # A step that counted its concurrent questions has stored those that it showed.
-        for shown in task.asked if task.checkpoint.counts_all_calls else ():
-            if are_equal(shown.value, value) and not self.numbering.next(shown.id):
-                return shown.id
+        if task.checkpoint.counts_all_calls:
+            # This question had a number, whose stored answer must not go to the next one.
+            self.numbering.next("question")
+            for shown in task.asked:
+                if are_equal(shown.value, value) and not self.numbering.next(shown.id):
+                    return shown.id
         number = self.numbering.of(fingerprint(("question", asker or asking_function(), value)))
         return ids.interrupt_id(task.id, number)
 
