@@ -296,8 +296,26 @@ def test_an_undeclared_subgraph_folds_its_writes_with_its_callers_reducer(durabi
     theirs.invoke({"log": []}, THREAD, durability=durability)
     theirs.invoke(types.Command(resume="a"), THREAD, durability=durability)
     assert imported(theirs).invoke(answer(theirs, "b"), THREAD) == {"log": ["in", "w", "a", "b"]}
-    with pytest.raises(ThreadNotConvertible, match="no reducer"):
-        imported(theirs, stepwire.StateGraph(dict).add_edge("__start__", "__end__").compile())
+
+
+def test_an_undeclared_subgraph_folds_a_key_that_only_its_own_schema_has():
+    class Notes(TypedDict):
+        jottings: Annotated[list, DeltaChannel(extend)]
+
+    def call(_):
+        jot = ("jot", lambda _: {"jottings": ["w"]})
+        inner = line(jot, ("ask", lambda _: {"jottings": [types.interrupt("?")]}), state=Notes)
+        return {"log": inner.invoke({"jottings": ["in"]})["jottings"]}
+
+    theirs = line(("call", call), checkpointer=TheirSaver())
+    theirs.invoke({"log": []}, THREAD)
+    assert imported(theirs).invoke(answer(theirs, "a"), THREAD) == {"log": ["in", "w", "a"]}
+
+    class Rival(TypedDict):
+        jottings: Annotated[list, DeltaChannel(lambda value, _: value)]
+
+    with pytest.raises(ThreadNotConvertible, match="or several"):
+        imported(theirs)
 
 
 def test_a_bare_pregel_goes_on_from_its_channels(their_saver):

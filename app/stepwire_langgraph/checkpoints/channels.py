@@ -13,16 +13,20 @@ channels' names, and a graph, where one is known, adds only what those don't tel
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver, Checkpoint, CheckpointTuple
 from langgraph.checkpoint.serde.types import INTERRUPT
+from langgraph.graph import StateGraph
 
 from stepwire import MISSING, START, BinaryOperatorAggregate, NamedBarrierValue, Send, Topic
 from stepwire.channels import Channel
 from stepwire.spec.graph import GraphSpec
 from stepwire.spec.triggers import is_trigger, sources_of, target_of
 from stepwire_langgraph import private
+from stepwire_langgraph.channels import our_channel
 from stepwire_langgraph.checkpoints.errors import ThreadNotConvertible
 from stepwire_langgraph.checkpoints.outline import parent_of
 from stepwire_langgraph.values import our_result, our_writes
@@ -34,6 +38,7 @@ class Values:
     def __init__(self, saver: BaseCheckpointSaver[Any], above: Sequence[GraphSpec]) -> None:
         self._saver = saver
         self._above = above
+        self._alike = cache(self._find_alike)
         self._last: CheckpointTuple | None = None
         self._last_values: dict[str, Any] = {}
 
@@ -66,14 +71,30 @@ class Values:
             channel.update([value])
         return channel.checkpoint()
 
-    def _alike(self, name: str) -> Channel:
-        """A subagent that no node declares has the reducers of the agent that calls it."""
+    def _find_alike(self, name: str) -> Channel:
+        """For a subgraph that no node declares: the key as a schema has it, or else its caller."""
+        if len(declared := _deltas_named(name)) == 1:
+            return declared[0]
         for graph in reversed(self._above):
             if isinstance(channel := graph.channels.get(name), BinaryOperatorAggregate):
                 return channel
         raise ThreadNotConvertible(
-            f"Its key {name!r} is stored as writes, and the graph has no reducer of that name."
+            f"Its key {name!r} is stored as writes, and the project has no reducer of that name, "
+            "or several."
         )
+
+
+def _deltas_named(name: str) -> list[Channel]:
+    """The `DeltaChannel`s that the loaded `TypedDict`s have under a key, one for each reducer."""
+    found: dict[object, Any] = {}
+    schemas: list[Any] = dict.__subclasses__()
+    for schema in schemas:
+        if name in vars(schema).get("__annotations__", ()):
+            with suppress(Exception):  # Most are no graph's state, and need not be fit for one.
+                channel = StateGraph(schema).channels[name]
+                if isinstance(channel, private.DeltaChannel):
+                    found[channel.reducer] = our_channel(name, channel)
+    return list(found.values())
 
 
 def sends_of(checkpoint: Checkpoint) -> list[Send]:
