@@ -16,7 +16,7 @@ test: $(DEV)/installed
 # The other end of the range is in `test`. The service's fixtures and warnings don't apply here.
 test-oldest-langgraph: .venv-oldest-langgraph/installed
 	PYTHONPATH=engine:app .venv-oldest-langgraph/bin/pytest --quiet --noconftest -W ignore \
-		tests/ecosystem/test_features.py
+		tests/ecosystem/test_features.py tests/ecosystem/test_habits.py
 
 # A few seeds are enough to reach the engine's branches.
 coverage: $(DEV)/installed

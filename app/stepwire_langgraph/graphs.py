@@ -55,13 +55,19 @@ def convert(graph: Any, *, checkpointer: Any = MISSING) -> Pregel:
     by a new one of Stepwire's, and any other saver is refused.
     """
     graph = compiled(graph)
-    if overrides(type(graph), "stream", "astream"):
-        raise private.unsupported(
-            f"{type(graph).__name__} has a `stream` or `astream` of its own. Make it a node of "
-            "another graph, which will call that"
-        )
+    for method in ("stream", "astream", "invoke", "ainvoke"):
+        if overrides(type(graph), method):
+            raise private.unsupported(
+                f"{type(graph).__name__} has its own `{method}`. Make it a node of another graph, "
+                "which will call that"
+            )
     if checkpointer is MISSING:
         checkpointer = _our_checkpointer(graph.checkpointer)
+    return as_root(graph, checkpointer)
+
+
+def as_root(graph: AnyGraph, checkpointer: Any) -> Pregel:
+    """Any ways of being called that its class has of its own are left to the caller."""
     _intercept()
     settings = {"checkpointer": checkpointer}
     if private.DEFAULT_RECURSION_LIMIT != DEFAULT_RECURSION_LIMIT:  # It was 25 in 1.0.

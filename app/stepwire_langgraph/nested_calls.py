@@ -22,11 +22,12 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.pregel import Pregel as TheirPregel
 
 from stepwire import Pregel
-from stepwire.pregel.options import STREAM_OPTIONS
+from stepwire.pregel.options import STREAM_OPTIONS, merge_configs
 from stepwire.pregel.task_attempt import TaskConfig
 from stepwire_langgraph import private
 from stepwire_langgraph.node_config import attempt_of, calling_attempt, without_task
 from stepwire_langgraph.nodes import AnyGraph, overrides
+from stepwire_langgraph.own_stream import HostedRun
 from stepwire_langgraph.runs_apart import stream_apart
 
 Convert: TypeAlias = Callable[[AnyGraph], Pregel]
@@ -45,13 +46,17 @@ def _intercepted(name: str, convert: Convert) -> Callable[..., Any]:
     is_stream = name in ("stream", "astream")
 
     def call(graph: AnyGraph, input: Any, config: Any = None, **options: Any) -> Any:
+        if name == "astream" and isinstance(graph.checkpointer, HostedRun):
+            merged = merge_configs(graph.config, config)
+            return graph.checkpointer.astream(input, merged, _our_options(options))
         caller = calling_attempt(config)
         if caller is None or not (is_stream or _can_skip_stream(graph, name, options)):
             return original(graph, input, config, **options)
         if ours := _subgraph_config(graph, config):
             if is_stream and not attempt_of(config):
                 options["stream_mode"] = options.get("stream_mode") or graph.stream_mode
-            return getattr(convert(graph), name)(input, ours, **_our_options(options))
+            subgraph = _taking_thread_id(convert(graph), ours)
+            return getattr(subgraph, name)(input, ours, **_our_options(options))
         if is_stream:
             return stream_apart(original, caller, graph, input, config, **options)
         return original(graph, input, config, **options)
@@ -66,7 +71,8 @@ def _can_skip_stream(graph: AnyGraph, name: str, options: dict[str, Any]) -> boo
     """LangGraph's other methods all come to call `stream` or `astream`, and may be left to."""
     if name.endswith("events"):
         return options.get("version") == "v3"
-    return not overrides(graph, "stream", "astream")
+    # With "v2", `invoke` wraps what it has streamed in a class of LangGraph's.
+    return options.get("version") != "v2" and not overrides(graph, "stream", "astream")
 
 
 def _subgraph_config(graph: AnyGraph, config: Any) -> TaskConfig | None:
@@ -76,13 +82,28 @@ def _subgraph_config(graph: AnyGraph, config: Any) -> TaskConfig | None:
     if attempt is None:
         return None
     keys = without_task(merged["configurable"])
-    if str(keys.get("thread_id")) != str(attempt.run.place.thread_id):
-        if isinstance(graph.checkpointer, BaseCheckpointSaver):
-            return None
-        keys.pop("thread_id", None)
+    has_saver = isinstance(graph.checkpointer, BaseCheckpointSaver)
+    if has_saver and not attempt.run.is_on_thread(keys.get("thread_id")):
+        return None
     ours = TaskConfig(merged, configurable=keys, metadata=dict(merged["metadata"]))
     ours.attempt = attempt
     return ours
+
+
+def _taking_thread_id(graph: Pregel, config: TaskConfig) -> Pregel:
+    """Move another thread's id from the call's config to the graph's.
+
+    There it reaches the graph's nodes, and the call still makes a subgraph on the caller's thread.
+    """
+    keys = config["configurable"]
+    if keys.get("thread_id") is None or config.attempt.run.is_on_thread(keys["thread_id"]):
+        return graph
+    if graph.checkpointer is True:  # Its states for different threads would become one.
+        raise private.unsupported(
+            f"the subgraph {graph.name!r} is to keep its state on another thread. Compile it with "
+            "a saver"
+        )
+    return graph.with_config({"configurable": {"thread_id": keys.pop("thread_id")}})
 
 
 def _our_options(options: dict[str, Any]) -> dict[str, Any]:

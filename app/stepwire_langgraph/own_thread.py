@@ -14,6 +14,7 @@ from functools import wraps
 from inspect import iscoroutinefunction
 from typing import Any
 
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.pregel import Pregel as TheirPregel
 
 from stepwire.pregel.context import RunContext
@@ -27,6 +28,7 @@ from stepwire_langgraph import private
 from stepwire_langgraph.nested_calls import Convert
 from stepwire_langgraph.node_config import calling_attempt, is_of_a_task
 from stepwire_langgraph.nodes import AnyGraph
+from stepwire_langgraph.own_stream import HostedRun
 
 
 def intercept_state_calls(convert: Convert) -> None:
@@ -86,18 +88,25 @@ class _BelowTask(Address):
 def _address(
     graph: AnyGraph, config: Any, convert: Convert, scheduler: Scheduler
 ) -> Address | None:
-    """None unless the call is a task's, and is about that task's thread."""
+    """None unless the call is about the thread of the task or the host's run that makes it."""
+    if isinstance(hosted := graph.checkpointer, HostedRun):
+        return locate(hosted.graph.spec, hosted.on_own_thread(config), scheduler)
     attempt = calling_attempt(config)
     if attempt is None or graph.checkpointer is False:
         return None
     place, given = attempt.run.place, config.get("configurable", {})
-    if place.saver is None or str(given.get("thread_id")) != place.thread_id:
+    has_task = is_of_a_task(config)
+    # A subgraph without a saver of its own is kept on this thread, whichever id it was given.
+    is_kept_here = has_task and not isinstance(graph.checkpointer, BaseCheckpointSaver)
+    if place.saver is None or not (
+        is_kept_here or attempt.run.is_on_thread(given.get("thread_id"))
+    ):
         return None
-    ours, has_task = convert(graph), is_of_a_task(config)
+    ours = convert(graph)
     if not (has_task or _is_running(ours.spec, attempt.run)):
         return None
     ns = given.get("checkpoint_ns") or ""
-    keys = {key: given[key] for key in ("thread_id", "checkpoint_id") if given.get(key)}
+    keys = {"thread_id": place.thread_id, "checkpoint_id": given.get("checkpoint_id")}
     keys["checkpoint_ns"] = lasting_ns(ns) if graph.checkpointer is True else ns
     found = locate(ours.copy({"checkpointer": place.saver}).spec, {"configurable": keys}, scheduler)
     return _BelowTask(*found) if has_task else found

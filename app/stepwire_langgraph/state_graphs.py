@@ -53,6 +53,14 @@ def convert_state_graph(
         )
     tables = compiled.spec.tables
     tables.command_writes = giving_ids(tables.command_writes, graph.channels)
+    # LangGraph builds the state's model only for a node that takes it, so a last node may write
+    # what the model would reject.
+    tables.validates_before = frozenset(
+        trigger
+        for name, node in builder.nodes.items()
+        if node.schema.declared is builder.state_schema
+        for trigger in compiled.spec.nodes[name].triggers
+    )
     return compiled
 
 

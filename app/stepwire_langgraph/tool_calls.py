@@ -15,7 +15,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial, wraps
 from itertools import count
 from typing import Any, Literal
@@ -158,7 +158,9 @@ def _identity(call: Any) -> str:
 
 def _start(attempt: TaskAttempt, call: Any, action: Action) -> Promise:
     number = attempt.numbering.of(_identity(call))
-    return attempt.start_task(tool_call_node(attempt, action), call, number)
+    # LangGraph stores only what the node writes, which may leave out a result's artifact.
+    node = replace(tool_call_node(attempt, action), must_store=False)
+    return attempt.start_task(node, call, number)
 
 
 def _enter(caller: TaskAttempt, call: Any, setup: Any, task_config: Any) -> Any:

@@ -292,7 +292,7 @@ def test_a_graph_whose_callback_events_are_read_pauses_its_caller():
 
 
 def test_a_root_that_streams_in_its_own_way_is_refused():
-    with pytest.raises(InvalidGraphError, match="Loud has a `stream` or `astream` of its own"):
+    with pytest.raises(InvalidGraphError, match="Loud has its own `stream`"):
         convert(loud())
 
 

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections import UserDict
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from stepwire import Config, RunResult, ServerInfo
+from stepwire import Config, Pregel, RunResult, ServerInfo
 from stepwire_server.graphs.native import NativeGraph
 from stepwire_server.graphs.served import GraphStorage, Invocation
 
 
 class ConvertedGraph(NativeGraph):
     def __init__(self, name: str, source: Any) -> None:
-        from stepwire_langgraph import compiled, convert
+        from stepwire_langgraph.graphs import as_root, compiled
 
         theirs = compiled(source)
-        super().__init__(name, convert(theirs, checkpointer=None))
+        super().__init__(name, as_root(theirs, checkpointer=None))
         self.source = theirs
 
     async def run(self, storage: GraphStorage, invocation: Invocation) -> RunResult:
@@ -24,6 +26,15 @@ class ConvertedGraph(NativeGraph):
             invocation = replace(invocation, context=self.context_shape.context_keys.fitted({}))
         config = _with_server_keys(storage.config, invocation.server_info)
         return await super().run(replace(storage, config=config), invocation)
+
+    def _runner(self, graph: Pregel) -> Callable[..., Awaitable[RunResult]]:
+        """LangGraph's server runs a graph by its `astream`, which a subclass may have wrapped."""
+        from stepwire_langgraph.nodes import overrides
+        from stepwire_langgraph.own_stream import run_through_astream
+
+        if overrides(type(self.source), "astream"):
+            return partial(run_through_astream, self.source, graph)
+        return graph.arun
 
 
 class User(UserDict[str, Any]):

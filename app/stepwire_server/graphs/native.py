@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -42,7 +42,7 @@ class NativeGraph(ServedGraph):
             self.state_shape = self._shape(graph.stream_channels, builder.state_schema)
 
     async def run(self, storage: GraphStorage, invocation: Invocation) -> RunResult:
-        return await self._at(storage).arun(
+        return await self._runner(self._at(storage))(
             invocation.input,
             storage.run_config,
             *invocation.listeners,
@@ -87,6 +87,9 @@ class NativeGraph(ServedGraph):
             "state": state,
             "context": graph.get_context_jsonschema(),
         }
+
+    def _runner(self, graph: Pregel) -> Callable[..., Awaitable[RunResult]]:
+        return graph.arun
 
     def _at(self, storage: GraphStorage) -> Pregel:
         return self._graph.copy({"checkpointer": storage.saver, "store": storage.store})

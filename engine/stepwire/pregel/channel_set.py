@@ -116,6 +116,9 @@ class ChannelSet:
     def validate(self) -> None:
         if self.tables.validate:
             self.values.pop(VALIDATED, None)
+            triggers = self.tables.validates_before
+            if triggers is not None and triggers.isdisjoint(self.unseen):
+                return
             try:
                 self.tables.validate(self.values)
             except Exception as error:

@@ -136,6 +136,11 @@ class RunContext:
         """The host's option, which holds for subgraphs too."""
         return self.caller.run.winds_up if self.caller else self.options.get("winds_up", False)
 
+    def is_on_thread(self, thread_id: object) -> bool:
+        """A subgraph's config may have another id for the thread that it shares with its parent."""
+        known = self.place.thread_id, self.config["configurable"].get("thread_id")
+        return str(thread_id) in map(str, known)
+
     def emit(self, mode: str, payload: Any) -> None:
         for listener in self.listeners:
             if mode in listener.modes:

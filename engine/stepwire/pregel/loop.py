@@ -18,7 +18,7 @@ from typing import Any, Literal
 
 from stepwire.answers import refused_for
 from stepwire.checkpoints.model import Outcome
-from stepwire.errors import GraphChangedError, RecordedError
+from stepwire.errors import CodecError, GraphChangedError, RecordedError
 from stepwire.pregel import breakpoints
 from stepwire.pregel.algo import apply_writes, prepare_next_tasks, writes_of
 from stepwire.pregel.context import RunContext
@@ -138,7 +138,11 @@ class PregelLoop:
         if task.error is not None and (unused := self._unused_answers(task)) is not None:
             self._withdraw(unused)
         elif journal and (outcome := self._outcome(task)):
-            record = journal.outcome(task.slot, outcome)
+            try:
+                record = journal.outcome(task.slot, outcome)
+            except CodecError:
+                if task.node.must_store or task.error is not None:
+                    raise
         if self._run.modes:
             self.report.ended(task)
         if journal is None or record is None:

@@ -289,7 +289,7 @@ def calling_attempt(config: Config | None) -> TaskAttempt | None:
     if attempt is None or attempt.task.ended:
         return None
     thread_id = (config or {}).get("configurable", {}).get("thread_id")
-    return attempt if thread_id is None or str(thread_id) == attempt.run.place.thread_id else None
+    return attempt if thread_id is None or attempt.run.is_on_thread(thread_id) else None
 
 
 def _failure(attempt: TaskAttempt) -> NodeError | None:

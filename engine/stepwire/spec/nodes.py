@@ -48,6 +48,8 @@ class PregelNode:
     writes_to: tuple[str, ...] = ()
     """The channels that a low-level node declares it writes."""
     is_entrypoint: bool = False
+    must_store: bool = True
+    """If not, a result that can't be stored is no error, and the task runs again on a resume."""
     is_inert: bool = field(init=False)
     """It runs none of the user's code."""
 

@@ -25,6 +25,8 @@ class Tables:
     managed: Mapping[str, Callable[[int, int], Any]] = field(default_factory=dict)
     """Values that are computed from the step's number and the last that may run."""
     validate: Callable[[dict[str, Any]], None] | None = None
+    validates_before: frozenset[str] | None = None
+    """The triggers of the steps that need a valid state. None if every state must be valid."""
     """Raises if the channels' values are not a valid state."""
     at_end: Callable[[Callable[[str], Any]], None] | None = None
     """Called when a run has nothing left to do, with what looks up a channel that it has used."""
