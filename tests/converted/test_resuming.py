@@ -114,7 +114,8 @@ def test_an_update_that_the_model_rejects_leaves_the_last_good_state():
         given: str = ""
         count: int = 0
 
-    graph = saved(chain(StateGraph(Order), count=lambda state: {"count": state.given}))
+    nodes = {"count": lambda state: {"count": state.given}, "ship": lambda state: None}
+    graph = saved(chain(StateGraph(Order), **nodes))
     with pytest.raises(ValidationError):
         graph.invoke({"given": "many"}, THREAD)
     assert history(graph)[0].values == graph.get_state(THREAD).values == {"given": "many"}
