@@ -15,7 +15,6 @@ and a checkpointer to keep that in. Any other call is a run apart. In a node on 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import wraps
 from typing import Any, TypeAlias
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -29,6 +28,7 @@ from stepwire_langgraph.node_config import attempt_of, calling_attempt, without_
 from stepwire_langgraph.nodes import AnyGraph, overrides
 from stepwire_langgraph.own_stream import HostedRun
 from stepwire_langgraph.runs_apart import stream_apart
+from stepwire_langgraph.wrapping import standing_for
 
 Convert: TypeAlias = Callable[[AnyGraph], Pregel]
 
@@ -61,10 +61,7 @@ def _intercepted(name: str, convert: Convert) -> Callable[..., Any]:
             return stream_apart(original, caller, graph, input, config, **options)
         return original(graph, input, config, **options)
 
-    async def acall(graph: AnyGraph, input: Any, config: Any = None, **options: Any) -> Any:
-        return await call(graph, input, config, **options)
-
-    return wraps(original)(acall if name == "ainvoke" else call)
+    return standing_for(original, call)
 
 
 def _can_skip_stream(graph: AnyGraph, name: str, options: dict[str, Any]) -> bool:

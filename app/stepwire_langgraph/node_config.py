@@ -15,7 +15,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import partial
 from threading import Lock
-from typing import Any
+from typing import Any, NoReturn
 from uuid import UUID
 
 from langchain_core.callbacks import CallbackManager
@@ -117,6 +117,13 @@ class Scratchpad:
             interrupt_id, answer = self.attempt.answer_to(asked["value"], schema, ASKER.get())
             validated(answer, schema, interrupt_id)
         return self.resume.add(answer)
+
+    def get_null_resume(self, consume: bool = False) -> NoReturn:
+        """Only LangGraph's loop calls this, when a graph that escaped the engine asks."""
+        raise private.unsupported(
+            "a subgraph asks through a `stream` or `astream` that was taken from it before any "
+            "graph was converted. Call `graph.stream(...)` in the node itself"
+        )
 
     def send(self, writes: Sequence[Write]) -> None:
         tables = self.attempt.run.graph.tables

@@ -16,7 +16,7 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from copy import copy
 from dataclasses import replace
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
@@ -45,18 +45,18 @@ async def run_through_astream(
 ) -> RunResult:
     """As `ours.arun`. `listener` hears what `theirs.astream` yields, and `observers` the engine."""
     run = HostedRun(ours, input, config, observers, options)
-    graph = copy(theirs)
+    graph: Any = copy(theirs)
     graph.checkpointer, graph.store = run, ours.store and Store(ours.store)
-    given: Any = {key: item for key, item in config.items() if item is not None}
+    given = {key: item for key, item in config.items() if item is not None}
     events = graph.astream(
         run.shown_input,
         given,
-        stream_mode=cast(Any, sorted(listener.modes | {"values"})),
+        stream_mode=sorted(listener.modes | {"values"}),
         subgraphs=listener.subgraphs,
         **{name: options.get(name) for name in _SHOWN_OPTIONS},
     )
-    async with aclosing(cast(AsyncGenerator[Any], events)) as stream:
-        async for event in stream:
+    async with aclosing(events):
+        async for event in events:
             ns, mode, payload = event if listener.subgraphs else ((), *event)
             if mode in listener.modes:
                 listener.put(ns, mode, payload)

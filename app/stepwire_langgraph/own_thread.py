@@ -10,8 +10,6 @@ graph's own checkpointer, where a run apart keeps it.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import wraps
-from inspect import iscoroutinefunction
 from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -29,6 +27,7 @@ from stepwire_langgraph.nested_calls import Convert
 from stepwire_langgraph.node_config import calling_attempt, is_of_a_task
 from stepwire_langgraph.nodes import AnyGraph
 from stepwire_langgraph.own_stream import HostedRun
+from stepwire_langgraph.wrapping import standing_for
 
 
 def intercept_state_calls(convert: Convert) -> None:
@@ -52,10 +51,7 @@ def _intercept(name: str, convert: Convert, operation: Callable[..., Any], block
         pending = operation(address, *args, **options)
         return block_on(pending) if block_on else pending
 
-    async def acall(graph: AnyGraph, config: Any, *args: Any, **options: Any) -> Any:
-        return await call(graph, config, *args, **options)
-
-    setattr(TheirPregel, name, wraps(original)(acall if iscoroutinefunction(original) else call))
+    setattr(TheirPregel, name, standing_for(original, call))
 
 
 def _state(address: Address, *, subgraphs: bool = False) -> Any:

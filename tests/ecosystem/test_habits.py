@@ -1,15 +1,19 @@
 """What projects do that LangGraph lets pass. It also runs with the oldest LangGraph."""
 
+import asyncio
+import inspect
 from threading import Lock
 
 import pytest
 from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph import types
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode
+from langgraph.pregel import Pregel
 from langgraph.types import interrupt
 from pydantic import BaseModel, ValidationError
 
@@ -128,3 +132,22 @@ def test_a_root_that_is_invoked_in_its_own_way_is_refused():
     graph.__class__ = Guarded
     with pytest.raises(InvalidGraphError, match="Guarded has its own `invoke`"):
         convert(graph)
+
+
+def test_an_unconverted_graphs_methods_stay_of_their_kind():
+    convert(chain(show=show_thread))
+    kinds = inspect.isgeneratorfunction, inspect.isasyncgenfunction, inspect.iscoroutinefunction
+    for method in filter(inspect.isfunction, vars(Pregel).values()):
+        if "stepwire_langgraph" in method.__code__.co_filename:
+            assert [kind(method) for kind in kinds] == [kind(method.__wrapped__) for kind in kinds]
+    graph, update = chain(a=lambda _: {"log": [1]}), {"a": {"log": [1]}}
+    assert RunnableLambda(graph.stream).invoke({}) == update
+    assert asyncio.run(RunnableLambda(graph.astream).ainvoke({})) == update
+
+
+def test_a_question_from_a_stream_method_that_was_taken_too_early_is_refused():
+    below = chain(ask=lambda _: {"log": [interrupt("ok?")]})
+    graph = on_stepwire(chain(node=lambda _: {"log": list(early(below, {}))}))
+    early = Pregel.stream.__wrapped__
+    with pytest.raises(InvalidGraphError, match="before any graph was converted"):
+        graph.invoke({}, THREAD)

@@ -13,7 +13,7 @@ from tests.support.server import Server
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("server")
-    graphs = {name: f"tests.ecosystem.wrapping:{name}" for name in ("screening", "misbehaving")}
+    graphs = {name: f"tests.ecosystem.subclassed:{name}" for name in ("screening", "misbehaving")}
     (folder / "langgraph.json").write_text(json.dumps({"graphs": graphs}))
     path = os.pathsep.join([str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH", "")])
     with Server(folder, f"sqlite:///{folder}/stepwire.db", env={"PYTHONPATH": path}) as running:
