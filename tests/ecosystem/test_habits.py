@@ -5,16 +5,16 @@ import inspect
 from threading import Lock
 
 import pytest
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph import types
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import StateGraph
+from langgraph.graph import MessagesState, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
-from langgraph.types import interrupt
+from langgraph.types import Command, interrupt
 from pydantic import BaseModel, ValidationError
 
 from stepwire import InvalidGraphError
@@ -151,3 +151,23 @@ def test_a_question_from_a_stream_method_that_was_taken_too_early_is_refused():
     early = Pregel.stream.__wrapped__
     with pytest.raises(InvalidGraphError, match="before any graph was converted"):
         graph.invoke({}, THREAD)
+
+
+def test_a_tools_result_is_streamed_beside_another_tools_command():
+    @tool
+    def look() -> str:
+        """Look."""
+        return "seen"
+
+    @tool
+    def note() -> Command:
+        """Take a note."""
+        return Command(update={"messages": [ToolMessage("noted", tool_call_id="note")]})
+
+    def observe(graph):
+        calls = [call(name) | {"id": name} for name in ("look", "note")]
+        input = {"messages": [AIMessage("", tool_calls=calls)]}
+        return [it.text for it, _ in graph.stream(input, THREAD, stream_mode="messages")]
+
+    seen = same_on_both(lambda: chain(MessagesState, tools=ToolNode([look, note])), observe)
+    assert seen == ["seen", "noted"]

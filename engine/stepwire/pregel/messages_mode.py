@@ -86,11 +86,15 @@ def send_new_messages(
 
 
 def _updates_in(result: Any) -> list[dict[str, Any]]:
-    """The dicts that a node returned, bare or as the updates of any library's commands."""
+    """The dicts that a node returned, bare or as the updates of any library's commands.
+
+    A `ToolNode` may return a list of both. A result that holds anything else has none.
+    """
     if type(result) is dict:
         return [result]
-    updates = (getattr(item, "update", None) for item in _items(result))
-    return [update for update in updates if type(update) is dict]
+    parts = (it if type(it) is dict else getattr(it, "update", it) for it in _items(result))
+    updates = [part for part in parts if part is not None]
+    return updates if all(type(update) is dict for update in updates) else []
 
 
 def _messages_in(writes: Sequence[Write], sent: set[str], *, plain: bool) -> Iterator[Any]:
