@@ -86,12 +86,15 @@ def send_new_messages(
 
 
 def _updates_in(result: Any) -> list[dict[str, Any]]:
-    """The updates that a node returned, bare or in any library's commands, if all are dicts."""
-    items = _items(result)
-    updates = [item if type(item) is dict else getattr(item, "update", item) for item in items]
-    updates = [update for update in updates if update is not None]
-    is_history = type(result) is not dict and any(map(is_message, items))
-    return [] if is_history or set(map(type, updates)) != {dict} else updates
+    """The dicts that a node returned, bare or as the updates of any library's commands.
+
+    A `ToolNode` may return a list of both. A result that holds anything else has none.
+    """
+    if type(result) is dict:
+        return [result]
+    parts = (it if type(it) is dict else getattr(it, "update", it) for it in _items(result))
+    updates = [part for part in parts if part is not None]
+    return updates if all(type(update) is dict for update in updates) else []
 
 
 def _messages_in(writes: Sequence[Write], sent: set[str], *, plain: bool) -> Iterator[Any]:
