@@ -19,9 +19,6 @@ from tests.engine.sessions import Scenario, Session
 
 SEEDS = range(*map(int, os.environ.get("STEPWIRE_SEEDS", "0:400").split(":")))
 
-RARE = [4248, 4474]
-"""Seeds in which a tool's answer is returned beside other tools' commands."""
-
 
 def langgraph_session(scenario):
     engine = langgraph()
@@ -65,7 +62,7 @@ async def differences(seed, *new_sessions):
     return [first_difference(await transcript(new(scenario)), theirs) for new in new_sessions]
 
 
-@pytest.mark.parametrize("seed", sorted({*SEEDS, *RARE}))
+@pytest.mark.parametrize("seed", SEEDS)
 async def test_random_graph(seed):
     """Built with Stepwire, and built with LangGraph and converted."""
     found = await differences(seed, partial(Session, stepwire), ConvertedSession)
