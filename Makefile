@@ -20,7 +20,7 @@ test-oldest-langgraph: .venv-oldest-langgraph/installed
 
 # A few seeds are enough to reach the engine's branches.
 coverage: $(DEV)/installed
-	STEPWIRE_SEEDS=0:60 $(DEV)/bin/pytest -n 2 --quiet --cov tests/engine
+	STEPWIRE_SEEDS=0:60 $(DEV)/bin/pytest -n 2 --quiet tests/engine --cov
 
 check: $(DEV)/installed
 	$(DEV)/bin/ruff format --check

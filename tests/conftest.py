@@ -1,11 +1,23 @@
+import sys
 from contextlib import ExitStack
 
 import pytest
 
+from stepwire.hosting import HAS_SCOPES
 from tests.support.gates import Gates
 from tests.support.postgres import Postgres, find_binaries
 from tests.support.server import Server
 from tests.support.tools import require
+
+
+@pytest.fixture(autouse=True)
+def unscoped_caches():
+    """A service with owners that ran in this process leaves graphs outside it without a cache."""
+    yield
+    if HAS_SCOPES.is_set():
+        HAS_SCOPES.clear()
+        if module := sys.modules.get("langgraph.pregel"):
+            module.Pregel.cache = None
 
 
 @pytest.fixture(scope="session")

@@ -152,7 +152,10 @@ def test_a_random_graph_stopped_anywhere_gives_the_unbroken_result(seed, their_s
     check_history(ours, theirs)
     assert finish(ours, world) == finish(ported, port) == expected
     if not seed % 2:  # A failure abandons the tasks beside it, which then run again.
-        assert world.finished == port.finished == unbroken.finished
+        assert world.finished == unbroken.finished
+        # With Stepwire's `ToolNode` in place of LangGraph's, a graph inside a tool starts over.
+        if not any("delegate" in node.tools for it in description.walk() for node in it.nodes):
+            assert port.finished == unbroken.finished
 
 
 class ForgetfulSaver(TheirSaver):

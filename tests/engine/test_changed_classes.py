@@ -47,9 +47,11 @@ def deploy(monkeypatch, request):
 
 
 @pytest.mark.parametrize("head", HEADS)
-def test_a_class_that_has_gained_one_optional_field_and_lost_another(deploy, head):
+def test_a_class_that_has_gained_or_lost_an_optional_field(deploy, head):
     data = encode(deploy(shop=f"{head} name: str; age: int = 0").User(name="a", age=3))
-    shop = deploy(shop=f"{head} name: str; tags: tuple = ()")
+    shop = deploy(shop=f"{head} name: str; age: int = 0; tags: tuple = ()")
+    assert decode(data) == shop.User(name="a", age=3)
+    shop = deploy(shop=f"{head} name: str")
     assert decode(data) == shop.User(name="a")
     assert not hasattr(decode(data), "age")
 
@@ -68,7 +70,7 @@ def test_a_lost_field_takes_its_class_with_it(deploy):
     dropped, kept = encode([old.User(name={}, homes=lost)]), encode([old.User(name=lost)])
     shop = deploy(shop="class Mood(enum.Enum): B = 1\nclass User(V2): name: object")
     assert decode(dropped) == [shop.User(name={})]
-    with pytest.raises(CodecError, match="Address can't be found"):
+    with pytest.raises(CodecError, match="the member 'A' is gone"):
         decode(kept)
 
 

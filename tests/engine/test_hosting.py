@@ -1,6 +1,7 @@
 """The parts that the engine lends to the host of another engine."""
 
 from stepwire import hosting
+from stepwire.json_schemas import schema_of_type
 
 
 def test_every_listed_name_is_there():
@@ -21,4 +22,4 @@ def test_a_type_that_has_no_schema_allows_anything():
     class Opaque:
         pass
 
-    assert hosting.schema_of_type(Opaque) == {}
+    assert schema_of_type(Opaque) == {}
