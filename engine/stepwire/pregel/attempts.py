@@ -171,7 +171,8 @@ async def _perform(attempt: TaskAttempt) -> list[Write]:
                 await attempt.calls.stop()
         raise
     finally:
-        attempt.release()
+        if attempt.is_in_cycle:
+            attempt.release()
 
 
 async def _run_attempt_within(policy: TimeoutPolicy, attempt: TaskAttempt) -> list[Write]:

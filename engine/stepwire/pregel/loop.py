@@ -67,7 +67,7 @@ class PregelLoop:
     def tick(self) -> bool:
         """Plan the next step, and say whether there is one to run."""
         loop_state, run = self.state, self._run
-        pause = loop_state.breakpoint
+        pause = loop_state.breakpoint if loop_state.pending else None
         step = loop_state.checkpoint.step + 1
         if managed := loop_state.channels.tables.managed:
             loop_state.channels.values.update(

@@ -68,6 +68,8 @@ class TaskAttempt:
     tool_rounds = 0
     """How many times it has called a `ToolNode`."""
     progress_at = 0.0
+    is_in_cycle = False
+    """Whether it has made its config or its runtime, which refer back to it."""
     coroutine: object = None
     """The user's coroutine that the engine is awaiting, or last did."""
 
@@ -92,10 +94,8 @@ class TaskAttempt:
 
     def release(self) -> None:
         """Drop what refers back to the attempt, so that the step's state is freed when it ends."""
-        cached = self.__dict__
-        if "config" in cached or "runtime" in cached:
-            cached.pop("config", None)
-            cached.pop("runtime", None)
+        vars(self).pop("config", None)
+        vars(self).pop("runtime", None)
 
     @property
     def alive(self) -> bool:
@@ -241,7 +241,7 @@ class TaskAttempt:
     def config(self) -> Config:
         run, task = self.run, self.task
         config = TaskConfig(run.config, metadata=self.metadata)
-        config.attempt = self
+        config.attempt, self.is_in_cycle = self, True
         config.pop("run_id", None)
         config.pop("run_name", None)
         config.pop("callbacks", None)
@@ -264,7 +264,7 @@ class TaskAttempt:
         from stepwire.runtime import ExecutionInfo, Runtime
 
         run, task = self.run, self.task
-        run_id = run.config.get("run_id")
+        run_id, self.is_in_cycle = run.config.get("run_id"), True
         return Runtime(
             context=run.resources.context,
             store=run.resources.store,
