@@ -11,6 +11,7 @@ from stepwire_server.cli.terminal import CommandError, emit, say
 from stepwire_server.errors import DatabaseInUse, Unavailable
 from stepwire_server.settings import Settings
 from stepwire_server.storage.cipher import Undecryptable
+from stepwire_server.storage.failures import cause_of
 from stepwire_server.storage.reencryption import PRIVATE_TABLES, reencrypt
 from stepwire_server.storage.storage import Storage
 from stepwire_server.storage.vacuum import vacuum
@@ -46,7 +47,7 @@ async def _encrypt(storage: Storage) -> None:
     except Undecryptable as error:
         raise CommandError(f"Can't finish encrypting the database {database}. {error}") from None
     except (Unavailable, DBAPIError) as error:
-        cause = error.cause if isinstance(error, Unavailable) else error.orig
+        cause = cause_of(error)
         raise CommandError(
             f"Can't finish encrypting the database {database}: {cause}. Repeat the command."
         ) from None

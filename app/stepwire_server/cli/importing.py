@@ -18,6 +18,7 @@ from stepwire_server.graphs.config_file import CONFIG_NAMES, find_config, read_p
 from stepwire_server.graphs.loading import load_graphs
 from stepwire_server.settings import Settings
 from stepwire_server.storage.database import sqlite_file
+from stepwire_server.storage.failures import cause_of
 from stepwire_server.storage.postgres_url import PostgresUrl
 from stepwire_server.storage.storage import Storage
 
@@ -73,7 +74,7 @@ class ImportCommand:
             await tallies[0].follow(threads.into(database))
             await tallies[1].follow(import_items(source, owners, database))
         except (Unavailable, DBAPIError) as error:
-            cause = error.cause if isinstance(error, Unavailable) else error.orig
+            cause = cause_of(error)
             raise CommandError(
                 f"Can't write to the database {database}: {cause}. Repeat the command."
             ) from None

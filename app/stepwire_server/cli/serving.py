@@ -16,6 +16,7 @@ from stepwire_server.cli.terminal import CommandError, emit
 from stepwire_server.errors import Unavailable
 from stepwire_server.settings import Settings
 from stepwire_server.storage.database import Database
+from stepwire_server.storage.failures import cause_of
 
 if TYPE_CHECKING:
     from stepwire_server.serve import Companion
@@ -80,7 +81,7 @@ async def _migrate(settings: Settings) -> None:
         await check_keys(database, cipher)
         changed = await migrate(database)
     except (Unavailable, DBAPIError) as error:
-        cause = error.cause if isinstance(error, Unavailable) else error.orig
+        cause = cause_of(error)
         raise CommandError(f"Can't migrate the database {database}: {cause}") from None
     finally:
         await database.close()

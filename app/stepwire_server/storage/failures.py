@@ -6,6 +6,8 @@ Trying again later would mend neither.
 
 from __future__ import annotations
 
+from sqlalchemy.exc import DBAPIError
+
 from stepwire_server.errors import Unavailable
 
 MOST_TRIES = 3
@@ -30,3 +32,8 @@ class Rejected(Exception):
     def __init__(self, last: Unavailable) -> None:
         super().__init__(f"The database answers other queries, and fails this one: {last.cause}")
         self.__cause__ = last
+
+
+def cause_of(failure: Unavailable | DBAPIError) -> object:
+    """What the database or its driver said, without the statement."""
+    return failure.cause if isinstance(failure, Unavailable) else failure.orig

@@ -17,6 +17,7 @@ from stepwire_server.spans import NEWEST
 from stepwire_server.storage.committer import Committer
 from stepwire_server.storage.database import RETRY_SECONDS, Database, Query, retry_while_unavailable
 from stepwire_server.storage.encryption import make_cipher
+from stepwire_server.storage.failures import cause_of
 from stepwire_server.storage.item_vectors import ItemVectors
 from stepwire_server.storage.keys import adopt_key, check_keys, key_has_changed, use_cipher
 from stepwire_server.storage.latest_checkpoints import LatestCheckpoint, LatestCheckpointCache
@@ -60,7 +61,7 @@ class Storage:
         except BaseException as error:
             await self.database.close()
             if isinstance(error, Unavailable | DBAPIError):
-                cause = error.cause if isinstance(error, Unavailable) else error.orig
+                cause = cause_of(error)
                 raise StartupError(f"Can't open the database {self.database}: {cause}") from error
             raise
 

@@ -226,7 +226,7 @@ class _Wiring:
     ) -> ResultWriter:
         """`check` is shown each result that is more than a dict of the mapper's keys."""
         writes, give_ids = mapper.writes, self._give_ids
-        message_keys = frozenset(give_ids)
+        message_keys = give_ids.keys()
         keys = frozenset(() if ROOT in mapper.keys else mapper.keys)
 
         def write(result: Any) -> list[Write]:
