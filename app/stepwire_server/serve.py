@@ -104,7 +104,7 @@ class _Server(uvicorn.Server):
         await super().startup(sockets)
         host, port = (sockets or [])[0].getsockname()[:2]
         graphs = ", ".join(service.graphs)
-        log.info("Graphs, each with its engine: %s", graphs)
+        log.info("Graphs: %s", graphs)
         log.info("Database: %s", service.storage.database)
         log.info("Listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
         if self._companion:
